@@ -1,0 +1,90 @@
+"""How plain Python functions become machine code, cached on disk.
+
+A *piece* is a function that kernels call and inline. A *kernel* is an entry point from Python.
+Neither may allocate: they are compiled without Numba's reference counting, which would cost more
+than the arithmetic of a round. All of them also run as they are under `NUMBA_DISABLE_JIT=1`.
+"""
+
+import functools
+import hashlib
+import inspect
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Never fastmath=True: it assumes that there is no NaN, and NaN is how an expert sleeps.
+OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "_nrt": False}
+
+log = logging.getLogger("hedgecast.compiling")
+_pieces: set[Callable[..., Any]] = set()
+
+
+def piece(function: F, **options: Any) -> F:
+    """Let kernels call `function`. It stays an ordinary Python function."""
+    if function not in _pieces:
+        _pieces.add(function)
+        register_jitable(**{"forceinline": True, **OPTIONS, **options})(function)
+    return function
+
+
+class Parts(ModuleType):
+    """Functions made at run time, for a kernel to close over.
+
+    Numba keys its cache on the pickle of a closure, and such functions have no stable pickle.
+    The kernel's name already identifies them, so this pickles as a constant.
+    """
+
+    def __init__(self, **functions: Callable[..., Any]) -> None:
+        super().__init__("parts")
+        vars(self).update(functions)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return tuple, ()
+
+
+def kernel(function: F, variant: str = "", uses: Iterable[Any] = ()) -> F:
+    """Compile `function` on its first call, or load it from disk.
+
+    `variant` must tell apart all closures made from the same text, and `uses` lists the functions
+    and classes from other files that it calls. Both go into the name of its cache files. Numba
+    alone would miss an edit to those files, and lets two variants that compile at the same time
+    claim one file, after which one of them silently runs the other's code.
+    """
+    if numba.config.DISABLE_JIT:
+        return function
+    family = f"{function.__name__}_{_digest(variant.encode())}_"
+    try:
+        files = sorted({inspect.getfile(item) for item in (kernel, function, *uses)})
+        function.__qualname__ = family + _digest(b"".join(map(_source, files)))
+        compiled = numba.njit(cache=True, nogil=True, **OPTIONS)(function)
+    except (OSError, TypeError, RuntimeError):  # source typed at a prompt, or no writable cache
+        log.info("Compiling. Set NUMBA_CACHE_DIR to a writable folder to keep the result.")
+        return numba.njit(nogil=True, **OPTIONS)(function)
+    cached = list(Path(compiled.stats.cache_path).glob(f"*.{family}*"))
+    if not any(function.__qualname__ in path.name for path in cached):
+        log.info("Compiling. This happens once for each rule and loss.")
+        for stale in cached:
+            with suppress(OSError):
+                stale.unlink()
+    return compiled
+
+
+@functools.cache
+def _source(file: str) -> bytes:
+    return Path(file).read_bytes()
+
+
+def _digest(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()[:16]

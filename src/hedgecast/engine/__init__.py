@@ -1,0 +1,1 @@
+"""The schedule, the one time loop and its certificates."""

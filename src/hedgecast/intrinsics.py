@@ -1,0 +1,116 @@
+"""The few machine-level operations that Numba lacks, each beside its meaning in plain Python."""
+
+import ctypes
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, type_callable
+from numba.np.arrayobj import populate_array
+
+from hedgecast.compiled import F, Floats, piece
+
+DOUBLE = ir.DoubleType()
+Callback = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double, ctypes.c_double, ctypes.c_double)
+
+
+def _lowered(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Callable[[F], F]:
+    """In kernels, replace calls of the decorated function with what `emit` builds."""
+
+    def register(function: F) -> F:
+        type_callable(function)(lambda _: _typer(result, function))
+        lower_builtin(function, *arguments)(emit)
+        return function
+
+    return register
+
+
+def _typer(result: Any, function: Callable[..., Any]) -> Callable[..., Any]:
+    def typer(*_: Any) -> Any:
+        return result
+
+    typer.__wrapped__ = function  # type: ignore[attr-defined]  # Numba reads the signature from it
+    return typer
+
+
+def _emit_view(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    whole = context.make_array(signature.args[0])(context, builder, arguments[0])
+    start, *shape = (
+        context.cast(builder, value, kind, types.intp)
+        for value, kind in zip(arguments[1:], signature.args[1:], strict=True)
+    )
+    eight = context.get_constant(types.intp, 8)
+    view = context.make_array(signature.return_type)(context, builder)
+    strides = [*(builder.mul(size, eight) for size in shape[1:]), eight]
+    populate_array(view, builder.gep(whole.data, [start]), shape, strides, eight, None)
+    return view._getvalue()
+
+
+@_lowered(types.float64[::1], (types.Array, types.Integer, types.Integer), _emit_view)
+def vector(memory: Floats, start: int, size: int) -> Floats:
+    """`size` numbers of a contiguous array. Unlike a slice, it costs nothing: no index is clamped."""
+    return memory.reshape(-1)[start : start + size]
+
+
+@_lowered(types.float64[:, ::1], (types.Array, types.Integer, types.Integer, types.Integer), _emit_view)
+def matrix(memory: Floats, start: int, rows: int, columns: int) -> Floats:
+    """Like `vector`, in two dimensions."""
+    return vector(memory, start, rows * columns).reshape(rows, columns)
+
+
+def _emit_larger(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    kind = ir.FunctionType(DOUBLE, [DOUBLE, DOUBLE])
+    maximum = cgutils.get_or_insert_function(builder.module, kind, "llvm.maxnum.f64")
+    return builder.call(maximum, arguments, fastmath=("nnan", "nsz"))
+
+
+@_lowered(types.float64, (types.float64, types.float64), _emit_larger)
+def larger(a: float, b: float) -> float:
+    """`max` of two numbers that are not NaN, in a form that LLVM vectorises in a reduction."""
+    return max(a, b)
+
+
+def _emit_power(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    word = ir.IntType(64)
+    biased = builder.bitcast(builder.fadd(arguments[0], DOUBLE(2.0**52 + 1023)), word)
+    return builder.bitcast(builder.shl(biased, word(52)), DOUBLE)
+
+
+@_lowered(types.float64, (types.float64,), _emit_power)
+def _power_of_two(whole: float) -> float:
+    return 2.0**whole
+
+
+def _emit_call(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    kind = ir.FunctionType(DOUBLE, [DOUBLE] * 3).as_pointer()
+    return builder.call(builder.inttoptr(builder.fptoui(arguments[0], ir.IntType(64)), kind), arguments[1:])
+
+
+@_lowered(types.float64, (types.float64,) * 4, _emit_call)
+def call(address: float, a: float, b: float, c: float) -> float:
+    """Call the C function of three doubles at `address`. A double holds any address exactly."""
+    return Callback(int(address))(a, b, c)
+
+
+_TAYLOR = tuple(1.0 / math.factorial(power) for power in range(14))
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+
+
+def exp(x: float) -> float:
+    """e**x for x <= 0, to a few units in the last place. Unlike `math.exp` it vectorises."""
+    floored = larger(x, -708.0)
+    k = np.floor(floored * (1 / math.log(2.0)) + 0.5)
+    r = floored - k * _LN2_HIGH - k * _LN2_LOW
+    c, r2 = _TAYLOR, r * r
+    r4 = r2 * r2
+    low = c[0] + c[1] * r + r2 * (c[2] + c[3] * r)
+    middle = c[4] + c[5] * r + r2 * (c[6] + c[7] * r)
+    high = c[8] + c[9] * r + r2 * (c[10] + c[11] * r) + r4 * (c[12] + c[13] * r)
+    return (low + r4 * (middle + r4 * high)) * _power_of_two(k) if x > -708.0 else 0.0
+
+
+piece(exp, fastmath={"contract"})  # reassociation would undo the two-part reduction
