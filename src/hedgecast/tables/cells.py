@@ -1,0 +1,158 @@
+"""A column as numbers, times or labels, once its role is known."""
+
+import polars as pl
+
+from hedgecast.errors import InputError
+from hedgecast.tables import dates, numerals
+from hedgecast.tables.table import Table
+
+_TEXT = (pl.String, pl.Categorical, pl.Enum, pl.Null)
+_TRUTH = {"true": "1", "false": "0"}
+# Not numbers, but meant as such: a spreadsheet's error, or a number with a unit or a slip in it.
+_MEANT_AS_NUMBER = r"^#[A-Z/0]+[!?]$|^[+-]?[0-9][0-9.,]* [\p{L}°/]{1,4}$|^[+-]?[0-9]+[.,]{2}[0-9]+$"
+
+
+def numbers(table: Table, column: str) -> pl.Series:
+    """The column as Float64, with null for what is missing. A cell that is no number is refused."""
+    values = table.frame[column]
+    if values.dtype.is_numeric() or values.dtype == pl.Boolean:
+        return values.cast(pl.Float64).fill_nan(None)
+    if values.dtype not in _TEXT:
+        raise InputError(
+            f"Column {column!r} of {table.name} should hold numbers, but holds {values.dtype}. "
+            "Name another column for this role."
+        )
+    text = values.cast(pl.String)
+    if table.dialect.decimal == "." or (table.dialect.decimal is None and not table.semicolons):
+        quick = text.cast(pl.Float64, strict=False)
+        rest = text.filter(quick.is_null()).drop_nulls()
+        if numerals.is_missing(rest).all() and (table.dialect.decimal or not _in_doubt(text)):
+            return quick.fill_nan(None)
+    text = plain_numbers(table, column).str.to_lowercase().replace(_TRUTH)
+    parsed = text.cast(pl.Float64, strict=False)
+    bad = parsed.is_null() & text.is_not_null()
+    if bad.any():
+        raise table.refuse(
+            column,
+            bad,
+            "{} is not a number",
+            "Correct the cell, or leave it empty if there is no value. If the whole column is no "
+            "forecast, leave it out with --ignore; if the decimal mark is misread, pass --decimal.",
+        )
+    return parsed.fill_nan(None)
+
+
+def plain_numbers(table: Table, column: str) -> pl.Series:
+    """A text column with its numbers spelled as a program would. Other cells never read as numbers."""
+    text = numerals.tidy(table.frame[column].cast(pl.String))
+    mark = table.dialect.decimal or _decimal_mark(table, column, text)
+    plain = numerals.plain(text, mark)
+    if mark == ",":
+        stray = text.str.contains(".", literal=True) & ~numerals.fits(text, mark)
+        plain = (plain + " (decimal point)").zip_with(stray.fill_null(False), plain)
+    return plain
+
+
+def _in_doubt(text: pl.Series) -> bool:
+    """Whether every point in the column could be grouping thousands."""
+    pointed = text.filter(text.str.contains(".", literal=True))
+    return len(pointed) > 0 and numerals.doubtful(pointed.head(100), ".").all()
+
+
+def _decimal_mark(table: Table, column: str, text: pl.Series) -> str:
+    """The mark that the column's own cells prove, or else the rest of the table."""
+    if own := numerals.proofs([text]):
+        return max(own, key=own.__getitem__)
+    commas, points = numerals.doubtful(text, ","), numerals.doubtful(text, ".")
+    if not (commas.any() or points.any()):
+        return "."
+    others = numerals.proofs(
+        numerals.tidy(numerals.spell(other))
+        for other in table.frame
+        if other.dtype == pl.String or (other.dtype.is_float() and table.locate is not None)
+    )
+    if len(others) == 1:
+        return next(iter(others))
+    if not (commas.any() or table.semicolons):
+        return "."
+    raise table.refuse(
+        column,
+        commas | points,
+        "{} could have a decimal mark or a thousands separator, and nothing in the table settles which",
+        "Pass --decimal . if the decimal mark is a point, or --decimal , if it is a comma.",
+    )
+
+
+def looks_numeric(table: Table, column: str) -> bool:
+    """Whether the column is meant to hold numbers, even if some cells are bad or all are empty.
+
+    TRUE/FALSE flags and zero-padded codes are not, though `numbers` reads them when asked.
+    """
+    values = table.frame[column]
+    if values.dtype not in _TEXT:
+        return values.dtype.is_numeric()
+    text = values.cast(pl.String).drop_nulls()
+    text = numerals.tidy(text.sample(min(len(text), 2000), seed=0)).drop_nulls()
+    good = text.filter(
+        numerals.fits(text, ".")
+        | numerals.fits(text, ",")
+        | text.cast(pl.Float64, strict=False).is_not_null()
+        | text.str.contains(_MEANT_AS_NUMBER)
+    )
+    padded = good.str.contains("^0[0-9]+$").sum()
+    if padded and padded >= min(2, len(good)) and good.str.contains("^[0-9]+$").all():
+        return False
+    return 2 * len(good) >= len(text)
+
+
+def times(table: Table, column: str, local: bool = False) -> pl.Series:
+    """The column as Date, Datetime, Int64 or Float64, with null for what is missing.
+
+    Text with UTC offsets comes back in UTC. With `local`, times come back as the clock on the wall
+    showed them, without a zone: right for the hour of day, wrong for putting them in order.
+    """
+    values = table.frame[column]
+    if isinstance(values.dtype, pl.Datetime):
+        return values.dt.replace_time_zone(None) if local else values
+    if values.dtype == pl.Date:
+        return values
+    if not (values.dtype.is_numeric() or values.dtype in _TEXT):
+        raise InputError(
+            f"Column {column!r} of {table.name} should hold dates or numbers, but holds {values.dtype}. "
+            "Name another column for this role."
+        )
+    if dates.are_dates(values, table.dialect.date_format) or not _counts(table, column):
+        return dates.parse(table, column, local)
+    if values.dtype.is_integer():
+        return values.cast(pl.Int64)
+    if values.dtype == pl.String and (whole := values.cast(pl.Int64, strict=False)).count() == values.count():
+        return whole
+    steps = numbers(table, column)
+    if steps.is_infinite().any():
+        raise table.refuse(column, steps.is_infinite(), "{} is not a time", "Correct the cell.")
+    return steps
+
+
+def _counts(table: Table, column: str) -> bool:
+    """Whether a column of times holds plain numbers."""
+    values = table.frame[column]
+    if values.dtype.is_numeric():
+        return True
+    text = numerals.tidy(values.drop_nulls().head(100).cast(pl.String))
+    return 2 * (numerals.fits(text, ".") | numerals.fits(text, ",")).sum() >= text.count()
+
+
+def labels(table: Table, column: str) -> pl.Series:
+    """The column as text, without stray spaces, with null for empty cells. NA is a label: Namibia."""
+    values = table.frame[column]
+    if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary):
+        raise InputError(
+            f"Column {column!r} of {table.name} should hold names, but holds {values.dtype}. "
+            "Name another column for this role."
+        )
+    text = numerals.spell(values)
+    if values.dtype not in _TEXT:
+        return text
+    distinct = text.unique()
+    clean = distinct.str.normalize("NFC").str.strip_chars().replace("", None)
+    return text if clean.equals(distinct) else text.replace_strict(distinct, clean)

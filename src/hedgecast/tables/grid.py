@@ -1,0 +1,111 @@
+"""Find the table in a grid of cells, be it a text file or a sheet: its header, rows and columns."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from hedgecast.errors import InputError
+from hedgecast.tables import numerals
+from hedgecast.tables.table import Table, headers
+
+SAMPLE_ROWS = 100
+_VALUE = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?%?|\d+[-/.]\d+[-/.]\d+.*")
+# What pandas and readr call the row names of a file that they have read and written again.
+_ROW_NAMES = re.compile(r"|Unnamed: 0|\.\.\.1|__index_level_0__")
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell is a number or a date, which a header seldom is."""
+    return bool(_VALUE.fullmatch(cell.strip()))
+
+
+def find_header(rows: Sequence[Sequence[str]]) -> int:
+    """Which of the first rows names the columns. Titles above it fill fewer of them."""
+    filled = [{i for i, cell in enumerate(row) if cell.strip()} for row in rows]
+    body = [cells for cells in filled if cells]
+    used = set().union(*body[len(body) // 2 :])
+    first = next(
+        (i for i, cells in enumerate(filled) if 2 * len(cells) > len(used) or cells == used - {0} != set()),
+        filled.index(body[0]),
+    )
+    for i in range(first, len(rows)):
+        if filled[i] and filled[i] >= used - {0}:
+            words = sum(not is_value(rows[i][j]) and rows[i][j] not in numerals.MISSING for j in filled[i])
+            return i if words == len(filled[i]) else first
+    return first
+
+
+def assemble(table: Table, header: Sequence[str], lines: pl.Series, at: int, unit: str) -> Table:
+    """Name the columns of the cells below a header, and drop the rows and columns that are empty.
+
+    `lines` numbers the rows and `at` the header as the user sees them, in `unit`s: lines or rows.
+    """
+    place = f"{unit} {at} of {table.name}"
+    names = headers(header, place)
+    given = [name for name in names if name]
+    if all(map(is_value, given)) and not (len(given) > 1 and all(map(str.isdecimal, given))):
+        raise InputError(f"The table starts with values, not column names ({place}). Add a header row.")
+    frame = table.frame
+    if all(column.has_nulls() for column in frame):
+        kept = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        frame, lines = frame.filter(kept), lines.filter(kept)
+    table = replace(table, frame=frame, locate=locator(lines, unit, table.name))
+    table = name_columns(table, names)
+    _refuse_totals(table)
+    return table
+
+
+def locator(lines: pl.Series, unit: str, name: str) -> Callable[[int], str]:
+    return lambda row: f"{unit} {lines[row]} of {name}"
+
+
+def name_columns(table: Table, names: Sequence[str]) -> Table:
+    """Give the columns their names. Of those without one, only row names may hold anything."""
+    columns: list[pl.Series] = []
+    notes = list(table.notes)
+    for position, (values, name) in enumerate(zip(table.frame, names, strict=True), 1):
+        if not _ROW_NAMES.fullmatch(name):
+            columns.append(values.alias(name))
+        elif not values.count():
+            continue
+        elif columns and not name:
+            raise InputError(
+                f"Column {position} has no name, but holds a value ({table.place(values.is_not_null().arg_true()[0])}). "
+                "Name it in the header, or remove it."
+            )
+        elif (text := numerals.spell(values)).str.contains(r"^\d{1,7}$").all():
+            notes.append(f"The unnamed column of {table.name} holds row numbers, and was left out.")
+        else:
+            dated = text.str.contains(r"^\d+[-/.]\d+[-/.]\d+|^\d{4}([-:]\d\d|Q\d)$").all()
+            name = "time" if dated and "time" not in map(str.lower, names) else "row_name"
+            name += "_" * (name in names)
+            notes.append(f"The unnamed column of {table.name} is called {name!r} here.")
+            columns.append(values.alias(name))
+    return replace(table, frame=pl.DataFrame(columns), notes=tuple(notes))
+
+
+def _refuse_totals(table: Table) -> None:
+    """A last row of totals would pass for a round. A series that is called Total has its keys filled."""
+    if table.frame.height < 3:
+        return
+    last, before = table.frame.row(-1), table.frame.row(-2)
+    gaps = any(cell is None and above is not None for cell, above in zip(last, before, strict=True))
+    for values, cell, above in zip(table.frame, last, before, strict=True):
+        total = isinstance(cell, str) and re.fullmatch(r"(grand )?totals?:?|sum", cell.lower())
+        if total and (gaps or is_value(above or "")) and (values == cell).sum() == 1:
+            raise table.refuse(
+                values.name, values == cell, "The last row, {}, sums up the others", "Remove it."
+            )
+
+
+def with_types(table: Table, floats: bool) -> Table:
+    """Turn the columns that are plainly numbers, and lose nothing by it, into numbers."""
+    columns = [numerals.typed(c, floats) if c.dtype == pl.String else c for c in table.frame]
+    return replace(table, frame=pl.DataFrame(columns))
+
+
+def stripped(frame: pl.DataFrame) -> pl.DataFrame:
+    """Text without the spaces around it, and null where there is nothing else."""
+    return frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))

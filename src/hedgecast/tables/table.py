@@ -1,0 +1,71 @@
+"""A table as it was read: its cells, how they are spelled, and where each row came from."""
+
+import codecs
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from hedgecast.errors import InputError, SettingError
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a file spells things. What is left as None is settled from the file."""
+
+    decimal: str | None = None
+    date_format: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise SettingError(f"--decimal takes '.' or ',', but got {self.decimal!r}.")
+        if self.date_format is not None and "%" not in self.date_format:
+            raise SettingError(
+                f"--date-format takes strftime codes, such as %d/%m/%Y, but got {self.date_format!r}."
+            )
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise SettingError(
+                f"--encoding takes a name such as utf-8, cp1252 or shift_jis, but got {self.encoding!r}."
+            ) from None
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    frame: pl.DataFrame
+    name: str = "the table"
+    dialect: Dialect = field(default_factory=Dialect)
+    notes: tuple[str, ...] = ()
+    locate: Callable[[int], str] | None = None
+    # Semicolons go with decimal commas, so between them 1.234 may well be a whole number.
+    semicolons: bool = False
+
+    def place(self, row: int) -> str:
+        """Where the user finds a row of `frame` (counted from 0), such as "line 12 of today.csv"."""
+        return self.locate(int(row)) if self.locate else f"row {row + 1} of {self.name}"
+
+    def refuse(self, column: str, bad: pl.Series, cause: str, cure: str) -> InputError:
+        """The error for the cells marked `bad`. In `cause`, {} stands for the first one's value."""
+        rows = bad.arg_true()
+        value = str(self.frame[column][rows[0]])
+        shown = repr(value if len(value) <= 60 else value[:60] + "...")
+        more = f"; first of {len(rows):,} such cells" if len(rows) > 1 else ""
+        return InputError(
+            f"{cause.replace('{}', shown)} ({self.place(rows[0])}, column {column!r}{more}). {cure}"
+        )
+
+
+def headers(raw: Sequence[str], place: str) -> list[str]:
+    """Column names without stray spaces. Two columns of one name are refused."""
+    names = [name.strip("\ufeff\u200b").strip() for name in raw]
+    seen: dict[str, int] = {}
+    for position, name in enumerate(names, 1):
+        if name and seen.setdefault(name, position) != position:
+            raise InputError(
+                f"Columns {seen[name]} and {position} are both called {name!r} ({place}). "
+                "Rename or remove one of them."
+            )
+    return names

@@ -1,0 +1,148 @@
+"""Read and write xlsx workbooks."""
+
+import io
+import re
+import zipfile
+import zlib
+from pathlib import Path
+
+import polars as pl
+
+from hedgecast.errors import InputError, SettingError
+from hedgecast.tables import grid, numerals
+from hedgecast.tables.table import Dialect, Table
+
+MAX_UNPACKED_BYTES = 1 << 30
+MAX_CELLS = 50_000_000  # A sheet is held as a full rectangle, however few of its cells are filled.
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+
+
+def read(data: bytes, name: str, dialect: Dialect) -> Table:
+    import fastexcel
+
+    try:
+        _check_size(data, name)
+        book = fastexcel.read_excel(data)
+        if dialect.sheet is not None and dialect.sheet not in book.sheet_names:
+            raise SettingError(
+                f"{name} has no sheet {dialect.sheet!r}. Pass --sheet with one of {book.sheet_names}."
+            )
+        for title in book.sheet_names if dialect.sheet is None else [dialect.sheet]:
+            sheet = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
+            if sheet.width and (sheet.visible == "visible" or dialect.sheet is not None):
+                break
+        else:
+            raise InputError(f"{name} is empty. Check the step that wrote it.")
+        shown = sheet.to_polars()
+        exact = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(
+            f"{name} is damaged, cut short or no workbook: {reason}. Fetch it again, or save it as xlsx."
+        ) from None
+    cells = grid.stripped(pl.DataFrame([_in_full(*pair) for pair in zip(shown, exact, strict=True)]))
+    lines = pl.int_range(1, cells.height + 1, eager=True)
+    filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    cells, lines = cells.filter(filled), lines.filter(filled)
+    if cells.is_empty():
+        raise InputError(f"Sheet {title!r} of {name} is empty. Name another with --sheet.")
+    rows = cells.head(grid.SAMPLE_ROWS).fill_null("").rows()
+    at = grid.find_header(rows)
+    notes: tuple[str, ...] = ()
+    if dialect.sheet is None and len(book.sheet_names) > 1:
+        notes = (f"Read sheet {title!r} of the {len(book.sheet_names)} in {name}; --sheet names another.",)
+    body = pl.DataFrame([_dated(column) for column in cells[at + 1 :]])
+    table = grid.assemble(Table(body, name, dialect, notes), rows[at], lines[at + 1 :], lines[at], "row")
+    return grid.with_types(table, floats=True)
+
+
+def _check_size(data: bytes, name: str) -> None:
+    """Refuse a workbook that is too large, from its table of contents and the top of each sheet."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        if size > MAX_UNPACKED_BYTES:
+            raise InputError(
+                f"{name} unpacks to {size / 2**20:,.0f} MiB, over the limit of "
+                f"{MAX_UNPACKED_BYTES / 2**20:,.0f} MiB for a workbook. Save the table as CSV or Parquet."
+            )
+        for member in archive.namelist():
+            with archive.open(member) as part:
+                extent = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
+            if extent:
+                columns = sum((letter - 64) * 26**i for i, letter in enumerate(reversed(extent[1])))
+                if columns * int(extent[2]) > MAX_CELLS:
+                    raise InputError(
+                        f"A sheet of {name} reaches to cell {(extent[1] + extent[2]).decode()}, over the limit of "
+                        f"{MAX_CELLS:,} cells. Delete stray rows and columns, or save the table as CSV."
+                    )
+
+
+def _in_full(shown: pl.Series, exact: pl.Series) -> pl.Series:
+    """fastexcel rounds a number to nine decimals when it gives it as text. Put the rest back."""
+    rounded = shown.cast(pl.Float64, strict=False) != exact
+    return numerals.spell(exact).zip_with(rounded.fill_null(False), shown)
+
+
+def _dated(text: pl.Series) -> pl.Series:
+    """A column of date cells as Date or Datetime; any other as it is."""
+    if (
+        not text.count()
+        or not text.drop_nulls().str.contains(r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?$").all()
+    ):
+        return text
+    times = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+    if times.count() < text.count():
+        return text
+    times = times.dt.round("1s")  # Hours filled down a sheet drift by milliseconds.
+    return times.dt.date() if (times == times.dt.truncate("1d")).all() else times
+
+
+def write(frame: pl.DataFrame, path: Path, name: str) -> None:
+    """Cells are written by their column's type, so text never turns into a formula or a link."""
+    import xlsxwriter
+
+    if frame.height >= _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
+        raise SettingError(
+            f"{name} would have {frame.height:,} rows and {frame.width:,} columns, but a sheet holds "
+            f"{_SHEET_ROWS - 1:,} and {_SHEET_COLUMNS:,}. Write a .csv or .parquet file."
+        )
+    columns = [_for_sheet(column) for column in frame]
+    for column in columns:
+        if column.dtype == pl.String and (column.str.len_chars() > _CELL_CHARACTERS).any():
+            raise SettingError(
+                f"Column {column.name!r} has text too long for a cell of {name}. Write a .csv file."
+            )
+    packed = io.BytesIO()
+    with xlsxwriter.Workbook(packed, {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        for j, column in enumerate(columns):
+            sheet.write_string(0, j, column.name)
+            style = None
+            if column.dtype.is_temporal():
+                put = sheet.write_datetime
+                style = book.add_format(
+                    {"num_format": "yyyy-mm-dd" + " hh:mm:ss" * (column.dtype != pl.Date)}
+                )
+                sheet.set_column(j, j, 19)
+            elif column.dtype == pl.Boolean:
+                put = sheet.write_boolean
+            else:
+                put = sheet.write_number if column.dtype.is_numeric() else sheet.write_string
+            for i, value in enumerate(column, 1):
+                if value is not None:
+                    put(i, j, value, style)
+    path.write_bytes(packed.getvalue())
+
+
+def _for_sheet(column: pl.Series) -> pl.Series:
+    """What a cell cannot hold goes in as text: zones, days before 1900, infinities, long ids."""
+    if column.dtype.is_float():
+        return numerals.spell(column) if column.is_infinite().any() else column.fill_nan(None)
+    if column.dtype.is_numeric():
+        return column.cast(pl.String) if (column.cast(pl.Float64).abs() >= 1e15).any() else column
+    if column.dtype in (pl.Date, pl.Datetime):
+        if getattr(column.dtype, "time_zone", None) or (column.dt.year() <= 1900).any():
+            return column.dt.to_string("iso")
+        return column
+    return column if column.dtype == pl.Boolean else numerals.spell(column)
