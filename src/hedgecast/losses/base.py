@@ -1,12 +1,23 @@
 """What every loss provides."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgecast.compiled import Floats
+
+
+class ClosedForms(NamedTuple):
+    """What is known exactly about a loss on binary outcomes. `analysis.py` defines the terms."""
+
+    S: Callable[[Any], Any]
+    R: Callable[[Any], Any]
+    c: float  # infinite for a loss that is linear in p
+    least_c: Callable[[float], float] | None = None  # of eta, where that exceeds 1 / c
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,15 @@ class Loss:
     def advice(p: Any) -> Any:
         """An expert's forecast as the learner uses it."""
         return p
+
+    @staticmethod
+    def reach(y: float, budget: float, a: float) -> float:
+        """For y = 0 or 1, the forecast farthest from y that costs at most `budget`. NaN: search for it."""
+        return math.nan
+
+    def closed_forms(self) -> ClosedForms | None:
+        """Without them, the loss is analysed numerically."""
+        return None
 
     @property
     def parameter(self) -> float:

@@ -1,11 +1,12 @@
 """Log loss."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from hedgecast.compiled import piece
-from hedgecast.losses.base import Loss
+from hedgecast.losses.base import ClosedForms, Loss
 
 FLOOR = 2.0**-50  # 1 - FLOOR is exact, so both ends have the same cap
 CAP = float(-np.log(FLOOR))
@@ -39,6 +40,15 @@ class Log(Loss):
     @staticmethod
     def advice(p: Any) -> Any:
         return _inside(p)
+
+    @staticmethod
+    def reach(y: float, budget: float, a: float) -> float:
+        return math.exp(-budget) if y == 1.0 else -math.expm1(-budget)
+
+    def closed_forms(self) -> ClosedForms:
+        return ClosedForms(
+            S=lambda p: (p * (1 - p)) ** -2, R=lambda p: 0 * p + 1, c=1.0, least_c=lambda _: 1.0
+        )
 
     def for_classes(self) -> Loss:
         return ClassLog()

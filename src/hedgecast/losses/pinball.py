@@ -1,10 +1,11 @@
 """Pinball loss."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from hedgecast.errors import SettingError
-from hedgecast.losses.base import Loss
+from hedgecast.losses.base import ClosedForms, Loss
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,13 @@ class Pinball(Loss):
     @staticmethod
     def slope(y: Any, p: Any, a: Any) -> Any:
         return (p > y) - a
+
+    @staticmethod
+    def reach(y: float, budget: float, a: float) -> float:
+        return abs(y - min(budget / (a if y == 1.0 else 1.0 - a), 1.0))
+
+    def closed_forms(self) -> ClosedForms:
+        return ClosedForms(S=lambda p: 0 * p, R=lambda p: p + math.inf, c=math.inf)
 
     @property
     def parameter(self) -> float:
