@@ -81,6 +81,13 @@ def kernel(function: F, variant: str = "", uses: Iterable[Any] = ()) -> F:
     return compiled
 
 
+def entry_point(compiled: Any, *example: Any) -> Callable[..., Any]:
+    """The kernel for arguments of exactly these types, without the microseconds that checking them takes."""
+    if numba.config.DISABLE_JIT:
+        return compiled
+    return compiled.compile(tuple(map(numba.typeof, example)))
+
+
 @functools.cache
 def _source(file: str) -> bytes:
     return Path(file).read_bytes()

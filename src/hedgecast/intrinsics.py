@@ -3,6 +3,7 @@
 import ctypes
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,12 +38,14 @@ def _typer(result: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     return typer
 
 
-def _emit_view(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _emit_view(context: Any, builder: Any, signature: Any, arguments: Any, by_row: bool = False) -> Any:
     whole = context.make_array(signature.args[0])(context, builder, arguments[0])
     start, *shape = (
         context.cast(builder, value, kind, types.intp)
         for value, kind in zip(arguments[1:], signature.args[1:], strict=True)
     )
+    if by_row:
+        start = builder.mul(start, builder.extract_value(whole.shape, 1))
     eight = context.get_constant(types.intp, 8)
     view = context.make_array(signature.return_type)(context, builder)
     strides = [*(builder.mul(size, eight) for size in shape[1:]), eight]
@@ -60,6 +63,12 @@ def vector(memory: Floats, start: int, size: int) -> Floats:
 def matrix(memory: Floats, start: int, rows: int, columns: int) -> Floats:
     """Like `vector`, in two dimensions."""
     return vector(memory, start, rows * columns).reshape(rows, columns)
+
+
+@_lowered(types.float64[::1], (types.Array, types.Integer, types.Integer), partial(_emit_view, by_row=True))
+def row(table: Floats, index: int, size: int) -> Floats:
+    """Like `vector`, from the start of a row."""
+    return vector(table, index * table.shape[1], size)
 
 
 def _emit_larger(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:

@@ -1,1 +1,99 @@
-"""rules"""
+"""Rules, one file each. To add one, write its file and list it in `RULES`."""
+
+from dataclasses import fields
+
+from hedgecast.errors import SettingError
+from hedgecast.rules.adahedge import AdaHedge
+from hedgecast.rules.aggregating import Aggregating
+from hedgecast.rules.auto import Auto
+from hedgecast.rules.base import RegretRule, Rule
+from hedgecast.rules.boa import BOA
+from hedgecast.rules.fixed_share import FixedShare
+from hedgecast.rules.follow_the_leader import FollowTheLeader
+from hedgecast.rules.hedge import Hedge
+from hedgecast.rules.mean import Mean
+from hedgecast.rules.median import Median
+from hedgecast.rules.mlpoly import MLPoly
+from hedgecast.rules.mlprod import MLProd
+from hedgecast.rules.ogd import OGD
+from hedgecast.rules.ridge import Ridge
+from hedgecast.rules.stack import Stack
+
+__all__ = [
+    "BOA",
+    "OGD",
+    "RULES",
+    "AdaHedge",
+    "Aggregating",
+    "Auto",
+    "FixedShare",
+    "FollowTheLeader",
+    "Hedge",
+    "MLPoly",
+    "MLProd",
+    "Mean",
+    "Median",
+    "RegretRule",
+    "Ridge",
+    "Rule",
+    "RuleLike",
+    "Stack",
+    "resolve",
+]
+
+RULES: dict[str, type[Rule]] = {
+    rule.name: rule
+    for rule in (
+        Auto,
+        Mean,
+        Median,
+        FollowTheLeader,
+        Hedge,
+        AdaHedge,
+        MLPoly,
+        MLProd,
+        BOA,
+        FixedShare,
+        OGD,
+        Ridge,
+        Aggregating,
+    )
+}
+RuleLike = str | Rule
+
+
+def resolve(rule: RuleLike) -> Rule:
+    """The rule meant by `name` or `name:key=value,...`.
+
+    >>> resolve("hedge:eta=0.5,gradient=true") == Hedge(eta=0.5, gradient=True)
+    True
+    """
+    if isinstance(rule, Rule):
+        return rule
+    if isinstance(rule, type) and issubclass(rule, Rule):
+        return rule()
+    name, _, text = str(rule).partition(":")
+    chosen = RULES.get(name.strip().lower().replace("_", "-"))
+    if chosen is None:
+        raise SettingError(f"There is no rule called {name!r}. Choose from: {', '.join(RULES)}.")
+    defaults = {field.name: field.default for field in fields(chosen)}
+    settings = {}
+    for item in filter(None, text.split(",")):
+        key, _, value = (word.strip() for word in item.partition("="))
+        key = key.replace("-", "_")
+        if key not in defaults:
+            raise SettingError(
+                f"The rule {chosen.name} has no setting {key!r}. It takes: {', '.join(defaults)}."
+            )
+        settings[key] = _value(key, value, switch=isinstance(defaults[key], bool))
+    return chosen(**settings)
+
+
+def _value(key: str, text: str, switch: bool) -> float | bool:
+    try:
+        if switch:
+            return {"true": True, "false": False}[text.lower()]
+        return int(text) if text.isdecimal() else float(text)
+    except (KeyError, ValueError):
+        wanted = "true or false" if switch else "a number"
+        raise SettingError(f"The setting {key} cannot be {text!r}. Write {key}= and {wanted}.") from None

@@ -1,0 +1,179 @@
+"""From the loop's tallies to regret, bound and drift.
+
+Each rule proves a limit for its *shadow's* regret against its inputs. Along a path from the top
+rule down to an expert, the limits add up, and so do the shadows' regrets. Whatever the real regret
+has beyond that sum is drift: late outcomes, guards, and rounds in which the expert slept while the
+top rule played on.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from hedgecast.compiled import Floats
+from hedgecast.engine import layout as at
+from hedgecast.rules import Mean
+from hedgecast.rules.base import Node
+
+ROUNDING = 1e-12  # drift below this share of the summed losses is noise
+CONVEX_ENOUGH = 1e-6  # what a numerical slope may miss at a kink, as a share of the losses
+
+
+class Path(NamedTuple):
+    """A chain of certified rules: what they prove in sum, and their shadows' summed regret."""
+
+    proved: Floats
+    shadow: Floats
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Sums over pools, by expert. Those of separate runs over the same experts add up."""
+
+    regrets: Floats
+    counted: Floats  # positive for the experts that were awake, with a positive prior
+    loss: float
+    paths: tuple[Path, ...]  # to the experts; NaN where a theorem failed to apply
+    against_mean: float
+    mean_paths: tuple[Path, ...]
+    reason: str  # for having no bound, should it come to that
+
+    def __add__(self, other: "Certificate") -> "Certificate":
+        def added(ours: tuple[Path, ...], theirs: tuple[Path, ...]) -> tuple[Path, ...]:
+            return tuple(
+                Path(a.proved + b.proved, a.shadow + b.shadow) for a, b in zip(ours, theirs, strict=True)
+            )
+
+        return Certificate(
+            self.regrets + other.regrets,
+            self.counted + other.counted,
+            self.loss + other.loss,
+            added(self.paths, other.paths),
+            self.against_mean + other.against_mean,
+            added(self.mean_paths, other.mean_paths),
+            self.reason if self.why else other.reason,
+        )
+
+    @property
+    def regret(self) -> float:
+        return self._worst(self.regrets)
+
+    @property
+    def bounds(self) -> Floats:
+        """The bound against each expert; NaN where there is none."""
+        return sum(self._best(self.paths, self.regrets), np.zeros(1))
+
+    @property
+    def bound(self) -> float | None:
+        worst = self._worst(self.bounds)
+        return worst if self.paths and np.isfinite(worst) else None
+
+    @property
+    def drift(self) -> float | None:
+        """The part of `bound` that is measured."""
+        bound = self.bound
+        return None if bound is None else bound - self._worst(self._best(self.paths, self.regrets)[0])
+
+    @property
+    def why(self) -> str | None:
+        return self.reason if self.bound is None else None
+
+    @property
+    def mean_bound(self) -> float | None:
+        """How far our summed loss can trail the plain mean's."""
+        bound = float(sum(self._best(self.mean_paths, np.array([self.against_mean])))[0])  # type: ignore[index]
+        return bound if np.isfinite(bound) else None
+
+    def _worst(self, by_expert: Floats) -> float:
+        return float(by_expert[self.counted > 0].max()) if self.counted.any() else 0.0
+
+    def _best(self, paths: tuple[Path, ...], regrets: Floats) -> tuple[Floats, Floats]:
+        """The proved part and the drift of the path that gives the least bound."""
+        proved, drift = np.full(regrets.size, np.nan), np.zeros(regrets.size)
+        for path in paths:
+            measured = regrets - path.shadow
+            measured[abs(measured) <= ROUNDING * (abs(self.loss) + abs(regrets))] = 0.0
+            # Where a theorem is tight, the two sums differ only by rounding, which must not decide the order.
+            short = regrets - measured - path.proved
+            tight = (short > 0) & (short <= ROUNDING * (abs(self.loss) + abs(regrets)))
+            limit = np.where(tight, path.proved + 2 * short + 2 * np.spacing(abs(measured)), path.proved)
+            better = np.isnan(proved) | (limit + measured < proved + drift)
+            proved, drift = np.where(better, limit, proved), np.where(better, measured, drift)
+        return proved, drift
+
+
+class Certified:
+    """The figures of a `certificate`, as attributes."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def certificate(self) -> Certificate: ...
+
+    @property
+    def regret(self) -> float:
+        """Our summed loss minus an expert's, on its awake rounds, for the expert that makes it largest."""
+        return self.certificate.regret
+
+    @property
+    def bound(self) -> float | None:
+        """What `regret` cannot exceed; None if no theorem applies, and then `why` says why."""
+        return self.certificate.bound
+
+    @property
+    def drift(self) -> float | None:
+        """The part of `bound` that is measured: what late outcomes and guards cost."""
+        return self.certificate.drift
+
+    @property
+    def why(self) -> str | None:
+        return self.certificate.why
+
+    @property
+    def mean_bound(self) -> float | None:
+        """How far our summed loss can trail the plain mean's, for stacks with the mean as a member."""
+        return self.certificate.mean_bound
+
+
+def certify(nodes: tuple[Node, ...], layout: at.Layout, memory: Floats, share: float) -> Certificate:
+    """Read a memory on which every stream has had its CERTIFY event."""
+    reasons = []
+
+    def paths(node: Node, to_mean: bool) -> Iterator[Path]:
+        rule = node.rule
+        if rule.guard:
+            yield from paths(node.inputs[0], to_mean)
+        elif to_mean and not node.inputs:
+            if isinstance(rule, Mean) and len(nodes) > 1:
+                yield Path(np.zeros(1), np.zeros(1))
+        elif not rule.has("certificate"):
+            reasons.append((0, rule.no_bound))
+        else:
+            scalars, vectors = (view.sum(0) for view in layout.tallies[nodes.index(node)].views(memory))
+            proved, shadow = share * (vectors[at.PROVED] + scalars[at.EXCESS]), share * vectors[at.SHADOW]
+            if not scalars[at.EXCESS] <= CONVEX_ENOUGH * scalars[at.SIZE]:
+                proved[:] = np.nan
+                reasons.append(
+                    (2, "the rule's bound needs a convex loss, and on these rounds the loss is not convex")
+                )
+            elif np.isnan(proved).any():
+                reasons.append((1, rule.no_bound))
+            if not node.inputs:
+                yield Path(proved, shadow)
+            for j, member in enumerate(node.inputs):
+                for below in paths(member, to_mean):
+                    yield Path(proved[j] + below.proved, shadow[j] + below.shadow)
+
+    totals, by_expert = (view.sum(0) for view in layout.totals.views(memory))
+    prior = next(prior for node, prior in zip(nodes, layout.priors, strict=True) if not node.inputs)
+    return Certificate(
+        regrets=share * by_expert[at.REGRET],
+        counted=by_expert[at.AWAKE] * (prior > 0),
+        loss=share * totals[at.OURS],
+        paths=tuple(paths(nodes[-1], to_mean=False)),
+        against_mean=share * (totals[at.OURS] - totals[at.MEAN]),
+        mean_paths=tuple(paths(nodes[-1], to_mean=True)),
+        reason=max(reasons, default=(0, "the bound is not finite"))[1],
+    )

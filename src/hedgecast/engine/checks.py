@@ -1,0 +1,86 @@
+"""Refuse bad numbers at the edge, so that the loop need not."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hedgecast.compiled import Floats
+from hedgecast.errors import InputError, RoundError, SettingError
+from hedgecast.rules.target import Target
+
+SUM_TOLERANCE = 0.005  # for each class: probabilities rounded to two decimals
+
+
+def numbers(values: ArrayLike, what: str) -> Floats:
+    try:
+        return np.asarray(values, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The {what} are not an array of numbers: {error}. Use NaN for a missing one, in rows of equal length."
+        ) from None
+
+
+def checked_prior(prior: ArrayLike | None, experts: int) -> Floats:
+    if prior is None:
+        return np.ones(experts)
+    given = numbers(prior, "prior weights")
+    if given.shape != (experts,) or not (np.isfinite(given).all() and given.min() >= 0 and given.max() > 0):
+        raise SettingError(
+            f"The prior needs {experts} finite numbers, one for each expert, none negative and not all 0, "
+            f"but got {given.tolist()}."
+        )
+    return given
+
+
+def refuse_infinite(forecasts: Floats, first: int = 0) -> None:
+    cure = "Leave the cell empty if the expert has no forecast."
+    _refuse(np.isinf(forecasts), forecasts, "A forecast is {}", cure, first)
+
+
+def check_outcomes(outcomes: Floats, target: Target) -> None:
+    loss = target.loss
+    _refuse(np.isinf(outcomes), outcomes, "An outcome is {}", "Leave the cell empty if it is not known.")
+    if target.kind == "class":
+        bad = ~(np.isin(outcomes, target.levels) | np.isnan(outcomes))
+        _refuse(
+            bad,
+            outcomes,
+            "The outcome {} is not a class",
+            f"Number the classes from 0 to {target.width - 1}.",
+        )
+    elif loss.probabilities:
+        cause = f"{str(loss).capitalize()} loss needs outcomes between 0 and 1, but one is {{}}"
+        _refuse(
+            (outcomes < 0) | (outcomes > 1), outcomes, cause, "Write an event as 0 or 1, or use squared loss."
+        )
+
+
+def check_forecasts(forecasts: Floats, target: Target) -> None:
+    """Check probabilities. The loop finds infinite forecasts itself, which saves a pass over them."""
+    if not target.loss.probabilities or not forecasts.size:
+        return
+    if np.fmin.reduce(forecasts, None) < 0 or np.fmax.reduce(forecasts, None) > 1:
+        cause = f"{str(target.loss).capitalize()} loss needs probabilities, but a forecast is {{}}"
+        cure = "If these are percentages, divide by 100; for decimal odds use --odds; otherwise use squared loss."
+        _refuse((forecasts < 0) | (forecasts > 1), forecasts, cause, cure)
+    if target.kind == "class":
+        missing = np.isnan(forecasts).sum(1)
+        cause = "An expert gives no probability for {} of the classes"
+        _refuse((missing > 0) & (missing < target.width), missing, cause, "Give every class, or none.")
+        sums = forecasts.sum(1)
+        cause = "Class probabilities sum to {}, not 1"
+        _refuse(
+            abs(sums - 1) > SUM_TOLERANCE * target.width, sums, cause, "Correct them; for odds use --odds."
+        )
+
+
+def check_confidence(confidence: Floats) -> None:
+    bad = ~((confidence >= 0) & (confidence <= 1))
+    _refuse(bad, confidence, "A confidence is {}", "Confidences run from 0 (asleep) to 1.")
+
+
+def _refuse(bad: NDArray[np.bool_], values: Floats, cause: str, cure: str, first: int = 0) -> None:
+    if bad.any():
+        where = np.unravel_index(bad.argmax(), bad.shape)
+        others = f", the first of {count:,} such values" if (count := int(bad.sum())) > 1 else ""
+        expert = int(where[-1]) if bad.ndim > 1 else None
+        raise RoundError(cause.format(f"{values[where]:g}") + others, cure, first + int(where[0]), expert)

@@ -1,0 +1,53 @@
+"""Finding out what a stack's members forecast, given only what the stack issued.
+
+A stack must judge its members by their forecasts at the time. Judged by what they would say once
+a late outcome arrives, those that chase the latest error look far better than they are.
+`Combiner.predict` may store nothing, so the state that gave the issued forecast is looked up.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hedgecast.compiled import Floats
+from hedgecast.engine.learner import Learner, Sheet
+from hedgecast.engine.step import FORECAST
+
+
+class Lookback:
+    """A ring of the memories from before each of the last `depth` updates. Single rules keep none."""
+
+    def __init__(self, depth: int, states: Floats | None = None) -> None:
+        self.depth, self.states = max(1, depth + 1), states
+        self.lateness = 0  # of the last outcome, in updates: the likeliest for the next
+
+    def save(self, update: int, memory: Floats) -> None:
+        if self.states is not None:
+            self.states[update % self.depth] = memory
+
+    def fitted(self, old: Learner, new: Learner) -> "Lookback":
+        """This ring, for a learner that has gained experts."""
+        if len(new.nodes) == 1 or (self.states is not None and self.states.shape[1] == new.memory.size):
+            return self
+        states = np.zeros((self.depth, new.memory.size))
+        if self.states is not None and not new.needs_roster:
+            numbered = old.copy()
+            numbered.memory[:] = 1 + np.arange(old.memory.size)
+            source = numbered.grown(new.experts, new.pools).memory.astype(int)
+            states[:, source > 0] = self.states[:, source[source > 0] - 1]
+        return Lookback(self.depth - 1, states)
+
+    def recall(self, update: int, learner: Learner, sheet: Sheet, issued: Floats) -> None:
+        """Put the `issued` forecasts on the sheet, with the members' forecasts that went into them."""
+        sheet.issued[:] = np.where(np.isnan(issued), sheet.issued, issued)
+        if self.states is None:
+            return
+        then, trial = learner.copy(), replace(sheet, issued=issued.copy(), notes=sheet.notes.copy())
+        reach = min(update + 1, self.depth)
+        for t in np.flatnonzero(~np.isnan(issued).all(1)):
+            for lateness in (self.lateness, min(self.lateness + 1, reach - 1), *range(reach)):
+                then.memory, trial.issued[t] = self.states[(update - lateness) % self.depth], np.nan
+                then.run(np.array([4 * t + FORECAST]), trial)
+                if not (abs(trial.issued[t] - issued[t]) > 1e-14 * abs(issued[t])).any():
+                    sheet.notes[t], self.lateness = trial.notes[t], lateness
+                    break

@@ -1,0 +1,107 @@
+"""Run a rule over rounds whose times are known."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hedgecast.compiled import Floats, Ints
+from hedgecast.engine import checks, schedule
+from hedgecast.engine.certificate import Certificate, Certified
+from hedgecast.engine.driver import Progress, drive
+from hedgecast.engine.learner import Learner, Sheet
+from hedgecast.engine.rounds import Rounds
+from hedgecast.engine.step import LEARN
+from hedgecast.errors import RoundError
+from hedgecast.rules import Rule
+from hedgecast.rules.target import Target
+
+
+@dataclass(frozen=True, repr=False)
+class Run(Certified):
+    """The combined forecasts, how they were made, and their certificate.
+
+    predictions[t] = weights[t] @ forecasts[t] + offsets[t], over the awake experts. With nobody
+    awake the prediction is NaN. `weights` and `offsets` are None unless they were kept.
+    """
+
+    predictions: Floats
+    weights: Floats | None
+    offsets: Floats | None
+    certificate: Certificate
+    rounds: Rounds = field(compare=False)
+    learner: Learner = field(compare=False)
+
+    @classmethod
+    def of(cls, rounds: Rounds, learner: Learner, sheet: Sheet, keep_weights: bool) -> "Run":
+        weights, offsets = (
+            (sheet.explained[..., :-1], sheet.explained[..., -1]) if keep_weights else (None, None)
+        )
+        return cls(sheet.issued, weights, offsets, learner.certificate(), rounds, learner)
+
+    def next_weights(self) -> Floats:
+        """The weights (streams, K, N) after all known outcomes, for the experts of each stream's last round."""
+        rounds, streams = self.rounds, self.learner.pools.size
+        awake = np.flatnonzero(~np.isnan(self.predictions.reshape(rounds.forecasts.shape[:2])).all(1))
+        newest = np.full(streams, np.iinfo(np.int64).min)
+        np.maximum.at(newest, rounds.stream[awake], rounds.origin[awake])
+        last = awake[rounds.origin[awake] == newest[rounds.stream[awake]]]
+        # Of the rounds issued together, take the mean: no order of rows then matters.
+        given = rounds.forecasts[last]
+        total, count = np.zeros((2, streams, *given.shape[1:]))
+        np.add.at(total, rounds.stream[last], np.nan_to_num(given))
+        np.add.at(count, rounds.stream[last], ~np.isnan(given))
+        with np.errstate(invalid="ignore"):
+            weights = self.learner.weights_for(total / count)
+        return weights if self.predictions.ndim > 1 else weights[0, 0]
+
+    def history(self, points: int = 200) -> tuple[Ints, Floats, Floats]:
+        """The outcomes so far, the regret and its bound (NaN if none) at up to `points` times, by replaying."""
+        rounds, old = self.rounds, self.learner
+        learner = Learner(old.rule, old.target, old.experts, old.pools, old.prior)
+        sheet = learner.sheet_of(rounds)
+        sheet.issued[:] = self.predictions.reshape(sheet.issued.shape)
+        events = schedule.ordered(rounds, by_pool=False)
+        is_outcome = events & 3 == LEARN
+        ends = np.flatnonzero(is_outcome & ~np.append(is_outcome[1:], False)) + 1
+        points = min(points, ends.size, max(20, 50 * rounds.forecasts.size // learner.memory.size))
+        ends = ends[np.linspace(ends.size - 1, 0, points).round().astype(int)[::-1]]
+        certificates = []
+        for chunk in np.split(events, ends)[:-1]:
+            learner.run(chunk, sheet)
+            certificates.append(learner.certificate())
+        regrets, bounds = np.array([(c.regret, c.bound) for c in certificates], float).reshape(-1, 2).T
+        return is_outcome.cumsum()[ends - 1], regrets, bounds
+
+    def __repr__(self) -> str:
+        return f"Run(rule='{self.learner.rule}', rounds={len(self.predictions)}, regret={self.regret}, bound={self.bound})"
+
+
+def check(rounds: Rounds, target: Target) -> None:
+    """Refuse rounds that cannot be scored."""
+    checks.check_forecasts(rounds.forecasts, target)
+    checks.check_outcomes(rounds.outcomes, target)
+    if rounds.confidence is not None:
+        checks.check_confidence(rounds.confidence)
+    if rounds.versions is not None:
+        try:
+            checks.check_outcomes(rounds.versions.value, target)
+        except RoundError as error:
+            raise RoundError(error.cause, error.cure, int(rounds.versions.round[error.round])) from None
+
+
+def play(
+    rounds: Rounds,
+    target: Target,
+    rule: Rule,
+    prior: ArrayLike | None = None,
+    keep_weights: bool = False,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Run:
+    """Forecast every round from the outcomes known at its origin."""
+    check(rounds, target)
+    learner = Learner(rule, target, rounds.forecasts.shape[2], rounds.pool, prior)
+    sheet = learner.sheet_of(rounds, keep_weights)
+    drive(learner, rounds, sheet, threads, progress)
+    return Run.of(rounds, learner, sheet, keep_weights)

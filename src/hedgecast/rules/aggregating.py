@@ -1,0 +1,141 @@
+"""Vovk's Aggregating Algorithm, for squared, Brier and log loss."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hedgecast.compiled import Floats, piece
+from hedgecast.errors import SettingError
+from hedgecast.intrinsics import exp, larger, vector
+from hedgecast.losses import Brier, Log, Squared
+from hedgecast.losses.brier import ClassBrier
+from hedgecast.rules.base import Advice, Node, State
+from hedgecast.rules.hedge import Exponential, Hedge, potential_bound
+from hedgecast.rules.shared import add, exponential, fill, project
+from hedgecast.rules.target import Target
+
+WIDTH, NEXT_WIDTH = 0, 1
+
+
+@piece
+def _substitute(x: Floats, w: Floats, low: float, high: float) -> float:
+    """The forecast whose squared loss is at most the mix loss, wherever in [low, high] y falls."""
+    width, at_low, at_high = high - low, 0.0, 0.0
+    for i in range(w.size):
+        u = min(larger((x[i] - low) / width, 0.0), 1.0)
+        at_low += w[i] * exp(-2.0 * u * u)
+        at_high += w[i] * exp(-2.0 * (1.0 - u) ** 2)
+    return low + width * (0.5 + 0.25 * math.log(at_high / at_low))
+
+
+@dataclass(frozen=True)
+class Aggregating(Exponential):
+    """Exponential weights at the loss's own rate, with a forecast that leaves no mixability gap.
+
+    So with immediate outcomes the bound is at most ln(1/prior)/eta however long the run: eta is 1
+    for log loss and for Brier loss over classes, 2 for an event's Brier loss, and 2/(high - low)^2
+    for squared loss with outcomes in [low, high]. Without that range it uses the largest error so
+    far on either side of the weighted mean. Gaps from outcomes beyond it are added to the bound.
+
+    >>> import hedgecast as hc
+    >>> run = hc.replay([[0.1, 0.9]] * 1000, [1] * 1000, "aggregating", "brier")
+    >>> run.regret <= run.bound <= math.log(2) / 2
+    True
+    """
+
+    name = "aggregating"
+    peeks = True
+    low: float | None = None
+    high: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.gradient:
+            raise SettingError("The rule aggregating needs the real losses. Leave out gradient.")
+        if (self.low is None) != (self.high is None):
+            raise SettingError("The rule aggregating needs both ends of the range, as in low=0,high=100.")
+        self.require("low", -math.inf, cure="Give the smallest possible outcome.")
+        self.require("high", self.low or 0, cure="Give the largest possible outcome.")
+
+    def wire(self, target: Target, experts: int) -> Node:
+        loss, settings = target.loss, {**self.settings(), "own_loss": True}
+        if self.low is not None and type(loss) is not Squared:
+            raise SettingError(f"A range is for squared loss, not {loss} loss. Leave out low and high.")
+        if isinstance(loss, Log):
+            return Node(Hedge(eta=1.0, **settings))  # Bayes' mixture
+        if isinstance(loss, ClassBrier):
+            return Node(_OverClasses(**settings))
+        if isinstance(loss, Brier):
+            return Node(replace(self, low=0.0, high=1.0, own_loss=True))
+        if isinstance(loss, Squared):
+            return Node(_Unranged(**settings) if self.low is None else replace(self, own_loss=True))
+        raise SettingError(
+            f"The rule aggregating needs squared, brier or log loss, not {loss} loss. "
+            "Use mlpoly or adahedge, or vovk for outcomes of 0 and 1."
+        )
+
+    @property
+    def params(self) -> tuple[float, ...]:
+        if self.low is None or self.high is None:
+            return (1.0,)
+        return 2 / (self.high - self.low) ** 2, self.low, self.high
+
+    @staticmethod
+    def forecast(s: State, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
+        return _substitute(now.x, w, s.params[1], s.params[2])
+
+
+class _OverClasses(Aggregating):
+    """Brier loss over classes (Vovk and Zhdanov 2009): project -g/2 on the simplex, g the mix losses."""
+
+    whole_round = True
+
+    @staticmethod
+    def forecast(s: State, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
+        classes = now.table.shape[0]
+        squares, g = vector(s.spare, 0, w.size), vector(s.spare, w.size, classes)
+        fill(squares, 0.0)
+        for k in range(classes):
+            for i in range(w.size):
+                squares[i] += now.table[k, i] ** 2
+        for k in range(classes):
+            mass = 0.0
+            for i in range(w.size):
+                cost = squares[i] - 2.0 * now.table[k, i] + 1.0 if w[i] > 0.0 else 0.0
+                mass += w[i] * exp(-larger(cost, 0.0))
+            g[k] = 0.5 * math.log(mass)
+        project(g)
+        return g[now.part]
+
+
+class _Unranged(Aggregating):
+    """Squared loss on the weighted mean plus or minus WIDTH. The rate only falls, which keeps the proof."""
+
+    scalars = 2
+
+    @staticmethod
+    def weights(s: State, now: Advice, w: Floats) -> None:
+        width = s.scalars[WIDTH]
+        exponential(s.vectors[0], 0.5 / width**2 if width > 0.0 else 0.0, now.c, s.prior, w)
+
+    @staticmethod
+    def forecast(s: State, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
+        width = s.scalars[WIDTH]
+        return _substitute(now.x, w, mixed - width, mixed + width) if width > 1e-9 * abs(mixed) else mixed
+
+    @staticmethod
+    def observe(s: State, now: Advice, y: float, z: float, loss: Any) -> float:
+        s.scalars[NEXT_WIDTH] = max(s.scalars[NEXT_WIDTH], abs(y - z))
+        return y
+
+    @staticmethod
+    def update(s: State, r: Floats) -> None:
+        add(s.vectors[0], r)
+        s.scalars[WIDTH] = s.scalars[NEXT_WIDTH]
+
+    @staticmethod
+    def certificate(s: State, bound: Floats) -> None:
+        if s.scalars[WIDTH] > 0.0:
+            potential_bound(s, 0.5 / s.scalars[WIDTH] ** 2, bound)
+        else:  # it has never missed
+            fill(bound, 0.0)

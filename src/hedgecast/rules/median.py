@@ -1,0 +1,33 @@
+"""The median."""
+
+from dataclasses import dataclass
+
+from hedgecast.compiled import Floats
+from hedgecast.rules.base import Advice, Rule, State
+from hedgecast.rules.shared import middle
+
+
+@dataclass(frozen=True)
+class Median(Rule):
+    """The median of the awake experts. It never learns, so it has no bound.
+
+    >>> import hedgecast as hc
+    >>> hc.Combiner("median").predict([1.0, 2.0, 6.0])
+    2.0
+    """
+
+    name = "median"
+    peeks = True
+    no_bound = "the median never learns, so nothing limits its regret"
+
+    @staticmethod
+    def weights(s: State, now: Advice, w: Floats) -> None:
+        for i in range(w.size):
+            w[i] = now.c[i] * s.prior[i]
+        low, high = middle(now.x, w)
+        at_low, at_high = 0.0, 0.0
+        for i in range(w.size):
+            at_low += w[i] if now.x[i] == low else 0.0
+            at_high += w[i] if now.x[i] == high else 0.0
+        for i in range(w.size):  # half for each side, split among the experts that tie there
+            w[i] *= at_high if now.x[i] == low else at_low if now.x[i] == high else 0.0
