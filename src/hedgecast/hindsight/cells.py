@@ -6,7 +6,7 @@ axis, so that every loss is a few long vector operations however few experts the
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -41,6 +41,11 @@ class Cells:
         """Each forecast less the perfect one."""
         return self.forecasts - (self.outcomes == self.parameters if loss.classes else self.outcomes)
 
+    def among(self, experts: Ints) -> "Cells":
+        return (
+            self if experts.size == len(self.forecasts) else replace(self, forecasts=self.forecasts[experts])
+        )
+
     def take(self, which: Ints) -> "Cells":
         return Cells(
             self.forecasts.take(which, axis=1),
@@ -68,7 +73,7 @@ class Layout:
         centres = np.empty((2, rows.size * parts))
         awake = np.zeros(experts, np.int64)
         crossed = _lay_out()(
-            np.require(forecasts, float, "CW").reshape(-1),
+            np.require(forecasts, float, ["C", "W"]).reshape(-1),
             rows if parts == 1 else (rows[:, None] * parts + np.arange(parts)).reshape(-1),
             parts,
             _sorting_network(experts if median else 1),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine.rounds import Rounds, Target
@@ -136,9 +136,9 @@ def _means(sums: Floats, rounds: Floats | int) -> Floats:
     return np.where(np.isnan(sums), np.inf, sums) / np.where(rounds, rounds, np.nan)
 
 
-def _beats(loss: Floats | float, other: Floats | float) -> Floats | bool:
+def _beats(loss: ArrayLike, other: ArrayLike) -> NDArray[np.bool_]:
     with np.errstate(invalid="ignore"):
-        return np.add(loss, ROUNDING * abs(loss)) < other
+        return np.less(np.add(loss, ROUNDING * np.abs(loss)), other)
 
 
 def _series(table: Floats) -> Series:

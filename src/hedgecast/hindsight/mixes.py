@@ -49,8 +49,9 @@ def best_linear(cells: Cells, loss: Loss) -> Solution:
     sizes[sizes == 0] = 1.0
     basis, strength, directions = np.linalg.svd((x / sizes[:, None]).T, full_matrices=False)
     kept = strength > strength[0] * np.finfo(float).eps * 4 * sizes.size
-    basis, to_weights = basis[:, kept].T, directions[kept] / strength[kept, None] / sizes
-    fit, solved = basis @ y, True
+    to_weights = directions[kept] / strength[kept, None] / sizes
+    fit, solved = y @ basis[:, kept], True
+    basis = to_weights @ x  # the same up to rounding, but true to the weights that will be returned
     miss = fit @ basis - y
     if pinball and kept.any() and (size := abs(miss).sum()):
         step, solved = Program(A=basis, b=miss / size, level=pinball[1]).solve(np.zeros(fit.size))

@@ -152,7 +152,8 @@ def _score(
     for chunk in _chunks(rounds, target, predictions, span):
         layout, y, (ours, mean, middle) = chunk.layout, chunk.outcomes, chunk.forecasts
         origin, known, code = (
-            np.require(column[chunk.rows], np.int64, "CW") for column in (rounds.origin, rounds.known, codes)
+            np.require(column[chunk.rows], np.int64, ["C", "W"])
+            for column in (rounds.origin, rounds.known, codes)
         )
         _tally()(chunk.ours, chunk.mean, code, origin, known, shift, base, series, times, sums)
         skipped += chunk.skipped
