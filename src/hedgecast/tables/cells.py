@@ -9,7 +9,14 @@ from hedgecast.tables.table import Table
 _TEXT = (pl.String, pl.Categorical, pl.Enum, pl.Null)
 _TRUTH = {"true": "1", "false": "0"}
 # Not numbers, but meant as such: a spreadsheet's error, or a number with a unit or a slip in it.
-_MEANT_AS_NUMBER = r"^#[A-Z/0]+[!?]$|^[+-]?[0-9][0-9.,]* [\p{L}°/]{1,4}$|^[+-]?[0-9]+[.,]{2}[0-9]+$"
+_MEANT_AS_NUMBER = "|".join(
+    [
+        r"^#[A-Z/0]+[!?]$",
+        r"^[~<>≈=' ]*[+-]?[0-9][0-9.,]*(?:[*†]+| [\p{L}°/]{1,4})?$",
+        r"^(?:[A-Z]{3} )?[+-]?[0-9]+[.,][0-9]+[\p{L}°/]{0,4}$",
+    ]
+)
+_DATE = r"(?i)^[0-9]+\.[0-9]+\.[0-9]+| (jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|[ap]m$)"
 
 
 def numbers(table: Table, column: str) -> pl.Series:
@@ -28,8 +35,11 @@ def numbers(table: Table, column: str) -> pl.Series:
         rest = text.filter(quick.is_null()).drop_nulls()
         if numerals.is_missing(rest).all() and (table.dialect.decimal or not _in_doubt(text)):
             return quick.fill_nan(None)
-    text = plain_numbers(table, column).str.to_lowercase().replace(_TRUTH)
-    parsed = text.cast(pl.Float64, strict=False)
+    text = numerals.tidy(text)
+    mark = decimal_mark(table, text)
+    parsed = numerals.plain(text, mark).str.to_lowercase().replace(_TRUTH).cast(pl.Float64, strict=False)
+    if mark == ",":
+        parsed = parsed.set(text.str.contains(".", literal=True) & ~numerals.fits(text, mark), None)
     bad = parsed.is_null() & text.is_not_null()
     if bad.any():
         raise table.refuse(
@@ -42,41 +52,28 @@ def numbers(table: Table, column: str) -> pl.Series:
     return parsed.fill_nan(None)
 
 
-def plain_numbers(table: Table, column: str) -> pl.Series:
-    """A text column with its numbers spelled as a program would. Other cells never read as numbers."""
-    text = numerals.tidy(table.frame[column].cast(pl.String))
-    mark = table.dialect.decimal or _decimal_mark(table, column, text)
-    plain = numerals.plain(text, mark)
-    if mark == ",":
-        stray = text.str.contains(".", literal=True) & ~numerals.fits(text, mark)
-        plain = (plain + " (decimal point)").zip_with(stray.fill_null(False), plain)
-    return plain
-
-
 def _in_doubt(text: pl.Series) -> bool:
     """Whether every point in the column could be grouping thousands."""
     pointed = text.filter(text.str.contains(".", literal=True))
     return len(pointed) > 0 and numerals.doubtful(pointed.head(100), ".").all()
 
 
-def _decimal_mark(table: Table, column: str, text: pl.Series) -> str:
-    """The mark that the column's own cells prove, or else the rest of the table."""
+def decimal_mark(table: Table, text: pl.Series) -> str:
+    """The mark of a tidy column: the table's, or what its own cells prove, or else the other columns."""
+    if table.dialect.decimal:
+        return table.dialect.decimal
     if own := numerals.proofs([text]):
         return max(own, key=own.__getitem__)
     commas, points = numerals.doubtful(text, ","), numerals.doubtful(text, ".")
     if not (commas.any() or points.any()):
         return "."
-    others = numerals.proofs(
-        numerals.tidy(numerals.spell(other))
-        for other in table.frame
-        if other.dtype == pl.String or (other.dtype.is_float() and table.locate is not None)
-    )
+    others = numerals.proofs(numerals.tidy(other) for other in table.frame if other.dtype == pl.String)
     if len(others) == 1:
         return next(iter(others))
     if not (commas.any() or table.semicolons):
         return "."
     raise table.refuse(
-        column,
+        text.name,
         commas | points,
         "{} could have a decimal mark or a thousands separator, and nothing in the table settles which",
         "Pass --decimal . if the decimal mark is a point, or --decimal , if it is a comma.",
@@ -97,7 +94,7 @@ def looks_numeric(table: Table, column: str) -> bool:
         numerals.fits(text, ".")
         | numerals.fits(text, ",")
         | text.cast(pl.Float64, strict=False).is_not_null()
-        | text.str.contains(_MEANT_AS_NUMBER)
+        | (text.str.contains(_MEANT_AS_NUMBER) & ~text.str.contains(_DATE))
     )
     padded = good.str.contains("^0[0-9]+$").sum()
     if padded and padded >= min(2, len(good)) and good.str.contains("^[0-9]+$").all():
@@ -154,5 +151,10 @@ def labels(table: Table, column: str) -> pl.Series:
     if values.dtype not in _TEXT:
         return text
     distinct = text.unique()
-    clean = distinct.str.normalize("NFC").str.strip_chars().replace("", None)
+    clean = (
+        distinct.str.normalize("NFC")
+        .str.replace_all("[\u00a0\u202f]", " ")
+        .str.strip_chars()
+        .replace("", None)
+    )
     return text if clean.equals(distinct) else text.replace_strict(distinct, clean)

@@ -1,5 +1,7 @@
 """How people spell dates. Each distinct cell is split into a day, a clock time and a UTC offset."""
 
+import re
+
 import polars as pl
 
 from hedgecast.tables import numerals
@@ -33,8 +35,8 @@ _DAYS = (
     r"(?<y>\d{4}):(?<p>\d\d?)",
 )
 _FIELDS = ("y", "m", "d", "n", "q", "w", "p", "a", "b")
-# What programs write, by length; these skip the splitting.
-_ISO = {10: ["%Y-%m-%d"], 19: ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S"]}
+# What programs write, which can skip the splitting.
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(:\d\d(?:\.\d+)?)?)?")
 _FORMAT_CURE = "Correct the cell, or give the spelling with --date-format, such as --date-format %d/%m/%Y."
 
 
@@ -63,25 +65,34 @@ def parse(table: Table, column: str, local: bool) -> pl.Series:
     distinct = distinct.filter(~numerals.is_missing(distinct.str.strip_chars()))
     reading = _Reading(table, column, cells, distinct)
     parsed = _formatted(distinct, date_format, local) if date_format else None
-    if parsed is None or not parsed.count():
+    # A format need not fit every column, and one like %d/%m/%Y only has to settle the order.
+    if parsed is None or not parsed.count() or (parsed.has_nulls() and _order_in(date_format)):
         parsed = reading.times(local)
     elif parsed.has_nulls():
         raise reading.refuse(parsed.is_null(), "{} does not match --date-format", _FORMAT_CURE)
     return cells.replace_strict(distinct, parsed, default=None, return_dtype=parsed.dtype)
 
 
+def _order_in(date_format: str | None) -> str | None:
+    order = "".join(re.findall("%-?([dmy])", (date_format or "").replace("%Y", "%y")))
+    return order if order in ("dmy", "mdy") else None
+
+
 def _iso(cells: pl.Series) -> pl.Series | None:
     widths = cells.str.len_bytes()
-    if widths.min() == widths.max() and cells.head(1).str.contains(r"^\d{4}-").all():
-        for spelling in _ISO.get(widths.max(), []):  # type: ignore[arg-type]
-            if (parsed := _formatted(cells, spelling)).count() == cells.count():
-                return parsed
-    return None
+    first = _ISO.fullmatch(str(cells.first(ignore_nulls=True)))
+    if not first or widths.min() != widths.max():
+        return None
+    clock = f"{first[1]}%H:%M{':%S%.f' if first[2] else ''}" if first[1] else ""
+    parsed = _formatted(cells, "%Y-%m-%d" + clock)
+    return parsed if parsed.count() == cells.count() else None
 
 
 def _formatted(text: pl.Series, spelling: str, local: bool = False) -> pl.Series:
     """Cells read with a strftime format: null where they do not match it."""
     text = text.str.strip_chars()
+    if "%H" in spelling and "%M" not in spelling:  # Polars reads no hour without its minutes.
+        text, spelling = "00 " + text, "%M " + spelling
     try:
         if not any(code in spelling for code in ("%H", "%I", "%T", "%R", "%s", "%+")):
             parsed = text.str.to_date(spelling, strict=False)
@@ -128,9 +139,8 @@ def _orders(parts: pl.DataFrame) -> list[str]:
     parts = parts.filter(pl.col("a").is_not_null())
     read = parts.select(**{order: _unordered(order) for order in ("dmy", "mdy", "ymd")})
     most = max(days.count() for days in read)
-    spans = {
-        d.name: d.to_physical().max() - d.to_physical().min() for d in read if most and d.count() == most
-    }  # type: ignore[operator]
+    spread = read.select((pl.all().max() - pl.all().min()).dt.total_days()).row(0, named=True)
+    spans = {days.name: spread[days.name] for days in read if days.count() == most > 0}
     # Nearly any dd/mm/yy can be read year first, but its days then scatter over decades.
     if spans.get("ymd", 0) > min(spans.values(), default=0):
         del spans["ymd"]
@@ -197,10 +207,8 @@ class _Reading:
         """Whether 03/04/2025 has its day or its month first. The table's other dates have a say."""
         if not parts["a"].count():
             return "dmy"
-        if given := self.table.dialect.date_format:
-            codes = sorted("dmy", key=lambda code: given.lower().find("%" + code))
-            if "".join(codes) in ("dmy", "mdy") and given.lower().count("%") >= 3:
-                return "".join(codes)
+        if given := _order_in(self.table.dialect.date_format):
+            return given
         orders = _orders(parts)
         if len(orders) > 1:
             for other in self.table.frame.select(pl.col(pl.String)):
@@ -210,7 +218,7 @@ class _Reading:
         differ = parts.select(_unordered(orders[0]) != _unordered(orders[-1])).to_series()
         if differ.any():
             first = parts.filter(differ).row(0, named=True)
-            codes = {"d": "%d", "m": "%m", "y": "%y" if first["y"] < 100 else "%Y"}  # type: ignore[assignment]
+            codes = {"d": "%d", "m": "%m", "y": "%y" if first["y"] < 100 else "%Y"}
             options = " or ".join("--date-format " + first["mark"].join(codes[c] for c in o) for o in orders)
             cause = "The order of day and month in {} is unclear, and nothing in the table settles it"
             raise self.refuse(differ, cause, f"Pass {options}.")

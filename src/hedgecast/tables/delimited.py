@@ -8,7 +8,8 @@ the line it is on and does not pad short rows.
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -62,49 +63,52 @@ def _records(text: str, separator: str, strict: bool = False) -> Iterator[tuple[
     return ((reader.line_num, row) for row in reader)
 
 
+def _line(text: str, number: int) -> re.Match[str]:
+    return next(islice(_LINE.finditer(text), number - 1, None))
+
+
 def _is_blank(row: list[str]) -> bool:
     return not "".join(row).strip()
 
 
 def _shape(text: str, name: str) -> _Shape:
     told = re.match(r'"?sep=([^\w"\n])"?\n', text)  # Excel's way to name the separator.
-    try:
-        samples = {
-            separator: list(islice(_rows(text, separator), grid.SAMPLE_ROWS))
-            for separator in (told[1] if told else _SEPARATORS)
-        }
-    except csv.Error as error:
-        raise InputError(
-            f"{name} cannot be read as CSV: {error}. Check that its quotes are closed."
-        ) from None
+    samples = {separator: _sample(text, separator) for separator in (told[1] if told else _SEPARATORS)}
     scores = {separator: _regularity([row for _, row in rows]) for separator, rows in samples.items()}
     separator = max(scores, key=scores.__getitem__) if told or any(scores.values()) else ","
     records = samples[separator]
+    if not records and text.strip(" \n" + _SEPARATORS):
+        raise InputError(f"{name} has no rows that read as CSV. Check that its quotes are closed.")
     if not records:
         raise InputError(f"{name} is empty. Check the step that wrote it.")
     if separator == "," and _one_column([row for _, row in records]):
-        separator, records = ";", samples.get(";", records)
+        separator, records = "\t", _sample(text, "\t")
+    elif not any(scores.values()) and _spaced(row[0] for _, row in records):
+        separator, records = " ", _sample(text, " ")
     at = grid.find_header([row for _, row in records])
     line, header = records[at]
     header[0] = header[0].removeprefix("# ")  # As NumPy's savetxt writes it.
+    header = header[1:] if separator == " " and header[0] == "#" else header
     body = [row for _, row in records[at + 1 :]]
-    if body and all(len(row) == len(header) + 1 and row[-1] for row in body):
-        # R's write.table quotes the row names, and gives them no cell in the header.
-        if next(islice(_LINE.finditer(text), records[at + 1][0] - 1, None))[0].startswith('"'):
-            header = ["", *header]
+    # R's write.table quotes the row names, and gives them no cell in the header.
+    longer = body and all(len(row) == len(header) + 1 and row[-1] for row in body)
+    if longer and _line(text, records[at + 1][0])[0].startswith('"'):
+        header = ["", *header]
     return _Shape(
         separator, header, line, _frame([row for row in body if len(row) == len(header)], len(header))
     )
 
 
-def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that hold something, without a first line that is no part of the table."""
-    opening = True
-    for line, row in _records(text, separator):
-        if not _is_blank(row):
-            opening = opening and bool(re.match(r"sep=.?$|```", row[0]))
-            if not opening:
-                yield line, row
+def _sample(text: str, separator: str) -> list[tuple[int, list[str]]]:
+    """The first rows that hold something, as far as they can be read with this separator."""
+    rows: list[tuple[int, list[str]]] = []
+    with suppress(csv.Error):
+        for line, row in _records(text, separator):
+            if not _is_blank(row) and (rows or not re.match(r"sep=.?$|```", row[0])):
+                rows.append((line, row))
+            if len(rows) == grid.SAMPLE_ROWS:
+                break
+    return rows
 
 
 def _regularity(rows: list[list[str]]) -> int:
@@ -125,6 +129,13 @@ def _one_column(rows: list[list[str]]) -> bool:
     )
 
 
+def _spaced(lines: Iterable[str]) -> bool:
+    """Whether spaces set the values apart, as R and NumPy write them, rather than group thousands."""
+    last = list(lines)[-1]
+    grouped = numerals.fits(numerals.tidy(pl.Series([last])), ".").all()
+    return sum(map(grid.is_value, last.split())) > 1 and not grouped
+
+
 def _frame(rows: list[list[str]], width: int) -> pl.DataFrame:
     schema = {str(i): pl.String for i in range(width)}
     return grid.stripped(pl.DataFrame(rows, schema=schema, orient="row"))
@@ -132,34 +143,36 @@ def _frame(rows: list[list[str]], width: int) -> pl.DataFrame:
 
 def _quickly(text: str, shape: _Shape, floats: bool) -> tuple[pl.DataFrame, pl.Series] | None:
     """The cells and their lines, if each line below the header is one whole row."""
-    start = next(islice(_LINE.finditer(text), shape.line - 1, None)).end()
-    data = text[start:].encode()
-    blanks = {c.name: _blank_in(c) for c in shape.sample if floats and _is_measured(c)}
+    start = _line(text, shape.line).end()
+    data = text[start:].rstrip("\n").encode()
+    blanks = _measured(shape.sample) if floats else {}
     frame = _parse(data, shape, blanks)
-    if frame is None and blanks:
+    # A row of NA is a round, not an empty row, and only its text tells them apart.
+    if blanks and (frame is None or not grid.is_filled(frame).all()):
         frame = _parse(data, shape, {})
-    if frame is None:
+    if frame is None or frame.height != data.count(b"\n") + 1 or shape.separator == " ":
         return None
-    words = [column for column in frame if column.dtype == pl.String]
-    if b'"' in data and any(column.str.contains(r'\n|^ +"').any() for column in words):
+    words = frame.select(pl.col(pl.String))
+    if b'"' in data and any(column.str.contains('^ +"').any() for column in words):
         return None
-    blank_lines = min(frame.height, len(tail := data[-1000:]) - len(tail.rstrip(b"\n")) - 1)
-    frame = frame.head(frame.height - max(blank_lines, 0))
     if frame.to_series(-1).has_nulls():  # Polars fills a short row up with nulls.
-        quoted = sum(column.str.count_matches(shape.separator, literal=True).sum() for column in words)
+        inside = pl.all().str.count_matches(shape.separator, literal=True).sum()
+        quoted = sum(words.select(inside).row(0)) if words.width and b'"' in data else 0
         if data.count(shape.separator.encode()) - quoted != frame.height * (frame.width - 1):
             return None
     return grid.stripped(frame), pl.int_range(shape.line + 1, shape.line + 1 + frame.height, eager=True)
 
 
-def _is_measured(sample: pl.Series) -> bool:
-    present = sample.filter(~sample.is_in(numerals.MISSING))
-    return 2 * present.str.contains(_MEASURED).sum() > len(present)
-
-
-def _blank_in(sample: pl.Series) -> str:
-    """How a column spells a missing value."""
-    return next(iter(sample.filter(sample.is_in(numerals.MISSING))), "NA")
+def _measured(sample: pl.DataFrame) -> dict[str, str]:
+    """The columns that plainly hold measurements, each with its spelling of a missing value."""
+    cell = pl.all()
+    missing = cell.is_in(numerals.MISSING)
+    plainly = sample.select(cell.str.contains(_MEASURED).sum() * 2 > (~missing).sum())
+    return {
+        name: next((word for word in sample[name] if word in numerals.MISSING), "NA")
+        for name, measured in plainly.row(0, named=True).items()
+        if measured
+    }
 
 
 def _parse(data: bytes, shape: _Shape, blanks: dict[str, str]) -> pl.DataFrame | None:
@@ -176,17 +189,18 @@ def _parse(data: bytes, shape: _Shape, blanks: dict[str, str]) -> pl.DataFrame |
 def _line_by_line(text: str, shape: _Shape, name: str) -> tuple[pl.DataFrame, pl.Series]:
     width = len(shape.header)
     named = max(i for i, cell in enumerate(shape.header, 1) if cell.strip())
-    chunks, rows, lines = [], [], []
+    chunks, lines = [], []
+    rows: list[list[str]] = []
     last = 0
     try:
         for line, row in _records(text, shape.separator, strict=True):
             first, last = last + 1, line
-            if line <= shape.line or _is_blank(row) or row == ["```"]:
+            if line <= shape.line or row == ["```"]:
                 continue
-            if len(row) < named or not _is_blank(row[width:]):
+            if (len(row) < named and not _is_blank(row)) or not _is_blank(row[width:]):
                 raise InputError(
-                    f"The header names {named} columns, but this row has {len(row)} (line {first} of {name}). "
-                    + (_TOO_FEW if len(row) < named else _TOO_MANY)
+                    f"The header names {named} columns, but this row has {len(row)} "
+                    f"(line {first} of {name}). {_TOO_FEW if len(row) < named else _TOO_MANY}"
                 )
             rows.append(row if len(row) == width else (row + [""] * width)[:width])
             lines.append(first)

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from hedgecast.errors import InputError
+from hedgecast.tables import numerals
 from hedgecast.tables.table import Dialect, Table, headers
 
 
@@ -26,7 +27,7 @@ def to_table(obj: Any, dialect: Dialect = Dialect()) -> Table:  # noqa: B008
             "For arrays, use hedgecast.replay."
         )
     names = headers([column.name for column in columns], "the table")
-    frame = pl.DataFrame({name: column for name, column in zip(names, columns, strict=True)})
+    frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
     return Table(frame, dialect=dialect)
 
 
@@ -110,13 +111,7 @@ def _from_pandas_column(name: str, values: Any) -> pl.Series:
         return pl.Series(name, values.to_numpy())
     if hasattr(values.array, "__arrow_array__") and getattr(values.dtype, "storage", "") == "pyarrow":
         return pl.Series(name, values.array.__arrow_array__())
-    cells = values.astype(object).where(values.notna(), None).tolist()
-    column = (
-        pl.Series(name, cells, strict=False) if len({type(c) for c in cells} - {type(None)}) < 2 else None
-    )
-    if column is None or column.dtype == pl.Object or getattr(column.dtype, "time_zone", None):
-        return pl.Series(name, [None if cell is None else str(cell) for cell in cells], dtype=pl.String)
-    return column
+    return numerals.column(name, values.astype(object).where(values.notna(), None).tolist())
 
 
 def _to_pandas(column: pl.Series) -> Any:

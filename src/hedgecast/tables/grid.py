@@ -1,8 +1,9 @@
 """Find the table in a grid of cells, be it a text file or a sheet: its header, rows and columns."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from statistics import mode
 
 import polars as pl
 
@@ -22,18 +23,21 @@ def is_value(cell: str) -> bool:
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int:
-    """Which of the first rows names the columns. Titles above it fill fewer of them."""
+    """Which of the first rows, none of them empty, names the columns. Titles above it fill fewer of them."""
     filled = [{i for i, cell in enumerate(row) if cell.strip()} for row in rows]
-    body = [cells for cells in filled if cells]
-    used = set().union(*body[len(body) // 2 :])
-    first = next(
-        (i for i, cells in enumerate(filled) if 2 * len(cells) > len(used) or cells == used - {0} != set()),
-        filled.index(body[0]),
-    )
-    for i in range(first, len(rows)):
-        if filled[i] and filled[i] >= used - {0}:
-            words = sum(not is_value(rows[i][j]) and rows[i][j] not in numerals.MISSING for j in filled[i])
-            return i if words == len(filled[i]) else first
+    width = mode(len(row) for row in rows[len(rows) // 2 :])  # One row that runs on must not count.
+    used = {i for cells in filled[len(rows) // 2 :] for i in cells if i < width}
+
+    def words(i: int) -> int:
+        return sum(not is_value(rows[i][j]) and rows[i][j] not in numerals.MISSING for j in filled[i])
+
+    wide = (i for i, cells in enumerate(filled) if 2 * len(cells) > len(used) or cells == used - {0})
+    first = next(wide, 0)
+    whole = next((i for i in range(first, len(rows)) if filled[i] >= used - {0}), first)
+    if words(whole) == len(filled[whole]):
+        return whole
+    if 2 * words(first) <= len(filled[first]):  # Likely values, below a header that lacks names.
+        return next((i for i in reversed(range(first)) if words(i) == len(filled[i]) > 1), first)
     return first
 
 
@@ -42,23 +46,31 @@ def assemble(table: Table, header: Sequence[str], lines: pl.Series, at: int, uni
 
     `lines` numbers the rows and `at` the header as the user sees them, in `unit`s: lines or rows.
     """
-    place = f"{unit} {at} of {table.name}"
+    name = table.name
+    place = f"{unit} {at} of {name}"
     names = headers(header, place)
     given = [name for name in names if name]
-    if all(map(is_value, given)) and not (len(given) > 1 and all(map(str.isdecimal, given))):
+    if all(map(is_value, given)) and not (len(names) > 1 and all(map(str.isdecimal, given))):
         raise InputError(f"The table starts with values, not column names ({place}). Add a header row.")
-    frame = table.frame
+    frame, notes = table.frame, table.notes
+    if at > 1:
+        notes += (f"The header of {table.name} is {unit} {at}; what is above it was left out.",)
     if all(column.has_nulls() for column in frame):
-        kept = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        kept = is_filled(frame)
+        inside = kept.cum_max(reverse=True)
+        if len(given) == frame.width == 1:
+            kept = inside  # In a lone column, an empty row is a missing value.
+        elif skipped := (inside & ~kept).sum():
+            notes += (f"Empty rows of {table.name} were left out: {skipped:,}.",)
         frame, lines = frame.filter(kept), lines.filter(kept)
-    table = replace(table, frame=frame, locate=locator(lines, unit, table.name))
+    table = replace(table, frame=frame, notes=notes, locate=lambda row: f"{unit} {lines[row]} of {name}")
     table = name_columns(table, names)
     _refuse_totals(table)
     return table
 
 
-def locator(lines: pl.Series, unit: str, name: str) -> Callable[[int], str]:
-    return lambda row: f"{unit} {lines[row]} of {name}"
+def is_filled(frame: pl.DataFrame) -> pl.Series:
+    return frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
 
 
 def name_columns(table: Table, names: Sequence[str]) -> Table:
@@ -71,8 +83,9 @@ def name_columns(table: Table, names: Sequence[str]) -> Table:
         elif not values.count():
             continue
         elif columns and not name:
+            place = table.place(values.is_not_null().arg_true()[0])
             raise InputError(
-                f"Column {position} has no name, but holds a value ({table.place(values.is_not_null().arg_true()[0])}). "
+                f"Column {position} has no name, but holds a value ({place}). "
                 "Name it in the header, or remove it."
             )
         elif (text := numerals.spell(values)).str.contains(r"^\d{1,7}$").all():
@@ -101,9 +114,28 @@ def _refuse_totals(table: Table) -> None:
 
 
 def with_types(table: Table, floats: bool) -> Table:
-    """Turn the columns that are plainly numbers, and lose nothing by it, into numbers."""
-    columns = [numerals.typed(c, floats) if c.dtype == pl.String else c for c in table.frame]
-    return replace(table, frame=pl.DataFrame(columns))
+    """Make numbers of the columns whose numbers spell every cell back: 06 or 1969.10 keep one text."""
+    cell = pl.all()
+    present = pl.when(~cell.is_in(numerals.MISSING)).then(cell).name.keep()
+    whole, real = cell.cast(pl.Int64, strict=False), cell.cast(pl.Float64, strict=False)
+    tests = [
+        (pl.Int64, whole.cast(pl.String).eq_missing(cell)),
+        (pl.Float64, real.cast(pl.String).str.strip_suffix(".0").eq_missing(cell.str.strip_suffix(".0"))),
+    ]
+
+    def passing(text: pl.DataFrame, test: pl.Expr) -> pl.DataFrame:
+        for rows in (SAMPLE_ROWS, None):  # Most columns that fail do so early.
+            passed = text[:rows].select(test.all())
+            text = pl.DataFrame([column for column, ok in zip(text, passed, strict=True) if ok[0]])
+        return text
+
+    text = table.frame.select(pl.col(pl.String)).select(present)
+    text = pl.DataFrame([column for column in text if column.null_count() < len(column)])
+    typed: dict[str, pl.Series] = {}
+    for dtype, test in tests[: 1 + floats]:
+        rest = pl.DataFrame([column for column in text if column.name not in typed])
+        typed |= passing(rest, test).cast(dtype).to_dict()
+    return replace(table, frame=pl.DataFrame([typed.get(column.name, column) for column in table.frame]))
 
 
 def stripped(frame: pl.DataFrame) -> pl.DataFrame:

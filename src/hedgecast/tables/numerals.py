@@ -1,6 +1,8 @@
-"""How people spell numbers. Every function here takes and gives columns of text."""
+"""How people spell numbers, and how values are spelled as text."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
 
 import polars as pl
 
@@ -28,6 +30,7 @@ def tidy(text: pl.Series) -> pl.Series:
         .str.strip_chars()
         .str.replace_many(["\u2212", "\u2013", "\u2019", " %"], ["-", "-", "'", "%"])
         .str.replace(r"^\(([^+-].*)\)$", "-$1")
+        .str.replace(r"^([0-9][0-9., ]*)-$", "-$1")
         .str.replace(rf"^([+-]?){_CURRENCY} ?| ?{_CURRENCY}$", "$1")
     )
     return text.set(is_missing(text), None)
@@ -77,18 +80,12 @@ def spell(values: pl.Series) -> pl.Series:
     return values.cast(pl.String)
 
 
-def typed(text: pl.Series, floats: bool) -> pl.Series:
-    """The column as numbers if they spell every cell back, so that 06 or 1969.10 keep it text."""
-    head = text.head(100)
-    if not (head.cast(pl.Float64, strict=False).is_not_null() | head.is_in(MISSING).fill_null(True)).all():
-        return text
-    present = text.set(text.is_in(MISSING).fill_null(False), None)
-    if not present.count():
-        return text
-    whole = present.cast(pl.Int64, strict=False)
-    if whole.null_count() == present.null_count():
-        return whole if whole.cast(pl.String).equals(present) else text
-    if not floats:
-        return text
-    values = present.cast(pl.Float64, strict=False)
-    return values if spell(values).equals(present.str.strip_suffix(".0")) else text
+def column(name: str, cells: list[Any]) -> pl.Series:
+    """Python values as a column: of their type if they share one, and else as text, so that none is lost."""
+    kinds = {type(cell) for cell in cells if cell is not None}
+    if len(kinds) < 2 or kinds == {int, float}:
+        with suppress(TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
+            values = pl.Series(name, cells, dtype=pl.Float64 if float in kinds else None)
+            if values.dtype != pl.Object and not getattr(values.dtype, "time_zone", None):
+                return values
+    return pl.Series(name, [None if cell is None else str(cell) for cell in cells], dtype=pl.String)

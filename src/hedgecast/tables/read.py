@@ -2,16 +2,20 @@
 
 import gzip
 import io
+import json
+import re
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from hedgecast.errors import InputError
-from hedgecast.tables import delimited, grid, workbook
+from hedgecast.tables import delimited, grid, numerals, workbook
 from hedgecast.tables.stacking import stack
 from hedgecast.tables.table import Dialect, Table, headers
 
@@ -19,6 +23,7 @@ __all__ = ["Dialect", "Table", "read", "stack"]
 
 # Among more encodings, a table's few words are too little to choose by.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_NEXT_VALUE = re.compile(r"\S")
 _ARROW_STREAM = b"\xff\xff\xff\xff"
 
 
@@ -40,8 +45,8 @@ def read(source: str | Path, dialect: Dialect = Dialect()) -> Table:  # noqa: B0
         return _typed(reader, data, "Arrow", name, dialect)
     text, encoding = _decode(data, name, dialect.encoding)
     del data
-    if text[:100].lstrip().startswith(('{"', "{ ")) or suffix in (".jsonl", ".ndjson", ".json"):
-        table = _typed(_json_lines, text.encode(), "JSON Lines", name, dialect)
+    if text[:100].lstrip().startswith(('{"', "{ ", '[{"')) or suffix in (".jsonl", ".ndjson", ".json"):
+        table = _typed(partial(_json, name=name), text.encode(), "JSON Lines", name, dialect)
     else:
         table = delimited.read(text, name, dialect)
     if dialect.encoding is None and encoding == "cp1252":
@@ -78,7 +83,8 @@ def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
     )
     if encoding is None:
         raise InputError(
-            f"{name} is not text, Parquet, Arrow or xlsx, or it is damaged. Fetch it again, or pass --encoding."
+            f"{name} is not text, Parquet, Arrow or xlsx, or it is damaged. "
+            "Fetch it again, or pass --encoding."
         )
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff"), encoding
@@ -88,8 +94,26 @@ def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
         ) from None
 
 
-def _json_lines(source: io.BytesIO) -> pl.DataFrame:
-    return pl.read_ndjson(source, infer_schema_length=None)
+def _json(source: io.BytesIO, name: str) -> pl.DataFrame:
+    """Polars reads strict JSON Lines. `json` also takes NaN and arrays, and says where it fails."""
+    with suppress(pl.exceptions.PolarsError):
+        return pl.read_ndjson(source, infer_schema_length=None)
+    text = source.getvalue().decode()
+    records, at = [], 0
+    decoder = json.JSONDecoder()
+    try:
+        while start := _NEXT_VALUE.search(text, at):
+            value, at = decoder.raw_decode(text, start.start())
+            records += value if isinstance(value, list) else [value]
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"This is not JSON: {error.msg} (line {error.lineno} of {name}). "
+            "Correct the line, or fetch the file again if it was cut short."
+        ) from None
+    if not records or not all(isinstance(record, dict) for record in records):
+        raise InputError(f"{name} holds no JSON objects, or more than those. Write one object for each row.")
+    keys = dict.fromkeys(key for record in records for key in record)
+    return pl.DataFrame([numerals.column(key, [record.get(key) for record in records]) for key in keys])
 
 
 def _typed(

@@ -19,7 +19,8 @@ def stack(tables: Sequence[Table]) -> Table:
     if not tables:
         raise InputError("There is no table to read. Name at least one file.")
     # One table has one decimal mark, so those that differ are respelled.
-    respell = len({(table.dialect.decimal, table.semicolons) for table in tables}) > 1
+    respell = len({table.dialect.decimal or table.semicolons for table in tables}) > 1
+    dialect = replace(tables[0].dialect, decimal=".") if respell else tables[0].dialect
     pieces: dict[str, dict[int, pl.Series]] = {}
     for i, table in enumerate(tables):
         known = {_key(name): name for name in reversed(pieces)}
@@ -30,7 +31,7 @@ def stack(tables: Sequence[Table]) -> Table:
             pieces.setdefault(name, {})[i] = _with_points(table, values) if respell else values
     columns = []
     for name, parts in pieces.items():
-        alike = _reconcile(name, parts)
+        alike = _reconcile(name, parts, dialect.decimal or ".")
         empty = next(iter(alike.values()))
         rows = [alike[i] if i in alike else empty.clear(t.frame.height) for i, t in enumerate(tables)]
         columns.append(pl.concat(rows).alias(name))
@@ -45,7 +46,7 @@ def stack(tables: Sequence[Table]) -> Table:
     return Table(
         pl.DataFrame(columns),
         f"{first.name} and {tables[1].name if more == 1 else f'{more} more files'}",
-        replace(first.dialect, decimal=".") if respell else first.dialect,
+        dialect,
         tuple(dict.fromkeys(note for table in tables for note in table.notes)),
         locate,
         first.semicolons and not respell,
@@ -63,11 +64,12 @@ def _with_points(table: Table, values: pl.Series) -> pl.Series:
         or not cells.looks_numeric(table, values.name)
     ):
         return values
-    marked = values.str.contains("[.,]").fill_null(False)
-    return cells.plain_numbers(table, values.name).zip_with(marked, values)
+    text = numerals.tidy(values)
+    marked = text.str.contains("[.,]").fill_null(False)
+    return numerals.plain(text, cells.decimal_mark(table, text)).zip_with(marked, values)
 
 
-def _reconcile(name: str, parts: dict[int, pl.Series]) -> dict[int, pl.Series]:
+def _reconcile(name: str, parts: dict[int, pl.Series], mark: str) -> dict[int, pl.Series]:
     """The parts of a column in one type that holds them all. Text holds anything."""
     filled = [part for part in parts.values() if part.count()] or [next(iter(parts.values()))]
     kinds = {part.dtype for part in filled}
@@ -86,15 +88,16 @@ def _reconcile(name: str, parts: dict[int, pl.Series]) -> dict[int, pl.Series]:
         raise InputError(f"Column {name!r} has types that cannot be stacked: {kinds}. Give it one type.")
     else:
         common = pl.String
-    blank = pl.Series(dtype=common)
-    return {
-        i: blank.clear(len(part))
-        if not part.count()
-        else numerals.spell(part)
-        if common == pl.String
-        else part.cast(common)
-        for i, part in parts.items()
-    }
+
+    def convert(part: pl.Series) -> pl.Series:
+        if not part.count():
+            return pl.Series(dtype=common).clear(len(part))
+        if common != pl.String:
+            return part.cast(common)
+        text = numerals.spell(part)
+        return text.str.replace(".", mark, literal=True) if part.dtype.is_numeric() else text
+
+    return {i: convert(part) for i, part in parts.items()}
 
 
 def _fits_a_float(part: pl.Series) -> bool:

@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -12,8 +13,12 @@ from hedgecast.errors import InputError, SettingError
 from hedgecast.tables import grid, numerals
 from hedgecast.tables.table import Dialect, Table
 
+if TYPE_CHECKING:
+    from fastexcel import DType, ExcelReader
+
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_CELLS = 50_000_000  # A sheet is held as a full rectangle, however few of its cells are filled.
+_KINDS: tuple["DType", ...] = ("string", "float")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 
 
@@ -27,14 +32,7 @@ def read(data: bytes, name: str, dialect: Dialect) -> Table:
             raise SettingError(
                 f"{name} has no sheet {dialect.sheet!r}. Pass --sheet with one of {book.sheet_names}."
             )
-        for title in book.sheet_names if dialect.sheet is None else [dialect.sheet]:
-            sheet = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
-            if sheet.width and (sheet.visible == "visible" or dialect.sheet is not None):
-                break
-        else:
-            raise InputError(f"{name} is empty. Check the step that wrote it.")
-        shown = sheet.to_polars()
-        exact = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="float").to_polars()
+        title, shown, exact = _choose(book, dialect.sheet)
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(
@@ -42,18 +40,29 @@ def read(data: bytes, name: str, dialect: Dialect) -> Table:
         ) from None
     cells = grid.stripped(pl.DataFrame([_in_full(*pair) for pair in zip(shown, exact, strict=True)]))
     lines = pl.int_range(1, cells.height + 1, eager=True)
-    filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    cells, lines = cells.filter(filled), lines.filter(filled)
-    if cells.is_empty():
+    filled = grid.is_filled(cells) if cells.width else pl.Series(dtype=pl.Boolean)
+    rows = cells.filter(filled).head(grid.SAMPLE_ROWS).fill_null("").rows()
+    if not rows:
         raise InputError(f"Sheet {title!r} of {name} is empty. Name another with --sheet.")
-    rows = cells.head(grid.SAMPLE_ROWS).fill_null("").rows()
-    at = grid.find_header(rows)
+    header = grid.find_header(rows)
+    at = filled.arg_true()[header]
     notes: tuple[str, ...] = ()
     if dialect.sheet is None and len(book.sheet_names) > 1:
         notes = (f"Read sheet {title!r} of the {len(book.sheet_names)} in {name}; --sheet names another.",)
     body = pl.DataFrame([_dated(column) for column in cells[at + 1 :]])
-    table = grid.assemble(Table(body, name, dialect, notes), rows[at], lines[at + 1 :], lines[at], "row")
+    table = grid.assemble(Table(body, name, dialect, notes), rows[header], lines[at + 1 :], lines[at], "row")
     return grid.with_types(table, floats=True)
+
+
+def _choose(book: "ExcelReader", asked: str | None) -> tuple[str, pl.DataFrame, pl.DataFrame]:
+    """A sheet's title, and its cells as text and as numbers. Hidden sheets and covers are passed over."""
+    sheets = []
+    for title in book.sheet_names if asked is None else [asked]:
+        shown, exact = (book.load_sheet(title, header_row=None, skip_rows=0, dtypes=kind) for kind in _KINDS)
+        sheets.append((title, shown.to_polars(), exact.to_polars()))
+        if shown.visible == "visible" and any(column.count() > 1 for column in sheets[-1][2]):
+            return sheets[-1]
+    return max(sheets, key=lambda sheet: sum(column.count() for column in sheet[2]))
 
 
 def _check_size(data: bytes, name: str) -> None:
@@ -72,8 +81,8 @@ def _check_size(data: bytes, name: str) -> None:
                 columns = sum((letter - 64) * 26**i for i, letter in enumerate(reversed(extent[1])))
                 if columns * int(extent[2]) > MAX_CELLS:
                     raise InputError(
-                        f"A sheet of {name} reaches to cell {(extent[1] + extent[2]).decode()}, over the limit of "
-                        f"{MAX_CELLS:,} cells. Delete stray rows and columns, or save the table as CSV."
+                        f"A sheet of {name} reaches to cell {(extent[1] + extent[2]).decode()}, over the "
+                        f"limit of {MAX_CELLS:,} cells. Delete stray rows and columns, or save it as CSV."
                     )
 
 
