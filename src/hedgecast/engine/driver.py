@@ -50,7 +50,7 @@ def drive(
                 if progress:
                     progress(done, events.size)
 
-    shares = _whole_pools(rounds, events, min(threads or _cores(), rounds.forecasts.size * 8 // CHUNK_CELLS))
+    shares = _whole_pools(rounds, events, min(threads or cores(), rounds.forecasts.size * 8 // CHUNK_CELLS))
     if len(shares) == 1:
         work(events)
         return
@@ -62,7 +62,7 @@ def drive(
             stop.set()
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
