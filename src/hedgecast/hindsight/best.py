@@ -1,6 +1,7 @@
 """`best_in_hindsight`: what could have been done with all the outcomes known in advance."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -8,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgecast.compiled import Floats, Ints
-from hedgecast.engine.rounds import Target
-from hedgecast.errors import InputError, RoundError, SettingError
-from hedgecast.hindsight.cells import Cells, Layout, round_losses
+from hedgecast.engine import Target, checks
+from hedgecast.errors import InputError, SettingError
+from hedgecast.hindsight.cells import Layout, round_losses
 from hedgecast.hindsight.mixes import best_convex, best_linear
 from hedgecast.hindsight.shifting import best_sequence
 from hedgecast.losses import LossLike
@@ -36,12 +37,14 @@ def best_in_hindsight(
     kind: str = "convex",
     loss: LossLike | None = None,
     switches: int | None = None,
+    *,
+    quantiles: Sequence[float] | None = None,
 ) -> Best:
     """The best "expert", "convex" mix, "linear" mix, or "shifting" sequence of experts.
 
-    `forecasts` is (T, N). A sleeper (NaN) is stood in for by the mean of the awake experts, and a
-    round with no outcome is not scored. The loss is squared by default. A sequence changes expert
-    at most `switches` times: by default the square root of the scored rounds, and at most 10.
+    The arrays, `loss` and `quantiles` are those of `replay`. A sleeper is stood in for by the mean of
+    the awake experts, and one weight serves all of an expert's levels or classes. A sequence changes
+    expert at most `switches` times: by default the square root of the scored rounds, and at most 10.
 
     >>> forecasts, outcomes = [[1, 0], [0, 1]], [1, 1]
     >>> best = best_in_hindsight(forecasts, outcomes)
@@ -51,8 +54,9 @@ def best_in_hindsight(
     [0.5, 0.0]
     """
     _check_settings(kind, switches)
-    target = Target.of(loss)
-    x, y = _checked(forecasts, outcomes, target)
+    x, y, target = _checked(forecasts, outcomes, loss, quantiles)
+    if kind == "linear" and target.kind == "class":
+        raise SettingError("A linear mix of class probabilities need not sum to 1. Use kind='convex'.")
     rounds = np.arange(y.size)
     layout = Layout.of(x, rounds, median=False)
     scored = np.flatnonzero(~np.isnan(round_losses(target, y, layout.mean)))
@@ -62,29 +66,31 @@ def best_in_hindsight(
             f"Give at least one round with a forecast and an outcome at which {target.loss} loss is defined."
         )
     seen = layout if scored.size == y.size else Layout.of(x, scored, median=False)
-    present = np.flatnonzero(seen.awake)
-    cells = seen.cells(target, y[scored]).among(present)
+    present, y = np.flatnonzero(seen.awake), y[scored]
     filled = layout.filled.reshape(-1, *layout.mean.shape)
 
     by_switches, exact = None, True
     if kind in ("convex", "linear"):
-        weights = np.zeros(len(filled))
-        weights[present], exact = (best_convex if kind == "convex" else best_linear)(cells, target.loss)
+        weights, solve = np.zeros(len(filled)), best_convex if kind == "convex" else best_linear
+        weights[present], exact = solve(seen.cells(target, y).among(present), target.loss)
         predictions = np.tensordot(weights, filled, 1)
     else:
-        most = min(math.isqrt(scored.size), 10) if switches is None else int(switches)
-        path, totals = _follow(cells, target, min(most, scored.size - 1) if kind == "shifting" else 0)
+        most = min(math.isqrt(y.size), 10) if switches is None else int(switches)
+        losses = np.array([round_losses(target, y, seen.filled[expert]) for expert in present])
+        path, totals = _follow(losses, min(most, y.size - 1) if kind == "shifting" else 0)
         # A round that is not scored keeps the expert of the last one that is.
         followed = present[path[np.maximum(np.searchsorted(scored, rounds, "right") - 1, 0)]]
         predictions = filled[followed, rounds]
         weights = (np.arange(len(filled)) == (followed[:, None] if kind == "shifting" else followed[0])) * 1.0
-        by_switches = totals / scored.size if kind == "shifting" else None
-    mean = float(round_losses(target, y[scored], predictions[scored]).mean())
-    return Best(kind, weights, math.inf if math.isnan(mean) else mean, predictions[:, 0], exact, by_switches)
+        by_switches = totals / y.size if kind == "shifting" else None
+    mean = float(np.fmin(round_losses(target, y, predictions[scored]).mean(), np.inf))
+    if np.ndim(forecasts) == 2:
+        predictions = predictions[:, 0]
+    return Best(kind, weights, mean, predictions, exact, by_switches)
 
 
-def _follow(cells: Cells, target: Target, switches: int) -> tuple[Ints, Floats]:
-    losses = np.fmin(cells.losses(target.loss, cells.forecasts) * cells.share, np.inf)
+def _follow(losses: Floats, switches: int) -> tuple[Ints, Floats]:
+    losses = np.fmin(losses, np.inf)  # NaN is outside the loss's domain
     # What every expert pays in a round is taken out, or one wild outcome would round away the rest.
     common = np.nan_to_num(losses.min(axis=0), posinf=0.0, neginf=0.0)
     path, totals = best_sequence(np.ascontiguousarray((losses - common).T), switches)
@@ -100,24 +106,18 @@ def _check_settings(kind: str, switches: object) -> None:
         raise SettingError(f"Cannot allow {switches!r} switches. Pass a whole number, 0 or more.")
 
 
-def _checked(forecasts: ArrayLike, outcomes: ArrayLike, target: Target) -> tuple[Floats, Floats]:
-    try:
-        x, y = np.asarray(forecasts, float), np.asarray(outcomes, float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Forecasts and outcomes must be arrays of numbers: {error}.") from None
-    if x.ndim != 2 or y.shape != x.shape[:1] or x.shape[1] == 0:
+def _checked(
+    forecasts: ArrayLike, outcomes: ArrayLike, loss: LossLike | None, quantiles: Sequence[float] | None
+) -> tuple[Floats, Floats, Target]:
+    x, y = checks.numbers(forecasts, "forecasts"), checks.numbers(outcomes, "outcomes")
+    if x.ndim not in ((2, 3) if quantiles is None else (3,)) or y.shape != x.shape[:1] or 0 in x.shape[1:]:
         raise InputError(
-            f"The forecasts have shape {x.shape} and the outcomes {y.shape}. "
-            "Give a row of forecasts and one outcome for each round: shapes (T, N) and (T,)."
+            f"The forecasts have shape {x.shape} and the outcomes {y.shape}. Give (rounds, experts) and "
+            "(rounds,), with a third axis of the forecasts for quantiles or classes."
         )
-    for name, values in (("A forecast", x), ("An outcome", y)):
-        wrong = (values < 0) | (values > 1) if target.loss.probabilities else np.isinf(values)
-        if wrong.any():
-            place = np.argwhere(wrong)[0].tolist()
-            cure = (
-                f"{target.loss} loss needs values in [0, 1]."
-                if target.loss.probabilities
-                else "Use NaN if there is none."
-            )
-            raise RoundError(f"{name} is {values[*place]}", cure.capitalize(), *place)
-    return x[:, None, :], y
+    target = Target.for_arrays(loss, x.shape[2] if x.ndim == 3 else None, quantiles)
+    x = np.ascontiguousarray(np.atleast_3d(x).transpose(0, 2, 1))
+    checks.refuse_infinite(x)
+    checks.check_forecasts(x, target)
+    checks.check_outcomes(y, target)
+    return x, y, target

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgecast.compiled import Floats, Ints, kernel
-from hedgecast.engine.rounds import Target
+from hedgecast.engine import Target
 from hedgecast.intrinsics import vector
 from hedgecast.losses import Loss
 
-LANES = 128  # cells sorted side by side
+LANES = 136  # cells sorted side by side; not a power of two, or the rows would share cache sets
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Layout:
 
     @classmethod
     def of(cls, forecasts: Floats, rows: Ints, median: bool = True) -> "Layout":
-        """Lay out `forecasts[rows]`. Without `median`, that field holds nothing of use."""
+        """Lay out `forecasts[rows]`. Without `median`, the sorting is saved and that field is the mean."""
         _, parts, experts = forecasts.shape
         filled = np.empty((experts, rows.size * parts))
         centres = np.empty((2, rows.size * parts))
@@ -82,7 +82,8 @@ class Layout:
             awake,
             np.empty((experts + 1) * LANES),
         )
-        return cls(filled, centres[0].reshape(-1, parts), centres[1].reshape(-1, parts), awake, crossed)
+        mean, middle = centres.reshape(2, -1, parts)
+        return cls(filled, mean, middle if median else mean, awake, crossed)
 
     def cells(self, target: Target, outcomes: Floats) -> Cells:
         """The cells in which somebody is awake."""

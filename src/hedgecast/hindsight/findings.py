@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hedgecast.compiled import Floats, Ints
-from hedgecast.engine.rounds import Rounds, Target
+from hedgecast.engine import Rounds, Target
 from hedgecast.hindsight.chance import ROUNDING, Chance, diebold_mariano
 from hedgecast.hindsight.mixes import best_convex, convex_from_gram
 from hedgecast.hindsight.scores import Scores
@@ -162,7 +162,8 @@ def _quantiles(scores: Scores, target: Target, combined: float, mean: float) -> 
 def _best_mix(scores: Scores, target: Target, scored: int, rescore: Callable[[Floats], float] | None) -> Mix:
     # An expert who never woke is the mean of the others, so leaving it out loses nothing.
     present = np.flatnonzero(scores.awake)
-    fitted, weights, estimated = scores.renumbered(present), np.zeros(scores.awake.size), False
+    fitted = scores if scores.awake.all() else scores.renumbered(present)
+    weights, estimated = np.zeros(scores.awake.size), False
     if fitted.sample is None:
         assert fitted.gram is not None
         share, exact = convex_from_gram(fitted.gram)

@@ -1,7 +1,6 @@
 """The pass over the forecasts that makes `Scores`: in chunks that fit the cache, on several threads."""
 
 import operator
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,15 +11,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgecast.compiled import Floats, Ints, kernel
-from hedgecast.engine.rounds import Rounds, Target
+from hedgecast.engine import Rounds, Target
+from hedgecast.engine.driver import cores
+from hedgecast.errors import InputError
 from hedgecast.hindsight.cells import Layout, round_losses
 from hedgecast.hindsight.chance import Origins, shift_for
 from hedgecast.hindsight.mixes import is_quadratic
 from hedgecast.hindsight.sample import Sample, capacity
 from hedgecast.hindsight.scores import Scores
 
-CHUNK = 1 << 17  # forecasts scored at once
-CHUNKS_PER_THREAD = 8  # fewer do not pay for starting one
+CHUNK = 1 << 18  # forecasts scored at once
+CHUNKS_PER_THREAD = 4  # fewer do not pay for starting one
 NEVER = np.iinfo(np.int64).max
 Sum = TypeVar("Sum")
 
@@ -34,6 +35,8 @@ def score(
 ) -> Scores:
     """The sums for these rounds. The arguments are those of `verdict`."""
     codes = np.asarray(rounds.stream if series is None else series)
+    if codes.shape != rounds.outcomes.shape or codes.min(initial=0) < 0:
+        raise InputError(f"Give one series code, 0 or more, for each of the {rounds.outcomes.size} rounds.")
     count, shift = int(codes.max(initial=-1)) + 1, shift_for(rounds.origin)
     return _spread(
         lambda span: _score(rounds, target, predictions, span, codes, count, shift), rounds, threads
@@ -84,7 +87,7 @@ class _Chunk:
 
 def _spread(work: Callable[[range], Sum], rounds: Rounds, threads: int | None) -> Sum:
     total = rounds.outcomes.size
-    count = min(threads or os.cpu_count() or 1, rounds.forecasts.size // (CHUNK * CHUNKS_PER_THREAD))
+    count = min(threads or cores(), rounds.forecasts.size // (CHUNK * CHUNKS_PER_THREAD))
     if count <= 1:
         return work(range(total))
     spans = [range(total * i // count, total * (i + 1) // count) for i in range(count)]

@@ -34,7 +34,8 @@ def best_sequence(losses: Floats, switches: int) -> tuple[Ints, Floats]:
     while end:
         if end <= start:
             start = (end - 1) // block * block
-            _advance()(losses[start:end], start, *checkpoints[start // block], leader, since)
+            cost, began = checkpoints[start // block]
+            _advance()(losses[start:end], start, cost, began, leader, since)
         first = since[end - 1 - start, left]
         path[first:end] = leader[end - 1 - start, left]
         end, left = first, left - 1
