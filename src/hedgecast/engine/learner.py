@@ -139,8 +139,8 @@ class Learner:
     def certificate(self) -> Certificate:
         """Regret and its bound so far, as if every open batch ended now."""
         final, streams = self.copy(), 4 * np.arange(self.pools.size)
-        empty = self.sheet(np.empty((0, self.target.width, self.experts)), np.empty(0), np.empty(0, np.int32))
-        final.run(np.concatenate([streams + CLOSE, streams + CERTIFY]), empty)
+        blank = self.sheet(np.zeros((1, self.target.width, self.experts)), np.zeros(1), np.zeros(1, np.int32))
+        final.run(np.concatenate([streams + CLOSE, streams + CERTIFY]), blank)
         return certify(self.nodes, self.layout, final.memory, self.target.share)
 
     def weights_for(self, forecasts: Floats) -> Floats:
