@@ -32,9 +32,12 @@ class Cells:
     def losses(self, loss: Loss, forecasts: Floats) -> Floats:
         return loss(self.outcomes, forecasts, self.parameters)
 
+    def summed(self, losses: Floats) -> Floats:
+        return np.einsum("...r,r->...", losses, self.share)  # not BLAS, whose threads would fight ours
+
     def total(self, loss: Loss, weights: Floats) -> float:
         """The summed loss of a fixed mix: infinite if it leaves the loss's domain."""
-        total = float(self.losses(loss, weights @ self.forecasts) @ self.share)
+        total = float(self.summed(self.losses(loss, np.einsum("i,ir->r", weights, self.forecasts))))
         return math.inf if math.isnan(total) else total
 
     def errors(self, loss: Loss) -> Floats:

@@ -26,7 +26,7 @@ def descend(cells: Cells, loss: Loss, guess: Floats, convex: bool) -> tuple[Floa
     """Weights no worse than `guess`, the mean or any expert, and whether they are proved the best."""
     n, total = guess.size, partial(cells.total, loss)
     mean = np.full(n, 1 / n)
-    alone = np.fmin(cells.losses(loss, cells.forecasts) @ cells.share, np.inf)
+    alone = np.fmin(cells.summed(cells.losses(loss, cells.forecasts)), np.inf)
     found = [guess, mean, (np.arange(n) == alone.argmin()) * 1.0]
     weights, gap = min(found, key=total), np.inf
     size = abs(total(weights))

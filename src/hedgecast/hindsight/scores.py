@@ -14,7 +14,7 @@ from hedgecast.hindsight.sample import Sample
 
 @dataclass(frozen=True)
 class Scores:
-    """Sums over rounds, of a size that does not grow with them.
+    """Sums over rounds, whose size is bounded however many there are.
 
     `a + b` needs the same target, and the same numbering of experts and series: see `renumbered`.
     """

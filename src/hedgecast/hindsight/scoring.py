@@ -176,7 +176,7 @@ def _score(
             gram += errors @ errors.T
             continue
         losses = cells.losses(loss, cells.forecasts)
-        experts += losses @ cells.share
+        experts += cells.summed(losses)
         if target.width > 1:
             origin = origin.repeat(target.width)[~np.isnan(mean).reshape(-1)]
         room = capacity(loss, n)
