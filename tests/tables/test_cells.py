@@ -158,6 +158,7 @@ def test_quarters_and_months_after_a_colon():
         (["31/12/68", "31/12/69"], "century"),
         (["1968:04"], "quarter or a month"),
         ([1.0, float("inf")], "not a time"),
+        ([45310.0, 45310.0416666667], "serial number.*row 2"),
         ([True], "dates or numbers"),
     ],
 )

@@ -27,9 +27,11 @@ def test_a_frame_comes_back_as_its_kind(make):
 
 def test_a_pandas_frame_keeps_its_index_and_types():
     index = pd.DatetimeIndex(["2024-07-01 12:00"] * 2, tz="Europe/Paris")
-    given = pd.DataFrame({"series": pd.Categorical(["b", "a"]), 7: pd.array([1, None], "Int8")}, index)
+    given = pd.DataFrame(
+        {"series": pd.Categorical(["b", None], ["a", "b"]), 7: pd.array([1, None], "Int8")}, index
+    )
     table = frames.to_table(given)
-    assert table.frame.rows() == [(index[0], "b", 1), (index[0], "a", None)]
+    assert table.frame.rows() == [(index[0], "b", 1), (index[0], None, None)]
     assert table.frame.columns == ["time", "series", "7"]
     back = frames.with_columns(given, NEW)
     pd.testing.assert_frame_equal(back.drop(columns="hedgecast"), given)

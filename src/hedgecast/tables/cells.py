@@ -7,6 +7,7 @@ from hedgecast.tables import dates, numerals
 from hedgecast.tables.table import Table
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum, pl.Null)
+_SERIAL_DAYS = (25_569, 73_051)  # 1970 to 2100, as spreadsheets count.
 _TRUTH = {"true": "1", "false": "0"}
 # Not numbers, but meant as such: a spreadsheet's error, or a number with a unit or a slip in it.
 _MEANT_AS_NUMBER = "|".join(
@@ -127,6 +128,10 @@ def times(table: Table, column: str, local: bool = False) -> pl.Series:
     steps = numbers(table, column)
     if steps.is_infinite().any():
         raise table.refuse(column, steps.is_infinite(), "{} is not a time", "Correct the cell.")
+    # As plain numbers, hourly times would pass for steps that are forecast one at a time.
+    if steps.is_between(*_SERIAL_DAYS).all() and (within_a_day := steps % 1 != 0).any():
+        cause = "{} looks like a spreadsheet's serial number for a date and time"
+        raise table.refuse(column, within_a_day, cause, "Format the column as dates, and save it again.")
     return steps
 
 

@@ -1,6 +1,7 @@
 """The border with the caller's frames: Polars, pandas and Arrow go in, and come back as they were."""
 
 from collections.abc import Iterable, Mapping
+from os import PathLike
 from typing import Any
 
 import polars as pl
@@ -33,6 +34,8 @@ def to_table(obj: Any, dialect: Dialect = Dialect()) -> Table:  # noqa: B008
 
 def like(obj: Any, frame: pl.DataFrame) -> Any:
     """A Polars frame as the kind of frame that `obj` is. For a path, it stays as it is."""
+    if isinstance(obj, str | PathLike | pl.DataFrame):
+        return frame
     if isinstance(obj, pl.LazyFrame):
         return frame.lazy()
     if _is_pandas(obj):
@@ -95,6 +98,9 @@ def _from_pandas(frame: Any) -> list[pl.Series]:
 
 def _from_pandas_column(name: str, values: Any) -> pl.Series:
     """Through NumPy and plain lists, because pandas does not bring PyArrow with it."""
+    if values.dtype == "category":
+        codes = pl.Series(values.cat.codes.to_numpy()).replace(-1, None)
+        return _from_pandas_column(name, values.cat.categories.to_series()).gather(codes)
     if hasattr(values.array, "to_timestamp"):
         values = values.dt.to_timestamp()
     if zone := getattr(values.dtype, "tz", None):
@@ -111,6 +117,9 @@ def _from_pandas_column(name: str, values: Any) -> pl.Series:
         return pl.Series(name, values.to_numpy())
     if hasattr(values.array, "__arrow_array__") and getattr(values.dtype, "storage", "") == "pyarrow":
         return pl.Series(name, values.array.__arrow_array__())
+    if values.dtype.kind in "iuf":
+        filled = values.to_numpy(values.dtype.numpy_dtype, na_value=0)
+        return pl.Series(name, filled).set(pl.Series(values.isna().to_numpy()), None)
     return numerals.column(name, values.astype(object).where(values.notna(), None).tolist())
 
 
