@@ -4,6 +4,7 @@
 2. The rule's weights are multiplied by the confidences, so sleepers get none, and normalised.
 3. An outcome is compared with the *shadow*: what the state before its batch would have forecast.
 4. The regrets, of the losses or of their tangents, times the confidences, join the open batch.
+   An expert with no prior weight counts as asleep here, or it would set the scale of the others.
 """
 
 from collections.abc import Callable
@@ -164,7 +165,7 @@ def make_step(index: int, node: Node, inputs: tuple[int, ...], loss: Any) -> Ste
                         now.losses,
                     )
                 for i in range(n):
-                    batch[i] += now.c[i] * slope * gap(ours, theirs[i])
+                    batch[i] += now.c[i] * slope * gap(ours, theirs[i]) if s.prior[i] > 0.0 else 0.0
                 if randomized:
                     own = ours
                 if doubted:
