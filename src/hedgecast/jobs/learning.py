@@ -1,0 +1,81 @@
+"""Play a panel's rounds, and judge the forecasts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+from hedgecast import hindsight, rules
+from hedgecast.compiled import Floats
+from hedgecast.engine import Run, play
+from hedgecast.errors import InputError, RoundError, SettingError
+from hedgecast.rules import Rule
+from hedgecast.tables import intervals
+from hedgecast.tables.options import Options, priors
+from hedgecast.tables.panel import Panel
+
+Progress = Callable[
+    [str, int, int | None], None
+]  # a stage's name, the work done, and the total if it is known
+
+
+@dataclass(frozen=True, eq=False)
+class Played:
+    """A panel, and what a rule made of it."""
+
+    panel: Panel
+    rule: Rule
+    run: Run
+    predictions: Floats  # (T, K), as issued
+    prior: list[float] | None = None
+    threads: int | None = None
+
+    @cached_property
+    def verdict(self) -> hindsight.Verdict:
+        panel = self.panel
+        return hindsight.verdict(
+            panel.rounds, panel.target, self.predictions, panel.facts.series, self.threads
+        )
+
+    @cached_property
+    def explained(self) -> Run:
+        """The run with its weights. They are as large as the input, so it is played again if they were not kept."""
+        if self.run.weights is not None:
+            return self.run
+        return play(self.panel.rounds, self.panel.target, self.rule, self.prior, True, self.threads)
+
+
+def learn(panel: Panel, rule: Rule, options: Options, progress: Progress) -> tuple[Played, Played | None]:
+    """Combine the forecasts and, if there are any, their intervals."""
+    prior = priors(options.prior, panel.experts)
+
+    def played(panel: Panel, rule: Rule, stage: str, keep_weights: bool) -> Played:
+        try:
+            run = play(
+                panel.rounds,
+                panel.target,
+                rule,
+                prior,
+                keep_weights,
+                options.threads,
+                partial(progress, stage),
+            )
+        except RoundError as error:
+            raise InputError(error.at(panel.facts.place(error.round, error.expert))) from None
+        return Played(panel, rule, run, run.predictions, prior, options.threads)
+
+    progress("Learning", 0, None)
+    points = played(panel, rule, "Learning", options.weights is not None)
+    banded = panel.banded()
+    if banded is None or panel.facts.bands is None:
+        return points, None
+    try:
+        rule.wire(banded.target, len(panel.experts))
+    except SettingError:
+        note = (
+            f"The rule {rule.name} cannot learn under pinball loss, so the intervals were combined by auto."
+        )
+        banded, rule = replace(banded, notes=(*banded.notes, note)), rules.resolve("auto")
+    bands = played(banded, rule, "Learning intervals", False)
+    return points, replace(
+        bands, predictions=intervals.around(bands.predictions, points.predictions, panel.facts.bands)
+    )

@@ -1,0 +1,64 @@
+"""The main job, on a table that fits in memory."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+from hedgecast import rules
+from hedgecast.errors import SettingError
+from hedgecast.jobs.learning import Progress, learn
+from hedgecast.jobs.result import Result
+from hedgecast.jobs.summary import summarise
+from hedgecast.tables import layouts, write
+from hedgecast.tables.options import Options
+from hedgecast.tables.panel import Panel
+from hedgecast.tables.wide import Wide
+
+
+def combine(table: Any, **keywords: Any) -> Result:
+    """Combine the forecasts in a table, each round from the outcomes known at its origin.
+
+    `table` is a path or a Polars, pandas or Arrow frame, or a list of them to be stacked. The keywords are
+    the options of `hedgecast combine`, with underscores: see `hedgecast.tables.options.Options`.
+
+    >>> import polars as pl
+    >>> table = pl.DataFrame({"time": [1, 2], "y": [12.0, None], "low": [10.0, 20.0], "high": [16.0, 24.0]})
+    >>> combine(table, rule="mean").forecasts["hedgecast"].to_list()
+    [13.0, 22.0]
+    """
+    result = run(table, Options.of(**keywords))
+    for warning in result.summary["warnings"]:
+        logging.getLogger("hedgecast").warning(warning)
+    return result
+
+
+def run(source: Any, options: Options, progress: Progress | None = None) -> Result:
+    """`combine`, for options that are already gathered."""
+    rule = rules.resolve(options.rule or "auto")
+    for path in (options.output, options.weights):
+        if path is not None:
+            write.check(os.fspath(path))
+    tell = progress or (lambda stage, done, total: None)
+    tell("Reading", 0, None)
+    facts, layout = layouts.gather(layouts.load(source, options), options)
+    _spare_inputs(source, options, extends=isinstance(layout, Wide))
+    points, bands = learn(Panel.of(facts, options, rule.pooled), rule, options, tell)
+    tell("Scoring", 0, None)
+    result = Result(points, bands, summarise(points, bands), layout, source)
+    tell("Writing", 0, None)
+    with write.staged() as stage:
+        result.stage(stage, options)
+    return result
+
+
+def _spare_inputs(source: Any, options: Options, extends: bool) -> None:
+    """An output may replace an input only if it `extends` it, so that nothing is lost."""
+    sources = list(source) if isinstance(source, list | tuple) else [source]
+    for option, path, spared in (
+        ("--weights", options.weights, [options.outcome_file, *sources]),
+        ("--output", options.output, [options.outcome_file, *([] if extends else sources)]),
+    ):
+        inputs = {Path(one).resolve() for one in spared if isinstance(one, str | os.PathLike) and one != "-"}
+        if path is not None and Path(path).resolve() in inputs:
+            raise SettingError(f"{option} {path} would overwrite an input. Choose another path.")

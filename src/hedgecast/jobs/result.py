@@ -1,0 +1,68 @@
+"""What a job gives back."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from hedgecast.jobs.learning import Played
+from hedgecast.jobs.weights import tidy
+from hedgecast.jobs.wording import describe
+from hedgecast.tables import frames
+from hedgecast.tables.layouts import Layout
+from hedgecast.tables.options import Options
+from hedgecast.tables.wide import Wide
+from hedgecast.tables.write import Stage
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """The combined forecasts, the weights behind them, and a summary. Printed, it is the summary in words.
+
+    Frames are of the kind that went in, and Polars for a path.
+    """
+
+    played: Played
+    bands: Played | None  # the intervals around point forecasts
+    summary: dict[str, Any]  # what --json prints
+    layout: Layout
+    source: Any
+
+    @cached_property
+    def forecasts(self) -> Any:
+        """Wide: the input with a column `hedgecast`. Long: a row per round and level or class."""
+        if isinstance(self.layout, Wide) and not isinstance(self.source, str | os.PathLike | list | tuple):
+            new = self.layout.added(self.played.predictions, self.bands and self.bands.predictions)
+            return frames.with_columns(self.source, new)
+        return self._like_the_input(self._output(typed=True))
+
+    @cached_property
+    def weights(self) -> Any:
+        """A row per round and expert; then, marked `next`, the weights after all known outcomes."""
+        return self._like_the_input(self._weights)
+
+    @cached_property
+    def _weights(self) -> pl.DataFrame:
+        return tidy(self.played, self.layout.table.frame.schema)
+
+    def stage(self, stage: Stage, options: Options) -> None:
+        """Write the outputs that the options ask for."""
+        if options.output is not None:
+            path = os.fspath(options.output)
+            spelled = re.search(r"^-$|\.(csv|tsv|txt)(\.gz)?$", path, re.IGNORECASE)
+            stage.table(self._output(typed=not spelled), path, options.dialect)
+        if options.weights is not None:
+            stage.table(self._weights, os.fspath(options.weights), options.dialect)
+
+    def _output(self, typed: bool) -> pl.DataFrame:
+        bands = self.bands and self.bands.predictions
+        return self.layout.output(self.played.predictions, bands, self.played.panel.rounds.outcomes, typed)
+
+    def _like_the_input(self, frame: pl.DataFrame) -> Any:
+        return frames.like(self.source[0] if isinstance(self.source, list | tuple) else self.source, frame)
+
+    def __repr__(self) -> str:
+        return describe(self.summary)

@@ -1,0 +1,228 @@
+"""The summary in words. Everything here is read from the summary's plain data."""
+
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from hedgecast.tables.options import listed
+
+Summary = dict[str, Any]
+WIDTH = 100
+MOST_EXPERTS = 12
+_NOT_SCORED = {
+    "no_outcome": "no outcome yet",
+    "no_forecast": "no forecast from any expert",
+    "loss_undefined": "an outcome at which the loss is undefined, so they are not learned from either",
+}
+
+
+def describe(summary: Summary) -> str:
+    """A short text for people."""
+    sections = [_setting(summary)]
+    if summary["scored"]:
+        sections += [_losses(summary), _experts(summary), _findings(summary)]
+    remarks = [("Note", note) for note in summary["notes"]] + [
+        ("WARNING", text) for text in summary["warnings"]
+    ]
+    sections.append(_labelled(remarks))
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def number(value: float | str | None) -> str:
+    """A figure to five digits or so.
+
+    >>> number(1117135.45), number(0.123456), number("Infinity")
+    ('1,117,135', '0.12346', 'infinite')
+    """
+    if value is None:
+        return "-"
+    value = float(value)
+    if math.isinf(value):
+        return "infinite"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e13 else f"{value:,.5g}"
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def _safe(text: str) -> str:
+    """Users' text with whatever would steer a terminal spelled out."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _labelled(items: Iterable[tuple[str, str]]) -> list[str]:
+    wrapper = textwrap.TextWrapper(
+        WIDTH, subsequent_indent=" " * 11, break_long_words=False, break_on_hyphens=False
+    )
+    return [line for label, text in items for line in wrapper.wrap(f"{label:<11}{_safe(text)}")]
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Names to the left and figures to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows
+    ]
+
+
+def _setting(summary: Summary) -> list[str]:
+    roles = summary["roles"]
+    taken = [
+        f"{role} {listed(roles[role]) if role == 'series' else repr(roles[role])}"
+        for role in (
+            "outcome",
+            "time",
+            "origin",
+            "known_at",
+            "series",
+            "expert",
+            "value",
+            "quantile",
+            "class",
+        )
+        if roles[role]
+    ]
+    items = [("Columns", "; ".join(taken) or "no keys"), ("Experts", listed(roles["experts"], MOST_EXPERTS))]
+    if roles["unused"]:
+        items.append(("Not used", listed(roles["unused"], MOST_EXPERTS)))
+    if levels := summary["levels"]:
+        how = "combined level by level (quantiles are averaged, not distributions mixed)"
+        items.append(
+            ("Quantiles", f"{_count(len(levels), 'level')} from {levels[0]:g} to {levels[-1]:g}, {how}")
+        )
+    if summary["classes"]:
+        items.append(("Classes", listed(summary["classes"], MOST_EXPERTS)))
+    items.append(("Timing", " ".join(summary["timing"])))
+    sharing = {"all": "All series share what they learn.", "none": "Each series learns alone."}
+    groups = [
+        sharing.get(summary["pool"], f"Series with the same {summary['pool']!r} share what they learn.")
+    ]
+    groups = groups * (summary["series"] > 1) + [f"Weights are kept by {summary['by']}."] * bool(
+        summary["by"]
+    )
+    if groups:
+        items.append(("Groups", " ".join(groups)))
+    left = [f"{n:,} with {_NOT_SCORED[why]}" for why, n in summary["not_scored"].items() if n]
+    scored = f"{summary['scored']:,} of {_count(summary['rounds'], 'round')}."
+    items.append(("Scored", scored + f" Not scored: {'; '.join(left)}." * bool(left)))
+    title = (
+        f"Combined {_count(summary['experts'], 'expert')} over {_count(summary['rounds'], 'round')} "
+        f"in {summary['series']:,} series, with the rule {summary['rule']}."
+    )
+    return [title, "", *_labelled(items)]
+
+
+def _change(loss: float | str, base: float | str) -> float | None:
+    """A loss as a share above or below another, if that means anything."""
+    loss, base = float(loss), float(base)
+    return loss / base - 1 if 0 < base < math.inf and math.isfinite(loss) else None
+
+
+def _percent(share: float, sign: str = "") -> str:
+    return f"{share:{sign},.{2 if abs(share) < 0.01 else 1}%}"
+
+
+def _losses(summary: Summary) -> list[str]:
+    loss, mix = summary["loss"], summary["best_mix"]
+    names = {
+        "combined": "hedgecast",
+        "mean": "plain mean",
+        "median": "median",
+        "best_expert": f"best expert in hindsight: {_safe(summary['best_expert'])}",
+        "best_mix": "best fixed convex mix in hindsight" + " (approximate)" * (not mix["exact"]),
+    }
+    rows = [[f"Mean {_safe(summary['loss_name'])} loss per round", "loss", "vs. mean"]]
+    for key, name in names.items():
+        change = None if key == "mean" else _change(loss[key], loss["mean"])
+        rows.append([f"  {name}", number(loss[key]), "" if change is None else _percent(change, "+")])
+    return _table(rows)
+
+
+def _experts(summary: Summary) -> list[str]:
+    experts = summary["by_expert"]
+    ranked = sorted(
+        experts, key=lambda name: (experts[name]["loss"] is None, float(experts[name]["loss"] or 0))
+    )
+    rows = [["Experts, best first", "loss", "coverage", "weight in best mix"]]
+    for name in ranked[:MOST_EXPERTS]:
+        expert = experts[name]
+        coverage = f"{expert['rounds']:,}/{summary['scored']:,}"
+        rows.append(
+            [f"  {_safe(name)}", number(expert["loss"]), coverage, f"{expert['best_mix_weight']:.2f}"]
+        )
+    lines = _table(rows)
+    if len(ranked) > MOST_EXPERTS:
+        lines.append(f"  and {len(ranked) - MOST_EXPERTS:,} more; --json lists them all")
+    if any(expert["rounds"] < summary["scored"] for expert in experts.values()):
+        lines.append("  Where an expert has no forecast, the mean of the others stands in for it.")
+    return lines
+
+
+def _findings(summary: Summary) -> list[str]:
+    items = [("Verdict", verdict(summary))]
+    if summary["quantiles"]:
+        items.append(("Intervals", _intervals(summary["quantiles"])))
+    return _labelled([*items, ("Guarantee", guarantee(summary))])
+
+
+def verdict(summary: Summary) -> str:
+    """Whether combining paid, and whether that could be chance."""
+    against, loss = summary["against_mean"], summary["loss"]
+    change, chance, series = _change(loss["combined"], loss["mean"]), against["chance"], against["series"]
+    if against["result"] == "tied":
+        said = ["hedgecast tied with the plain mean."]
+    else:
+        verb = "beat" if against["result"] == "won" else "lost to"
+        said = [
+            f"hedgecast {verb} the plain mean" + ("." if change is None else f" by {_percent(abs(change))}.")
+        ]
+        if chance is None:
+            said.append("There is too little to tell whether that is chance.")
+        else:
+            p = "p < 0.001" if chance["p_value"] < 0.001 else f"p = {chance['p_value']:.2g}"
+            odds = "is unlikely to be" if chance["significant"] else "could be"
+            said.append(f"That {odds} chance (Diebold-Mariano test, {p}).")
+        if series["scored"] > 1:
+            said.append(
+                f"It beat the mean on {series['won']:,} of {series['scored']:,} series, and lost on {series['lost']:,}."
+            )
+    others = {"median": "the median", "best_expert": "the best expert, whom only hindsight could pick"}
+    if ahead := [name for key, name in others.items() if (_change(loss["combined"], loss[key]) or 0) > 1e-9]:
+        said.append(f"It lost to {' and to '.join(ahead)}.")
+    return " ".join(said)
+
+
+def _intervals(quantiles: Summary) -> str:
+    score, coverage = quantiles["interval_score"], quantiles["coverage"]
+    said = [f"Weighted interval score {number(score['combined'])} (plain mean: {number(score['mean'])})."]
+    usual = [interval for interval in coverage if interval["level"] in (0.5, 0.8, 0.9, 0.95)]
+    for interval in coverage if len(coverage) <= 4 or not usual else usual:
+        said.append(
+            f"The {100 * interval['level']:g}% interval held {interval['combined']:.1%} of outcomes "
+            f"(mean: {interval['mean']:.1%})."
+        )
+    if quantiles["crossed"]:
+        said.append(
+            f"The experts' quantiles crossed in {_count(quantiles['crossed'], 'forecast')}; ours never do."
+        )
+    return " ".join(said)
+
+
+def guarantee(summary: Summary) -> str:
+    """Regret beside its bound."""
+    regret, bound, drift = (summary[key] for key in ("regret", "bound", "drift"))
+    standing = "ahead of every expert" if float(regret) < 0 else "behind the expert that gained most on it"
+    said = [f"Regret is {number(regret)}: in summed loss, hedgecast is that far {standing}."]
+    if bound is None:
+        said.append(f"There is no bound: {summary['no_bound']}.")
+    else:
+        said.append(f"Its bound is {number(bound)}: regret could not have been more.")
+        if drift:
+            said.append(
+                f"Of that, {number(drift)} is drift, measured rather than proved: the effect of late outcomes and guards."
+            )
+    if summary["mean_bound"] is not None:
+        said.append(f"It could not have trailed the plain mean by more than {number(summary['mean_bound'])}.")
+    return " ".join(said)

@@ -1,0 +1,183 @@
+"""Arithmetic on times: one type for all of them, spans such as 36h, and the wall clock."""
+
+import re
+from dataclasses import dataclass
+from datetime import time as ClockTime
+from datetime import timedelta
+from numbers import Real
+
+import numpy as np
+import polars as pl
+
+from hedgecast.errors import InputError, SettingError
+
+_UNITS = {
+    "s": "s sec second",
+    "m": "m min minute",
+    "h": "h hr hour",
+    "d": "d day",
+    "w": "w wk week",
+    "mo": "mo month",
+    "q": "q quarter",
+    "y": "y yr year",
+}
+_SECONDS = {"s": 1, "m": 60, "h": 3600}
+_TERM = r"(\d+)\s*([a-z]+)\s*"
+
+
+@dataclass(frozen=True)
+class Span:
+    """A number of steps, or a duration: calendar units such as "1mo2d", and then seconds."""
+
+    text: str
+    steps: int | None = None
+    calendar: str = ""
+    seconds: float = 0
+
+    @classmethod
+    def of(cls, given: int | str | timedelta, option: str) -> "Span":
+        """
+        >>> Span.of("1d 12h", "--ahead")
+        Span(text='1d 12h', steps=None, calendar='1d', seconds=43200)
+        """
+        text = f"{given:.0f}" if isinstance(given, Real) and given % 1 == 0 else str(given).strip()
+        if isinstance(given, timedelta) and given >= timedelta(0):
+            return cls(
+                text, None, f"{given.days}d" * bool(given.days), (given % timedelta(1)).total_seconds()
+            )
+        if text.isdecimal() and len(text) < 10:
+            return cls(f"{int(text)} step{'s' * (int(text) != 1)}", int(text))
+        spellings = {
+            word + s: unit for unit, words in _UNITS.items() for word in words.split() for s in ("", "s")
+        }
+        del spellings["ms"]
+        terms = [(int(number), spellings.get(word)) for number, word in re.findall(_TERM, text.lower())]
+        fits = re.fullmatch(f"({_TERM})+", text.lower()) and not re.search(
+            r"\dM\b", text
+        )  # minutes or months?
+        if not fits or any(unit is None or number >= 10**5 for number, unit in terms):
+            raise SettingError(
+                f"{option} takes a number of steps, such as 4, or a duration, such as 36h, but got {text!r}. "
+                "The units are s, min, h, d, w, mo, q and y."
+            )
+        calendar = "".join(f"{number}{unit}" for number, unit in terms if number and unit not in _SECONDS)
+        return cls(text, None, calendar, sum(number * _SECONDS.get(unit or "", 0) for number, unit in terms))
+
+    def __bool__(self) -> bool:
+        return bool(self.steps or self.calendar or self.seconds)
+
+
+def zone(times: pl.Series) -> str | None:
+    return getattr(times.dtype, "time_zone", None)
+
+
+def alike(*columns: pl.Series) -> list[pl.Series]:
+    """Columns of times in one type that holds them all. Dates take the zone of the others."""
+    filled = [column for column in columns if column.count()] or columns[:1]
+    first = filled[0]
+    for other in filled[1:]:
+        if other.dtype.is_temporal() != first.dtype.is_temporal():
+            raise InputError(
+                f"Columns {first.name!r} and {other.name!r} cannot be compared: one holds dates and the other "
+                "plain numbers. Give both as dates, or both as numbers."
+            )
+    stamped = sorted((column for column in filled if column.dtype == pl.Datetime), key=lambda c: not zone(c))
+    if stamped and zone(stamped[0]) and not zone(stamped[-1]):
+        raise InputError(
+            f"Column {stamped[0].name!r} has a time zone and column {stamped[-1].name!r} has none, so they "
+            "cannot be compared. Give both a zone or a UTC offset, or neither."
+        )
+    common = first.dtype
+    if any(column.dtype != common for column in filled):
+        common = pl.Datetime("us", zone(stamped[0])) if stamped else pl.Float64()
+    return [_as(column, common) for column in columns]
+
+
+def _as(column: pl.Series, dtype: pl.DataType) -> pl.Series:
+    if not column.count():
+        return pl.Series(column.name, dtype=dtype).clear(len(column))
+    if column.dtype == pl.Date and (where := getattr(dtype, "time_zone", None)):
+        column = _in_zone(column.cast(pl.Datetime("us")), where, later=False)
+    return column.cast(dtype)
+
+
+def wall(times: pl.Series) -> pl.Series:
+    """What the clock on the wall showed, without a zone."""
+    return times.dt.replace_time_zone(None) if zone(times) else times.cast(pl.Datetime("us"))
+
+
+def _in_zone(shown: pl.Series, where: str | None, later: bool) -> pl.Series:
+    """Wall-clock times as instants. Around a clock change, `later` says which way to err."""
+    if where is None:
+        return shown
+
+    def placed(times: pl.Series) -> pl.Series:
+        return times.dt.replace_time_zone(
+            where, ambiguous="latest" if later else "earliest", non_existent="null"
+        )
+
+    instants = placed(shown)
+    return (
+        instants.fill_null(placed(shown + timedelta(hours=1 if later else -1)))
+        if instants.has_nulls()
+        else instants
+    )
+
+
+def shifted(times: pl.Series, span: Span, later: bool, option: str) -> pl.Series:
+    """Times moved by a duration. Days and months follow the calendar, across clock changes too."""
+    if not times.dtype.is_temporal():
+        raise SettingError(
+            f"{option} {span.text} is a duration, but the times are not dates. Give a number of steps, "
+            "or name a column of dates with --time."
+        )
+    if span.calendar:
+        offset = span.calendar if later else f"-{span.calendar}"
+        moved = (wall(times) if zone(times) else times).dt.offset_by(offset)
+        times = _in_zone(moved, zone(times), later)
+    if span.seconds:
+        times = times if times.dtype == pl.Datetime else wall(times)
+        times += timedelta(seconds=span.seconds if later else -span.seconds)
+    return times
+
+
+def day_before(keys: pl.DataFrame, given: str | ClockTime) -> pl.Series:
+    """That time of day, on the wall clock, on the day before each round's time."""
+    try:
+        at = (
+            given
+            if isinstance(given, ClockTime)
+            else ClockTime.fromisoformat(re.sub(r"^(\d:)", r"0\1", given))
+        )
+    except (TypeError, ValueError):
+        at = None
+    if at is None or at.tzinfo:
+        raise SettingError(f"--issued-at takes a time of day, such as 09:00, but got {given!r}.")
+    times = keys["time"]
+    if not times.dtype.is_temporal():
+        raise SettingError(
+            "--issued-at needs dates, but the times are plain numbers. Use --ahead or --origin."
+        )
+    shown = wall(keys.get_column("local", default=times))
+    issued = (shown.dt.date() - timedelta(1)).dt.combine(at)
+    if "local" not in keys:
+        return _in_zone(issued, zone(times), later=False)
+    # Text gives UTC offsets but no zone, so the offset at the origin is that of the last time before it.
+    frame = pl.DataFrame(
+        {"series": keys["series"], "shown": shown, "issued": issued, "offset": shown - wall(times)}
+    )
+    earlier = frame.select("series", issued="shown", then="offset").sort("issued")
+    frame = (
+        frame.with_row_index()
+        .sort("issued")
+        .join_asof(earlier, on="issued", by="series", check_sortedness=False)
+    )
+    utc = pl.col("issued") - pl.max_horizontal("then", "offset")
+    return frame.sort("index").select(utc.dt.replace_time_zone("UTC")).to_series()
+
+
+def just_before(times: pl.Series) -> pl.Series:
+    """The last value of the type that is earlier than each time."""
+    if times.dtype.is_float():
+        return pl.Series(np.nextafter(times.to_numpy(), -np.inf))
+    return (times.to_physical() - 1).cast(times.dtype)

@@ -1,0 +1,78 @@
+"""What a table says, under fixed names: the first step from a table to rounds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import polars as pl
+
+from hedgecast.compiled import Floats, Ints
+from hedgecast.rules.target import Kind
+from hedgecast.tables.codes import codes
+from hedgecast.tables.roles import Roles
+
+OUTCOME_COLUMNS = ["series", "time", "known_at", "y"]
+
+
+@dataclass(frozen=True, eq=False)
+class Bands:
+    """The intervals around point forecasts, as quantiles."""
+
+    forecasts: Floats  # (T, K, N), NaN where an expert gave none
+    levels: tuple[float, ...]  # increasing
+    suffixes: tuple[str, ...]  # such as "lo-80", spelled as in the input
+
+
+@dataclass(frozen=True, eq=False)
+class Facts:
+    """Rounds and outcomes as they were given, before any timing is assumed.
+
+    `keys` has one row per round, and no two rows share series, time and origin:
+
+    | column | |
+    |---|---|
+    | `series` | text, or an Enum of it; "" if the table has one unnamed series |
+    | `time` | a date, a datetime or a number; the row's position in its series if there is no time column |
+    | `y` | the outcome given with the round, or null; for classes, a position in `classes` |
+    | `origin`, `known_at` | only if given; null where the cell was empty |
+    | `group`, `pool` | the values of the --by and --pool columns, only if there are such |
+    | `local` | the time on the wall clock, only if it is needed and `time` has lost it |
+
+    `reports` holds further outcomes by `series`, `time` and perhaps `known_at`: other versions, and outcomes
+    that came apart from their rounds. An outcome holds for every round of its series and time.
+    """
+
+    keys: pl.DataFrame
+    forecasts: Floats  # (T, K, N)
+    experts: tuple[str, ...]
+    roles: Roles = field(default_factory=lambda: Roles(time="time"))
+    kind: Kind = "point"
+    levels: tuple[float, ...] = ()
+    classes: tuple[str, ...] = ()
+    bands: Bands | None = None
+    reports: pl.DataFrame | None = None
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    locate: Callable[[int, int | None], str] | None = None  # a round's, and an expert's, place in the input
+
+    @cached_property
+    def series(self) -> Ints:
+        """Each round's series, from 0."""
+        return codes(self.keys["series"])
+
+    @cached_property
+    def slots(self) -> Ints:
+        """Each round's series and time as one number, from 0, in the order of series and then time."""
+        return codes(self.keys["series"], self.keys["time"])
+
+    def name(self, round: int) -> str:
+        """A round in the user's own words, such as "series 'north', time 2024-03-05"."""
+        row = self.keys.row(int(round), named=True)
+        parts = [f"series {row['series']!r}"] if row["series"] else []
+        parts += [f"time {row['time']}" if self.roles.time else f"round {row['time'] + 1}"]
+        return ", ".join(parts + ([f"origin {row['origin']}"] if row.get("origin") is not None else []))
+
+    def place(self, round: int, expert: int | None = None) -> str:
+        """Where the user finds a round, or one expert's forecast in it."""
+        who = "" if expert is None else f", expert {self.experts[expert]!r}"
+        return (f"{self.locate(round, expert)}: " if self.locate else "") + self.name(round) + who

@@ -1,0 +1,125 @@
+"""The settings of one job. Python's keywords and the command's options are these fields."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from datetime import time as ClockTime
+from datetime import timedelta
+from difflib import get_close_matches
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from hedgecast.errors import SettingError
+from hedgecast.tables.table import Dialect
+
+if TYPE_CHECKING:
+    from hedgecast.losses import LossLike
+    from hedgecast.rules import Rule
+
+Names = str | Sequence[str]  # a list of names, or one text with commas between them
+Path = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user asked for. None means not given, so that a default can be told from a choice."""
+
+    rule: "str | Rule | None" = None
+    loss: "LossLike | None" = None
+    prior: str | Mapping[str, float] | None = None
+    # Roles
+    outcome: str | None = None
+    time: str | None = None
+    origin: str | None = None
+    known_at: str | None = None
+    series: Names | None = None
+    experts: Names | None = None
+    ignore: Names | None = None
+    outcome_file: Any = None  # a path or a frame
+    odds: bool = False
+    # Timing
+    ahead: int | str | timedelta | None = None
+    issued_at: str | ClockTime | None = None
+    lag: int | str | timedelta | None = None
+    # Groups
+    by: str | None = None
+    pool: str | None = None
+    # How files are spelled
+    decimal: str | None = None
+    date_format: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    # The run
+    output: Path | None = None
+    weights: Path | None = None
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.ahead is not None and self.issued_at is not None:
+            raise SettingError("--ahead and --issued-at both say when forecasts were issued. Pass only one.")
+        if self.threads is not None and self.threads < 1:
+            raise SettingError(f"--threads takes a number from 1 up, but got {self.threads}.")
+
+    @classmethod
+    def of(cls, **keywords: Any) -> "Options":
+        """The options for some keywords. A misspelled one is refused with the nearest right one."""
+        known = [field.name for field in fields(cls)]
+        for keyword in keywords:
+            if keyword not in known:
+                raise SettingError(f"There is no option called {keyword!r}. {choices(keyword, known)}")
+        return cls(**keywords)
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(self.decimal, self.date_format, self.encoding, self.sheet)
+
+
+def names(given: Names | None, known: Sequence[str] = ()) -> list[str]:
+    """The names in a list or a text. A `known` name is whole, even if it has a comma in it.
+
+    >>> names("gam, gbm")
+    ['gam', 'gbm']
+    """
+    if given is None:
+        return []
+    if isinstance(given, str):
+        return [given] if given in known else [name.strip() for name in given.split(",") if name.strip()]
+    return [str(name) for name in given]
+
+
+def listed(items: Sequence[str], most: int = 8) -> str:
+    """Names for a message, cut short if they are many."""
+    shown = ", ".join(map(repr, items[:most]))
+    return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def choices(wrong: str, known: Sequence[str]) -> str:
+    """A sentence that points from a wrong name to the right ones."""
+    near = get_close_matches(wrong, known, 1)
+    return f"Did you mean {near[0]!r}?" if near else f"Choose from: {listed(known, 20)}."
+
+
+def priors(given: str | Mapping[str, float] | None, experts: Sequence[str]) -> list[float] | None:
+    """Each expert's prior weight. Those not named get 1.
+
+    >>> priors("B=3", ["A", "B"])
+    [1.0, 3.0]
+    """
+    if given is None:
+        return None
+    pairs = [part.rpartition("=")[::2] for part in names(given)] if isinstance(given, str) else given.items()
+    weights = dict.fromkeys(experts, 1.0)
+    for expert, weight in pairs:
+        name = str(expert).strip()
+        try:
+            number = float(weight)
+        except (TypeError, ValueError):
+            number = 0.0
+        if not name or not 0 < number < float("inf"):
+            raise SettingError(
+                f"--prior takes names with positive numbers, such as A=2,B=1, but got {given!r}. "
+                "To leave an expert out, use --ignore."
+            )
+        if name not in weights:
+            raise SettingError(f"--prior names {name!r}, which is not an expert. {choices(name, experts)}")
+        weights[name] = number
+    return list(weights.values())

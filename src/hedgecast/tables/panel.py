@@ -1,0 +1,156 @@
+"""Rounds with their names: the second step from a table to rounds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from hedgecast.compiled import Ints
+from hedgecast.engine import Rounds, Target, Versions
+from hedgecast.errors import InputError, SettingError
+from hedgecast.losses import Pinball
+from hedgecast.tables import clock, intervals, outcomes, suspects
+from hedgecast.tables.codes import codes, count, firsts, paired, ranks
+from hedgecast.tables.facts import Facts
+from hedgecast.tables.options import Options, listed
+from hedgecast.tables.timing import Timing, timed
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """What the engine is given, and what its positions stand for.
+
+    `keys` has a row per round: `series`, `time`, `origin` and `known_at` as the timing settled them, and
+    `group` and `pool` if there are such. Under --by horizon or --by hour, `group` is that number.
+    """
+
+    facts: Facts
+    rounds: Rounds
+    target: Target
+    keys: pl.DataFrame
+    by: str | None
+    pool: str  # "all", "none" or a column
+    timing: tuple[str, ...]  # what was assumed, in sentences
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    @classmethod
+    def of(cls, facts: Facts, options: Options, pooled: bool = False) -> "Panel":
+        """Put facts on a clock and into groups. `pooled` is the rule's default for --pool."""
+        target = Target.of(options.loss, facts.kind, facts.levels)
+        settled = outcomes.settle(facts)
+        timing = timed(facts, settled, options)
+        keys = facts.keys.drop("y", "local", strict=False)
+        keys = keys.with_columns(origin=timing.origin, known_at=timing.known_at)
+        if options.by is not None and "group" not in keys:
+            keys = keys.with_columns(group=_hours(facts) if timing.horizon is None else timing.horizon)
+        pool = (
+            facts.roles.pool or (options.pool or ("all" if pooled and facts.roles.time else "none")).lower()
+        )
+        stream, pools = _groups(facts, keys, pool)
+        origin, known, versions = _clock(timing)
+        rounds = Rounds(
+            facts.forecasts,
+            settled.y,
+            origin,
+            known,
+            stream.astype(np.int32),
+            pools.astype(np.int32),
+            versions,
+        )
+
+        notes, warnings = list(facts.notes), list(facts.warnings)
+        if versions is not None:
+            notes.append(
+                f"Rounds with a corrected outcome: {len(np.unique(versions.round)):,}. Each forecast used the "
+                "versions known at its origin; scores use the latest."
+            )
+        if settled.unmatched is not None and settled.unmatched.height:
+            lost = f"Outcomes that match no round by series and time, and were not used: {settled.unmatched.height:,}."
+            (warnings if np.isnan(settled.y).all() else notes).append(lost)
+        if facts.kind != "class":
+            warnings += [
+                f"Expert {name!r} is identical to the outcome, which is likely a leak. "
+                f"If it is no forecast, pass --ignore {name}."
+                for name in suspects.copies(facts.forecasts, settled.y, facts.experts)
+            ]
+        by = facts.roles.by or (options.by and options.by.lower())
+        return cls(facts, rounds, target, keys, by, pool, timing.notes, tuple(notes), tuple(warnings))
+
+    @property
+    def experts(self) -> tuple[str, ...]:
+        return self.facts.experts
+
+    def banded(self) -> "Panel | None":
+        """The same rounds with the experts' intervals as their forecasts, if there are intervals."""
+        bands = self.facts.bands
+        if bands is None:
+            return None
+        forecasts, lacking = intervals.completed(bands.forecasts, self.facts.forecasts)
+        note = (
+            f"No interval was given for some or all forecasts of {listed([self.experts[i] for i in lacking])}. "
+            "The other experts' widths were centred on those points."
+        )
+        return replace(
+            self,
+            rounds=replace(self.rounds, forecasts=forecasts),
+            target=Target.of(Pinball(), "quantile", bands.levels),
+            notes=(note,) if len(lacking) else (),
+        )
+
+
+def _hours(facts: Facts) -> pl.Series:
+    times = facts.keys.get_column("local", default=facts.keys["time"])
+    if times.dtype != pl.Datetime:
+        raise SettingError("--by hour needs times with an hour of day. Name such a column with --time.")
+    return clock.wall(times).dt.hour()
+
+
+def _groups(facts: Facts, keys: pl.DataFrame, pool: str) -> tuple[Ints, Ints]:
+    """Each round's stream, and each stream's pool. --by splits series and pools alike."""
+    series = facts.series
+    group = codes(keys["group"]) if "group" in keys else None
+    stream = series if group is None else paired(series, group)
+    if pool == "none" and "pool" not in keys:
+        return stream, np.arange(count(stream))
+    if not facts.roles.time and count(series) > 1:
+        raise SettingError(
+            "Series cannot be pooled without a time column, because they cannot be put in order. "
+            "Name one with --time, or pass --pool none."
+        )
+    first = firsts(stream)
+    pools = np.zeros(len(first), np.int64)
+    if "pool" in keys:
+        wanted = codes(keys["pool"])
+        pools = wanted[first]
+        if (moved := pools[stream] != wanted).any():
+            raise InputError(
+                f"A series has more than one value in column {pool!r} ({facts.place(int(moved.argmax()))}), but "
+                f"can be in only one pool. Add that column to --series, or pass --by {pool} instead."
+            )
+    return stream, pools if group is None else paired(pools, group[first])
+
+
+def _clock(timing: Timing) -> tuple[Ints, Ints, Versions | None]:
+    """Origins, and when outcomes were known, as small integers in the same order."""
+    versions = timing.versions
+    columns = [timing.origin, timing.known_at, *([] if versions is None else [versions["known_at"]])]
+    ticks = pl.concat([column.to_physical() for column in columns])
+    if ticks.dtype.is_float():
+        ticks = ticks.rank("dense")
+    ticks = ticks.cast(pl.Int64)
+    size = len(timing.origin)
+    if ticks.has_nulls():
+        low, high = (ticks.min() - 1, ticks.max() + 1) if ticks.count() else (0, 1)  # type: ignore[operator]
+        ticks = pl.concat([ticks[:size].fill_null(low), ticks[size:].fill_null(high)])
+    values = ticks.to_numpy()
+    origin, known, corrected = np.split(
+        ranks(values) if timing.time.dtype == pl.Datetime else values, [size, 2 * size]
+    )
+    if versions is None:
+        return origin, known, None
+    return (
+        origin,
+        known,
+        Versions(versions["round"].cast(pl.Int64).to_numpy(), corrected, versions["y"].to_numpy()),
+    )

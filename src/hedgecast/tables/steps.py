@@ -1,0 +1,87 @@
+"""A series' steps. A step leads from one of the series' own times to the next.
+
+Counting the times that are there needs no calendar, so it is right for months, business days and quarters
+written 1969.4 alike. Across a gap it errs toward knowing less, and no later row can change it.
+"""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from hedgecast.compiled import Ints
+from hedgecast.tables import clock
+from hedgecast.tables.codes import codes, firsts
+from hedgecast.tables.facts import Facts
+
+SHORTEST_DAY = 23 * 3600 * 10**6  # in microseconds, when the clocks go forward
+
+
+class Steps:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+
+    @cached_property
+    def _rounds(self) -> Ints:
+        """One round for each series and time, in that order."""
+        return firsts(self._facts.slots)
+
+    def moved(self, steps: int) -> pl.Series:
+        """Each round's time so many steps later, or earlier if negative; null beyond the series' ends."""
+        facts, slots = self._facts, len(self._rounds)
+        wanted = facts.slots + steps
+        round = self._rounds[wanted.clip(0, max(slots - 1, 0))]
+        beyond = (wanted < 0) | (wanted >= slots) | (facts.series[round] != facts.series)
+        return facts.keys["time"].gather(round).set(pl.Series(beyond), None)
+
+    def under_a_day(self) -> bool:
+        times = self._facts.keys["time"]
+        if times.dtype != pl.Datetime:
+            return False
+        return _shortest(self._facts.series[self._rounds], times.gather(self._rounds)) < SHORTEST_DAY
+
+    def horizons(self, origins: pl.Series) -> pl.Series:
+        """The steps from each origin to its round's time: in months or business days if the table runs on those."""
+        series = self._facts.series
+        times, origins = clock.alike(self._facts.keys["time"], origins)
+        if not origins.count():
+            return pl.repeat(None, len(origins), dtype=pl.Int64, eager=True)
+        if times.dtype.is_temporal():
+            times, origins = _on_the_calendar(series, times, origins)
+        elapsed = _numbers(times) - _numbers(origins)
+        step = min(_step(series, times), _step(series, origins))
+        step = step if np.isfinite(step) else elapsed[elapsed > 0].min(initial=np.inf)
+        return pl.Series(np.ceil(elapsed / step - 1e-6), nan_to_null=True).cast(pl.Int64)
+
+
+def _on_the_calendar(series: Ints, times: pl.Series, origins: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Times and origins on a scale on which the table's steps are equally long."""
+    if _step(series, times) < SHORTEST_DAY and times.dtype == pl.Datetime:
+        return times, origins
+    times, origins = clock.wall(times), clock.wall(origins)
+    days, issued = times.dt.date().unique(), origins.dt.date().drop_nulls().unique()
+    if len(days) > 1 and (days.dt.day().n_unique() == 1 or (days == days.dt.month_end()).all()):
+        return times.dt.year() * 12 + times.dt.month(), origins.dt.year() * 12 + origins.dt.month()
+    weekdays = pl.concat([days, issued]).dt.weekday()
+    if (weekdays <= 5).all() and weekdays.n_unique() > 1:
+        epoch = pl.date(1970, 1, 1)
+        counted = pl.select(
+            pl.business_day_count(epoch, t.dt.date()).alias(str(i)) for i, t in enumerate((times, origins))
+        )
+        return counted["0"], counted["1"]
+    return times, origins
+
+
+def _numbers(times: pl.Series) -> np.ndarray:
+    return (times.dt.epoch("us") if times.dtype.is_temporal() else times).cast(pl.Float64).to_numpy()
+
+
+def _step(series: Ints, times: pl.Series) -> float:
+    """The shortest gap between two times of one series."""
+    rounds = firsts(codes(pl.Series(series), times))
+    return _shortest(series[rounds], times.gather(rounds))
+
+
+def _shortest(series: Ints, times: pl.Series) -> float:
+    gaps = np.diff(_numbers(times))[series[1:] == series[:-1]]
+    return float(gaps[gaps > 0].min(initial=np.inf))
