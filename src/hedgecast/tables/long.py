@@ -38,9 +38,7 @@ class Long:
         )
         keys = {*roles.keys, roles.by, roles.pool, roles.horizon, roles.quantile, roles.class_}
         y = pl.Series(outcomes[self.round], nan_to_null=True)
-        return frame.select(
-            pl.selectors.by_name(name for name in frame.columns if name in keys)
-        ).with_columns(
+        return frame.select(values for values in frame if values.name in keys).with_columns(
             (y if self.classes is None else self.classes.gather(y.cast(pl.Int64))).alias("y"),
             pl.Series(COMBINED, predictions[self.round, self.part], nan_to_null=True),
         )

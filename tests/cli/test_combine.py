@@ -1,0 +1,110 @@
+import json
+import logging
+import subprocess
+import sys
+import time
+from dataclasses import fields
+from pathlib import Path
+
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from combining import HALVING_RULE, halved
+
+from hedgecast import losses, rules
+from hedgecast.cli import console, main
+from hedgecast.cli.combine import combine
+from hedgecast.tables.options import Options
+
+TEXT = "series,date,y,A,B\n06,01.03.2024,0,0,1\n06,02.03.2024,NA,0,1\n"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("in.csv").write_text(TEXT)
+
+
+def run(*arguments, **keywords):
+    return CliRunner().invoke(
+        main, ["combine", "--rule", HALVING_RULE, "--loss", "absolute", *arguments], **keywords
+    )
+
+
+def test_the_options_are_the_keywords():
+    options = {parameter.name: parameter for parameter in combine.params}
+    assert options.keys() - {"files", "as_json"} == {field.name for field in fields(Options)}
+    assert all(name in options["rule"].help for name in rules.RULES)
+    assert all(name in options["loss"].help for name in losses.LOSSES)
+
+
+def test_json_is_the_summary():
+    result = run("in.csv", "--json", "-o", "out.parquet", "--weights", "weights.csv")
+    assert json.loads(result.stdout) == halved("in.csv").summary
+    assert pl.read_parquet("out.parquet").schema["date"] == pl.Date
+    assert pl.read_csv("weights.csv").columns == ["series", "date", "expert", "weight", "offset", "next"]
+
+
+def test_in_a_pipe_keys_keep_their_spelling_and_the_summary_steps_aside():
+    result = run("-", "-o", "-", input=TEXT)
+    assert result.stdout.splitlines()[:2] == ["series,date,y,A,B,hedgecast", "06,01.03.2024,0,0,1,0.5"]
+    assert "Regret" in result.stderr
+    assert run("in.csv", "-o", "-", "--json").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--outcome", "sold"], ["--weights", "nowhere/w.csv"], ["missing.csv"]]
+)
+def test_a_refusal_has_no_traceback_and_leaves_the_output_alone(arguments):
+    Path("out.csv").write_text("old")
+    result = run("in.csv", "-o", "out.csv", *arguments)
+    assert (result.exit_code, result.stdout, type(result.exception)) == (1, "", SystemExit)
+    assert result.stderr.startswith("Error: ") and arguments[-1] in result.stderr
+    assert Path("out.csv").read_text() == "old"
+    assert sorted(path.name for path in Path().iterdir()) == ["in.csv", "out.csv"]
+
+
+def test_names_stay_text():
+    pl.DataFrame({"y": [0], "x [a]": [0], "\x1b[2Jb": [1]}).write_parquet("in.parquet")
+    printed = run("in.parquet", color=True).stdout
+    assert "x [a]" in printed and "\x1b" not in printed
+
+
+def test_warnings_reach_standard_error():
+    Path("in.csv").write_text("y,A,copy\n1,2,1\n5,4,5\n3,3,3\n")
+    assert "leak" in run("in.csv", "--json").stderr
+
+
+def test_compiling_is_announced_once(capsys):
+    with console.announcing():
+        for _ in range(2):
+            logging.getLogger("hedgecast.compiling").info("Compiling.")
+    assert capsys.readouterr().err == "Compiling.\n"
+
+
+def test_long_work_shows_progress_only_on_a_terminal(monkeypatch, capsys):
+    with console.progress() as progress:
+        assert progress is None
+    monkeypatch.setattr(console, "PATIENCE", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    shown = ""
+    with console.progress() as progress:
+        progress("Learning", 1, 4)
+        for _ in range(600):
+            if "25%" in (shown := shown + capsys.readouterr().err):
+                break
+            time.sleep(0.05)
+    assert "Learning" in shown and "25%" in shown
+
+
+@pytest.mark.parametrize("command", [[], ["combine"]])
+def test_help_imports_nothing_heavy(command):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "hedgecast", *command, "--help"],
+        capture_output=True,
+        text=True,
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "combine" in done.stdout and "click" in imported
+    assert not imported & {"numba", "polars", "scipy", "plotly", "rich"}

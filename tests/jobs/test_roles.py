@@ -1,0 +1,151 @@
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from combining import forecasts, halved, refused, seen, table
+
+from hedgecast.tables import limits
+
+ROWS = 24
+
+
+@pytest.fixture
+def frame():
+    rng = np.random.default_rng(0)
+    y = rng.normal(500, 20, ROWS)
+    days = [date(2023, 12, 20) + timedelta(i) for i in range(ROWS)]
+    return pl.DataFrame({"time": days, "y": y, **{name: y + rng.normal(0, 5, ROWS) for name in "AB"}})
+
+
+def test_obvious_names_need_no_option():
+    frame = table(Date=[1, 2], ACTUAL=[0, 0], Unique_ID=["a", "a"], CutOff=[0, 1], remark=["x", "y"])
+    roles = halved(frame).summary["roles"]
+    assert [roles[role] for role in ("time", "outcome", "origin", "series", "experts", "unused")] == [
+        *("Date", "ACTUAL", "CutOff"),
+        *(["Unique_ID"], ["A", "B"], ["remark"]),
+    ]
+
+
+def test_options_name_the_roles():
+    frame = table(when=[1, 2, 1], sold=[0, 0, 0], shop=[1, 1, 1], item=["a", "a", "b"], C=[9.0] * 3)
+    options = {"time": "when", "outcome": "Sold", "series": "shop,item"}
+    assert seen(frame, **options, ignore="C") == seen(frame, **options, experts=["A", "B"]) == [0, 1, 0]
+
+
+def test_an_earlier_output_is_never_an_expert():
+    once = halved(table(time=[1, 2], y=[0, 0])).forecasts
+    assert halved(once).forecasts.equals(once)
+    refused("earlier run", once, experts="A,hedgecast")
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("row", range(100, 100 + ROWS)),
+        ("n", range(1, ROWS + 1)),
+        ("Year", [2023] * ROWS),
+        ("season", [2023] * 12 + [2024] * 12),
+        ("store_id", [7] * ROWS),
+        ("h", [3] * ROWS),
+        ("k", [1, 2, 3] * 8),
+    ],
+)
+def test_a_column_that_is_plainly_no_forecast_is_set_aside_and_named(frame, name, values):
+    more = frame.with_columns(pl.Series(name, values))
+    summary = halved(more, ahead=1).summary
+    assert summary["roles"]["experts"] == ["A", "B"]
+    assert repr(name) in summary["notes"][0]
+    assert halved(more, ahead=1, experts=["A", name]).summary["roles"]["experts"] == ["A", name]
+
+
+def test_a_doubtful_column_stays_an_expert_with_a_warning(frame):
+    summary = halved(frame.with_columns(trend=pl.int_range(490, 490 + ROWS), staff=3)).summary
+    assert summary["experts"] == 4
+    assert sorted(warning.split("'")[1] for warning in summary["warnings"]) == ["staff", "trend"]
+
+
+def test_experts_may_have_short_names_and_whole_numbers(frame):
+    summary = halved(frame.with_columns(H=pl.col("A") + 1, T=pl.col("A"), C=pl.col("B").round())).summary
+    assert (summary["experts"], summary["warnings"]) == (5, [])
+
+
+def test_an_expert_identical_to_the_outcome_is_called_out(frame, caplog):
+    result = halved(frame.with_columns(copy=pl.col("y").shift(1).shift(-1)))
+    assert "'copy' is identical to the outcome" in result.summary["warnings"][0]
+    assert "leak" in str(result) and "leak" in caplog.text
+    assert not halved(table(y=[0] * 5)).summary["warnings"]
+
+
+@pytest.mark.parametrize("shops", [["n", "s", "n", "s"], [10, 20, 10, 20]])
+def test_repeated_keys_ask_for_the_column_that_tells_them_apart(shops):
+    frame = table(time=[1, 1, 2, 2], y=[0] * 4, remark=list("abcd"), shop=shops)
+    refused("row 1 .* row 2 .*pass --series shop", frame)
+    assert seen(frame, series="shop") == [0, 0, 1, 1]
+
+
+def test_a_repeated_row_counts_once():
+    result = halved(table(time=[1, 1, 2], y=[0, 0, 0]))
+    assert result.forecasts["hedgecast"].to_list() == pytest.approx([1 / 2, 1 / 2, 1 / 3])
+    assert "only once" in result.summary["notes"][0]
+
+
+def test_outcomes_in_a_file_of_their_own():
+    frame = table(series=list("abab"), date=[1, 1, 2, 2])
+    keyed = pl.DataFrame({"unique_id": list("bac"), "date": [1, 1, 1], "sold": [1, 0, 0]})
+    result = halved(frame, outcome_file=keyed)
+    assert result.forecasts["hedgecast"].to_list() == pytest.approx([1 / 2, 1 / 2, 1 / 3, 2 / 3])
+    assert result.forecasts.columns == [*frame.columns, "hedgecast"]
+    assert "match no round" in result.summary["notes"][-1]
+    assert seen(frame, outcome_file=pl.DataFrame({"time": [1], "y": [0]})) == [0, 0, 1, 1]
+    assert seen(frame.drop("date"), outcome_file=pl.DataFrame({"x": [0] * 4})) == [0, 0, 1, 1]
+    refused("3 rows, but there are 4 rounds", frame, outcome_file=pl.DataFrame({"x": [0] * 3}))
+
+
+def test_outcomes_stacked_below_the_forecasts():
+    stacked = [table(origin=[0, 1], time=[1, 2]), pl.DataFrame({"time": [1], "y": [0]})]
+    assert forecasts(stacked) == pytest.approx([1 / 2, 1 / 3, None])
+
+
+@pytest.mark.parametrize(
+    ("match", "frame", "options"),
+    [
+        ("no outcome column.*--outcome", table(time=[1], sold=[1]), {}),
+        ("no outcome column.*cross-validation", table(unique_id=["a"], ds=[1], sold=[1]), {}),
+        ("no forecasts", pl.DataFrame({"y": [1]}), {}),
+        ("no rows", table(y=[1]).clear(), {}),
+        ("could each be the outcome.*--outcome", table(y=[1], actual=[1]), {}),
+        ("could each be the time.*--time", table(y=[1], date=[1], time=[1]), {}),
+        ("--time shipped", table(y=[1], shipped=["2024-01-01"]), {}),
+        ("--origin made", table(y=[1], time=[date(2024, 1, 3)], made=[date(2024, 1, 1)]), {}),
+        ("Did you mean 'sold'", table(sold=[1]), {"outcome": "solt"}),
+        ("Did you mean 'outcome'", table(y=[1]), {"outcomes": "y"}),
+        ("one role", table(y=[1]), {"outcome": "y", "time": "y"}),
+        ("'oops' is not a number.*row 3.*'C'", table(y=[1] * 3, C=["1", "2", "oops"]), {}),
+        ("inf.*row 2.*'C'", table(y=[1, 1], C=[1.0, np.inf]), {}),
+        ("37.*row 1.*'C'", table(y=[1], C=[37.0]), {"loss": "log"}),
+        ("two outcomes.*known_at", table(origin=[0, 1], time=[2, 2], y=[0, 1]), {}),
+        ("two outcomes", table(time=[2, 2], y=[0, 1]), {}),
+        ("two outcomes", table(time=[2, 2], y=[0, 1], known_at=[3, 3]), {}),
+        ("different forecasts", table(time=[1, 1, 2], y=[0] * 3, C=[0.5, 0.25, 0.1]), {}),
+        ("no series.*row 2", table(series=["a", None], y=[0, 0]), {}),
+        ("'C', which is not an expert", table(y=[0]), {"prior": "C=2"}),
+        ("positive numbers", table(y=[0]), {"prior": "A=-1"}),
+        ("--odds needs a long table", table(y=[0]), {"odds": True}),
+    ],
+)
+def test_bad_input_gets_cause_place_and_cure(match, frame, options):
+    refused(match, frame, **options)
+
+
+def test_limits_refuse_before_the_memory_is_taken():
+    count = limits.MAX_EXPERTS + 1
+    long = pl.DataFrame({"time": range(count), "expert": range(count), "value": 1.0, "y": 1.0})
+    refused("20,001 experts", long)
+    sparse = pl.DataFrame({"time": range(200_000), "value": 1.0, "y": 1.0})
+    refused("2,000,000,000 cells", sparse.with_columns(expert=pl.col("time") % 10_000))
+
+
+def test_too_many_columns_are_refused(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_EXPERTS", 1)
+    refused("2 experts", table(y=[0]))

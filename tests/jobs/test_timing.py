@@ -1,0 +1,185 @@
+from datetime import date, datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from combining import forecasts, halved, refused, seen, table
+from pytest import approx
+
+import hedgecast as hc
+
+
+def zeros(time, **columns):
+    return table(time=time, **{"y": [0.0] * len(time), **columns})
+
+
+def hours(count, start=datetime(2024, 3, 1), zone=None):
+    return pl.datetime_range(start, start + timedelta(days=30), "1h", time_zone=zone, eager=True).head(count)
+
+
+@pytest.mark.parametrize("time", [[1, 2, 3, 4], [0.5, 0.75, 2, 9], [date(2024, m, 1) for m in (1, 2, 3, 4)]])
+def test_c01_one_step_ahead_by_default(time):
+    result = halved(table(time=time, y=[0, 0, 0, 1]))
+    assert result.forecasts["hedgecast"].to_list() == approx([1 / 2, 1 / 3, 1 / 5, 1 / 9])
+    assert "one step ahead" in result.summary["timing"][0]
+
+
+def test_c02_late_outcomes():
+    frame = table(cutoff=[0, 1, 2, 3], ds=[2, 3, 4, 5], y=[0] * 4)
+    assert forecasts(frame) == approx([1 / 2, 1 / 2, 1 / 3, 1 / 5])
+    assert forecasts(frame, lag=1) == approx([1 / 2, 1 / 2, 1 / 2, 1 / 3])
+    assert forecasts(frame.drop("cutoff"), ahead=2) == approx([1 / 2, 1 / 2, 1 / 3, 1 / 5])
+
+
+def test_c03_a_correction_counts_from_when_it_was_known():
+    frame = table(origin=[0, 0, 2, 5], time=[1, 1, 3, 6], y=[0, 1, None, None], known_at=[1, 5, None, None])
+    result = halved(frame)
+    assert result.forecasts["hedgecast"].to_list() == approx([1 / 2, 1 / 2, 1 / 3, 2 / 3])
+    assert (result.summary["rounds"], result.summary["best_expert"]) == (3, "B")
+    assert "corrected" in result.summary["notes"][0]
+    versions = pl.DataFrame({"time": [1, 1], "y": [1, 0], "known_at": [5, 1]})
+    apart = frame.drop("y", "known_at").unique(maintain_order=True)
+    assert forecasts(apart, outcome_file=versions) == approx([1 / 2, 1 / 3, 2 / 3])
+
+
+def test_c04_overlapping_windows():
+    frame = table(cutoff=[0, 0, 1, 1], ds=[1, 2, 2, 3], y=[0] * 4)
+    assert forecasts(frame) == approx([1 / 2, 1 / 2, 1 / 3, 1 / 3])
+    assert forecasts(frame, by="horizon") == approx([1 / 2, 1 / 2, 1 / 3, 1 / 2])
+
+
+def test_an_outcome_on_one_row_holds_for_every_window():
+    frame = table(cutoff=[0, 1, 2], ds=[2, 2, 3], y=[None, 0, None])
+    assert seen(frame) == [0, 0, 2]
+
+
+def test_c08_missing_outcomes():
+    result = halved(table(time=[1, 2, 3, 4], y=[0, np.nan, 0, None]))
+    assert result.forecasts["hedgecast"].to_list() == approx([1 / 2, 1 / 3, 1 / 3, 1 / 5])
+    assert (result.summary["scored"], result.summary["not_scored"]["no_outcome"]) == (2, 2)
+
+
+def test_c19_weights_per_horizon():
+    frame = table(cutoff=[0, 0, 2, 2], ds=[1, 2, 3, 4], y=[0, 1, None, None])
+    assert forecasts(frame, by="horizon")[2:] == approx([1 / 3, 2 / 3])
+    assert forecasts(frame)[2:] == approx([1 / 2, 1 / 2])
+    frame = frame.with_columns(cutoff=pl.Series([0, 0, None, None]))
+    assert forecasts(frame, by="horizon")[2:] == approx([1 / 3, 2 / 3])
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        [date(2023, m, 1) for m in range(1, 13)],
+        pl.date_range(date(2023, 1, 1), date(2023, 12, 1), "1mo", eager=True).dt.month_end().to_list(),
+        [date(2020 + q // 4, 1 + q % 4 * 3, 1) for q in range(12)],
+        [d for d in (date(2024, 1, 1) + timedelta(i) for i in range(16)) if d.weekday() < 5],
+        [date(2024, 1, 1) + timedelta(7 * i) for i in range(12)],
+        pl.datetime_range(date(2024, 3, 26), date(2024, 4, 6), "1d", time_zone="Europe/Paris", eager=True),
+    ],
+    ids=["months", "month ends", "quarters", "business days", "weeks", "days with a clock change"],
+)
+def test_steps_follow_the_calendar(days):
+    days = pl.Series(days)
+    assert seen(zeros(days), ahead=3) == [0, 0, *range(10)]
+    assert seen(zeros(days), lag=2) == [0, 0, *range(10)]
+    windows = pl.concat([zeros(days[h : 10 + h], origin=days[:10]) for h in (1, 2)])
+    weights = halved(windows, by="horizon").weights
+    assert weights.filter(~pl.col("next"), expert="A")["horizon"].to_list() == [1] * 10 + [2] * 10
+
+
+@pytest.mark.parametrize("options", [{}, {"ahead": 3}, {"lag": 2}, {"ahead": "3d", "lag": "36h"}], ids=str)
+def test_later_rows_change_nothing_in_a_panel_with_gaps(options):
+    rng = np.random.default_rng(0)
+    days = pl.date_range(date(2024, 1, 1), date(2024, 2, 9), eager=True)
+    frame = pl.concat(zeros(days, series=[name] * 40, y=rng.random(40)) for name in "abc")
+    frame = frame.filter(rng.random(120) < 0.6).sample(fraction=1, shuffle=True, seed=0)
+    whole = halved(frame, pool="all", **options).forecasts
+    early = pl.col("time") < days[25]
+    assert forecasts(frame.filter(early), pool="all", **options) == approx(
+        whole.filter(early)["hedgecast"].to_list()
+    )
+
+
+def test_steps_never_reach_across_a_gap_too_far():
+    assert seen(zeros([1, 2, 3, 10, 11, 12]), ahead=2) == [0, 0, 1, 2, 3, 4]
+    days = [date(2024, 1, d) for d in (1, 2, 3, 10, 11, 12)]
+    assert seen(zeros(days), ahead="2d") == [0, 0, 1, 3, 3, 4]
+
+
+def test_durations():
+    assert seen(zeros(hours(6)), ahead="3h") == [0, 0, 0, 1, 2, 3]
+    assert seen(zeros(hours(6)), ahead=timedelta(hours=1), lag="90min") == [0, 0, 0, 1, 2, 3]
+    days = [date(2024, 1, d) for d in range(1, 5)]
+    assert seen(zeros(days), ahead="36h") == [0, 0, 1, 2]
+    assert seen(zeros(days), lag="12h") == [0, 0, 1, 2]
+
+
+def test_issued_at_is_on_the_day_before():
+    counts = seen(zeros(hours(49)), issued_at="9:00")
+    assert counts == [0] * 24 + [10] * 24 + [34]
+
+
+@pytest.mark.parametrize("start", [datetime(2024, 3, 30), datetime(2024, 10, 26)], ids=["spring", "autumn"])
+def test_issued_at_and_by_hour_follow_the_wall_clock(start):
+    times = hours(60, start, "Europe/Paris")
+    zoned = zeros(times)
+    text = zoned.with_columns(pl.col("time").dt.to_string("%Y-%m-%dT%H:%M:%S%:z"))
+    issued = (times.dt.date() - timedelta(1)).dt.combine(datetime.min.time().replace(hour=9))
+    origins = zoned.with_columns(origin=issued.dt.replace_time_zone("Europe/Paris"))
+    for frame in (zoned, text):
+        assert all(a <= b for a, b in zip(seen(frame, issued_at="09:00"), seen(origins), strict=True))
+        assert seen(frame, issued_at="09:00")[-5:] == seen(origins)[-5:]
+        hour = halved(frame, ahead=1, by="hour").weights.filter(~pl.col("next"), expert="A")["hour"]
+        assert hour.to_list() == times.dt.hour().to_list()
+    assert seen(zoned, issued_at="09:00") == seen(origins)
+
+
+def test_a_forecast_frame_is_issued_at_the_last_outcome():
+    past = zeros(hours(3), origin=hours(3) - timedelta(hours=1), series=["a"] * 3)
+    future = table(time=hours(6)[3:], series=["a", "a", "new"])
+    assert seen([past, future]) == [0, 1, 2, 3, 3, 0]
+    assert seen([past, future], pool="all") == [0, 1, 2, 3, 3, 3]
+
+
+def test_without_a_time_column_rows_are_in_order_and_series_are_not_pooled():
+    frame = table(series=list("ababa"), y=[0] * 5)
+    assert seen(frame) == [0, 0, 1, 1, 2]
+    assert seen(frame, ahead=2) == [0, 0, 0, 0, 1]
+    assert hc.combine(frame, rule="auto").summary["pool"] == "none"
+    refused("cannot be pooled", frame, pool="all")
+
+
+def test_pools_and_groups():
+    frame = zeros([1, 1, 1, 2, 2, 2], series=list("abcabc"), region=list("nnsnns"))
+    assert seen(frame) == [0, 0, 0, 1, 1, 1]
+    assert seen(frame, pool="all") == [0, 0, 0, 3, 3, 3]
+    assert seen(frame, pool="region") == [0, 0, 0, 2, 2, 1]
+    assert seen(frame, pool="all", by="region") == [0, 0, 0, 2, 2, 1]
+    refused("only one pool", frame.with_columns(region=pl.Series(list("nnssns"))), pool="region")
+
+
+@pytest.mark.parametrize(
+    ("match", "frame", "options"),
+    [
+        ("--origin.*--ahead.*--issued-at", zeros(hours(3)), {}),
+        ("looks like a horizon.*--origin.*--ahead.*--issued-at", zeros([1, 2, 3], horizon=[1, 2, 1]), {}),
+        ("origin is empty.*row 2", zeros([1, 2], origin=[0, None]), {}),
+        ("origin is empty.*row 1", zeros([1, 2], origin=[None, 1], y=[None, 0]), {}),
+        ("not after the origin.*row 2", zeros([1, 2], origin=[0, 2]), {}),
+        ("not after the origin", zeros([1, 2], origin=[0, 1], known_at=[1, 1]), {}),
+        ("more than 0", zeros([1, 2]), {"ahead": 0}),
+        ("number of steps", zeros([1, 2]), {"ahead": "soon"}),
+        ("number of steps", zeros([1, 2]), {"lag": -1}),
+        ("number of steps", zeros(hours(2)), {"ahead": "3M"}),
+        ("not dates", zeros([1, 2]), {"ahead": "2d"}),
+        ("time of day", zeros(hours(2)), {"issued_at": "25:00"}),
+        ("only one", zeros(hours(2)), {"issued_at": "09:00", "ahead": 1}),
+        ("hour of day", zeros([1, 2]), {"by": "hour"}),
+        ("time zone", zeros(hours(2, zone="UTC"), origin=hours(2)), {}),
+        ("cannot be compared", zeros(hours(2), origin=[0, 1]), {}),
+        ("no time.*row 2", zeros([1, None]), {}),
+    ],
+)
+def test_unclear_timing_is_refused(match, frame, options):
+    refused(match, frame, **options)
