@@ -18,6 +18,7 @@ from hedgecast.rules import Mean
 from hedgecast.rules.base import Node
 
 ROUNDING = 1e-12  # drift below this share of the summed losses is noise
+UNDERFLOW = 1e-140  # rules square the losses, so they cannot see smaller ones
 CONVEX_ENOUGH = 1e-6  # what a numerical slope may miss at a kink, as a share of the losses
 
 
@@ -35,6 +36,7 @@ class Certificate:
     regrets: Floats
     counted: Floats  # positive for the experts that were awake, with a positive prior
     loss: float
+    noise: float  # in the losses, from rounding the forecasts
     paths: tuple[Path, ...]  # to the experts; NaN where a theorem failed to apply
     against_mean: float
     mean_paths: tuple[Path, ...]
@@ -50,6 +52,7 @@ class Certificate:
             self.regrets + other.regrets,
             self.counted + other.counted,
             self.loss + other.loss,
+            self.noise + other.noise,
             added(self.paths, other.paths),
             self.against_mean + other.against_mean,
             added(self.mean_paths, other.mean_paths),
@@ -63,7 +66,7 @@ class Certificate:
     @property
     def bounds(self) -> Floats:
         """The bound against each expert; NaN where there is none."""
-        return sum(self._best(self.paths, self.regrets), np.zeros(1))
+        return self._best(self.paths, self.regrets)[0]
 
     @property
     def bound(self) -> float | None:
@@ -74,7 +77,7 @@ class Certificate:
     def drift(self) -> float | None:
         """The part of `bound` that is measured."""
         bound = self.bound
-        return None if bound is None else bound - self._worst(self._best(self.paths, self.regrets)[0])
+        return None if bound is None else bound - self._worst(self._best(self.paths, self.regrets)[1])
 
     @property
     def why(self) -> str | None:
@@ -83,25 +86,25 @@ class Certificate:
     @property
     def mean_bound(self) -> float | None:
         """How far our summed loss can trail the plain mean's."""
-        bound = float(sum(self._best(self.mean_paths, np.array([self.against_mean])))[0])  # type: ignore[index]
+        bound = float(self._best(self.mean_paths, np.array([self.against_mean]))[0][0])
         return bound if np.isfinite(bound) else None
 
     def _worst(self, by_expert: Floats) -> float:
         return float(by_expert[self.counted > 0].max()) if self.counted.any() else 0.0
 
     def _best(self, paths: tuple[Path, ...], regrets: Floats) -> tuple[Floats, Floats]:
-        """The proved part and the drift of the path that gives the least bound."""
-        proved, drift = np.full(regrets.size, np.nan), np.zeros(regrets.size)
+        """The least bound that any path gives, and its proved part."""
+        least, proved = np.full((2, regrets.size), np.nan)
+        rounding = ROUNDING * (abs(self.loss) + abs(regrets)) + self.noise
         for path in paths:
             measured = regrets - path.shadow
-            measured[abs(measured) <= ROUNDING * (abs(self.loss) + abs(regrets))] = 0.0
+            measured[abs(measured) <= rounding] = 0.0
+            bound = path.proved + measured
             # Where a theorem is tight, the two sums differ only by rounding, which must not decide the order.
-            short = regrets - measured - path.proved
-            tight = (short > 0) & (short <= ROUNDING * (abs(self.loss) + abs(regrets)))
-            limit = np.where(tight, path.proved + 2 * short + 2 * np.spacing(abs(measured)), path.proved)
-            better = np.isnan(proved) | (limit + measured < proved + drift)
-            proved, drift = np.where(better, limit, proved), np.where(better, measured, drift)
-        return proved, drift
+            bound = np.where((bound < regrets) & (regrets <= bound + 2 * rounding), regrets, bound)
+            better = np.isnan(least) | (bound < least)
+            least, proved = np.where(better, bound, least), np.where(better, bound - measured, proved)
+        return least, proved
 
 
 class Certified:
@@ -139,6 +142,8 @@ class Certified:
 
 def certify(nodes: tuple[Node, ...], layout: at.Layout, memory: Floats, share: float) -> Certificate:
     """Read a memory on which every stream has had its CERTIFY event."""
+    totals, by_expert = (view.sum(0) for view in layout.totals.views(memory))
+    noise = 4 * totals[at.NOISE] + UNDERFLOW
     reasons = []
 
     def paths(node: Node, to_mean: bool) -> Iterator[Path]:
@@ -153,7 +158,7 @@ def certify(nodes: tuple[Node, ...], layout: at.Layout, memory: Floats, share: f
         else:
             scalars, vectors = (view.sum(0) for view in layout.tallies[nodes.index(node)].views(memory))
             proved, shadow = share * (vectors[at.PROVED] + scalars[at.EXCESS]), share * vectors[at.SHADOW]
-            if not scalars[at.EXCESS] <= CONVEX_ENOUGH * scalars[at.SIZE]:
+            if not scalars[at.EXCESS] <= CONVEX_ENOUGH * scalars[at.SIZE] + noise:
                 proved[:] = np.nan
                 reasons.append(
                     (2, "the rule's bound needs a convex loss, and on these rounds the loss is not convex")
@@ -166,12 +171,12 @@ def certify(nodes: tuple[Node, ...], layout: at.Layout, memory: Floats, share: f
                 for below in paths(member, to_mean):
                     yield Path(proved[j] + below.proved, shadow[j] + below.shadow)
 
-    totals, by_expert = (view.sum(0) for view in layout.totals.views(memory))
     prior = next(prior for node, prior in zip(nodes, layout.priors, strict=True) if not node.inputs)
     return Certificate(
         regrets=share * by_expert[at.REGRET],
         counted=by_expert[at.AWAKE] * (prior > 0),
         loss=share * totals[at.OURS],
+        noise=share * noise,
         paths=tuple(paths(nodes[-1], to_mean=False)),
         against_mean=share * (totals[at.OURS] - totals[at.MEAN]),
         mean_paths=tuple(paths(nodes[-1], to_mean=True)),

@@ -2,9 +2,9 @@
 
 Every table has one block per slot: some scalars, then some vectors over the learner's n inputs.
 
-    totals, per pool          CLOCK, OURS, MEAN    | REGRET, AWAKE
-    a node's tally, per pool  EXCESS, SIZE         | SHADOW, PROVED
-    a node's state, per slot  OPEN, CHANGED, own   | the open batch's regrets, own
+    totals, per pool          CLOCK, OURS, MEAN, NOISE | REGRET, AWAKE
+    a node's tally, per pool  EXCESS, SIZE             | SHADOW, PROVED
+    a node's state, per slot  OPEN, CHANGED, own       | the open batch's regrets, own
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,8 @@ import numpy as np
 from hedgecast.compiled import Floats, Ints
 from hedgecast.rules.base import Node, RegretRule, State
 
-CLOCK, OURS, MEAN, TOTALS = range(4)  # updates so far; our summed loss; the plain mean's
+# Updates so far; our summed loss; the plain mean's; what rounding our forecasts can change in the loss.
+CLOCK, OURS, MEAN, NOISE, TOTALS = range(5)
 REGRET, AWAKE = range(2)  # of the issued forecasts; summed confidence
 EXCESS, SIZE, TALLY = range(3)  # by how much a loss broke convexity; the scale to judge that by
 SHADOW, PROVED = range(2)  # the shadow's regret; the certificates added up so far

@@ -19,6 +19,7 @@ from hedgecast.engine.step import (
     LOSSES,
     OFFSETS,
     SHARES,
+    TIE,
     WEIGHTS,
     C,
     Step,
@@ -52,7 +53,7 @@ _loops: dict[Any, Loop] = {}
 
 @functools.cache
 def _compiled(loss: type[Loss]) -> Parts:
-    methods = {name: piece(getattr(loss, name)) for name in ("value", "slope", "defined", "advice")}
+    methods = {name: piece(getattr(loss, name)) for name in ("value", "slope", "defined", "advice", "reach")}
     return Parts(convex=loss.convex, **methods)
 
 
@@ -127,6 +128,9 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind) -> Loop:
                     if not score(now, y, loss) + abs(ours) < HUGE:
                         return position
                     _account(totals, now, ours)
+                    nudged = issued[t, part] + math.copysign(TIE * issued[t, part], issued[t, part] - y)
+                    change = abs(loss.value(y, nudged, now.a) - ours)
+                    totals[at.NOISE] += change if change < HUGE else 0.0  # it may have left the domain
                     if composed:
                         totals[at.MEAN] += loss.value(y, _plain_mean(now), now.a)
                 turn = Turn(
