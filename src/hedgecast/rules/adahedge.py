@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hedgecast.compiled import Floats, piece
 from hedgecast.intrinsics import exp, larger
 from hedgecast.rules.base import Advice, RegretRule, State
-from hedgecast.rules.shared import LOWEST, dot, exponential, scale, soft_maximum
+from hedgecast.rules.shared import LOWEST, SMALLEST, dot, exponential, scale, soft_maximum
 
 REGRET, WEIGHT = 0, 1
 GAPS, LOG_MASS = 0, 1
@@ -64,6 +64,7 @@ class AdaHedge(RegretRule):
         if gaps > 0.0:
             gain = soft_maximum(regret, reach / gaps, s.prior) - s.scalars[LOG_MASS] * gaps / reach
         gaps += max(0.0, gain - expected)
+        gaps = max(gaps, SMALLEST) if gaps > 0.0 else 0.0
         eta, mass = reach / gaps if gaps > 0.0 else 0.0, 0.0
         for i in range(r.size):
             regret[i] -= top  # only differences matter, and small numbers round less

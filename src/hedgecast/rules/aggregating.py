@@ -11,7 +11,7 @@ from hedgecast.losses import Brier, Log, Squared
 from hedgecast.losses.brier import ClassBrier
 from hedgecast.rules.base import Advice, Node, State
 from hedgecast.rules.hedge import Exponential, Hedge, potential_bound
-from hedgecast.rules.shared import add, exponential, fill, project
+from hedgecast.rules.shared import SMALLEST, add, exponential, fill, project
 from hedgecast.rules.target import Target
 
 WIDTH, NEXT_WIDTH = 0, 1
@@ -131,7 +131,7 @@ class _Unranged(Aggregating):
     @staticmethod
     def update(s: State, r: Floats) -> None:
         add(s.vectors[0], r)
-        s.scalars[WIDTH] = s.scalars[NEXT_WIDTH]
+        s.scalars[WIDTH] = s.scalars[NEXT_WIDTH] if s.scalars[NEXT_WIDTH] > SMALLEST else 0.0
 
     @staticmethod
     def certificate(s: State, bound: Floats) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hedgecast.compiled import Floats, piece
 from hedgecast.intrinsics import exp, larger
 from hedgecast.rules.base import Advice, RegretRule, State
-from hedgecast.rules.shared import LOWEST, scale
+from hedgecast.rules.shared import LOWEST, SMALLEST, scale
 
 G, V, Q, E, RATE, COST = range(6)
 B, GROWTH = 0, 1
@@ -60,7 +60,7 @@ class MLProd(RegretRule):
         largest = before
         for i in range(r.size):
             largest = larger(largest, abs(r[i]))
-        if largest == 0.0:
+        if largest < SMALLEST:
             return
         s.scalars[B] = largest
         if before == 0.0:
@@ -83,6 +83,8 @@ class MLProd(RegretRule):
 
     @staticmethod
     def forget(s: State, keep: float) -> None:
+        if s.scalars[B] * keep < SMALLEST:
+            return
         for row in (G, Q, E):
             scale(s.vectors[row], keep)
         scale(s.vectors[V], keep * keep)

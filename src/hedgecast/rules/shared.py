@@ -8,6 +8,7 @@ from hedgecast.compiled import Floats, piece
 from hedgecast.intrinsics import exp, larger
 
 LOWEST = -1e308
+SMALLEST = 1e-150  # a scale that can still be squared and inverted; forgetting would take one to 0
 
 
 @piece
