@@ -12,8 +12,10 @@ SUM_TOLERANCE = 0.005  # for each class: probabilities rounded to two decimals
 
 def numbers(values: ArrayLike, what: str) -> Floats:
     try:
+        if isinstance(values, np.ma.MaskedArray):  # asarray would drop the mask
+            return np.asarray(values.astype(float).filled(np.nan))
         return np.asarray(values, float)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(
             f"The {what} are not an array of numbers: {error}. Use NaN for a missing one, in rows of equal length."
         ) from None
