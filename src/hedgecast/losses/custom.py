@@ -49,7 +49,7 @@ class Custom(Loss):
     @staticmethod
     def slope(y: Any, p: Any, a: Any) -> Any:
         given = call(a, y, p, SLOPE)
-        if given == given:
+        if math.isfinite(given):
             return given
         step = STEP * max(abs(p - y), 1e-3 * abs(p))
         if step == 0.0:
