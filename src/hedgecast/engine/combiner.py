@@ -62,7 +62,7 @@ class Combiner(Certified):
         self._lookback = Lookback(lookback)
         self._shortcut: Shortcut | None = None
         if experts is not None:
-            names = list(range(experts) if isinstance(experts, int) else experts)
+            names = list(range(experts) if isinstance(experts, int | np.integer) else experts)
             if not names or len(set(names)) < len(names):
                 raise SettingError(f"The experts {names} are none, or name someone twice. List each once.")
             self._adopt(names, self._joined(names))
@@ -102,7 +102,11 @@ class Combiner(Certified):
         if outcomes.ndim == 0:
             x, confidence, outcomes = [x], None if confidence is None else [confidence], outcomes.reshape(1)
         elif not (isinstance(x, Sequence) and all(isinstance(row, Mapping) for row in x)):
-            x = numbers(x, "forecasts")
+            x = np.atleast_1d(numbers(x, "forecasts"))
+        if len(x) != len(outcomes):
+            raise InputError(
+                f"Got forecasts for {len(x)} rounds and outcomes for {len(outcomes)}. Give one outcome for each round."
+            )
         names = self._names(x)
         if not names or not outcomes.size:
             return
@@ -137,7 +141,12 @@ class Combiner(Certified):
         """The experts so far, then any that are new in `rows`."""
         if len(rows) and isinstance(rows[0], Mapping):
             return list(dict.fromkeys([*self.experts, *(name for row in rows for name in row)]))
-        return self.experts or list(range((*numbers(rows, "forecasts").shape, 0, 0)[1]))
+        table = numbers(rows, "forecasts")
+        if table.size and table.ndim < 2:
+            raise InputError(
+                f"Got {table} as forecasts. For each round, give a sequence or a dict of the experts' forecasts."
+            )
+        return self.experts or list(range((*table.shape, 0)[1]))
 
     def _joined(self, names: list[Hashable]) -> Learner:
         """A copy of the learner, for these experts."""
