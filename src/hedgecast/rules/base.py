@@ -7,6 +7,7 @@ time. All of its state starts as zeros, so an expert joins by gaining a column.
 
 import math
 from dataclasses import MISSING, dataclass, fields
+from numbers import Real
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from hedgecast.compiled import Floats
@@ -122,9 +123,10 @@ class Rule:
         return None
 
     def require(self, setting: str, low: float, high: float = math.inf, *, cure: str) -> None:
-        """Refuse a setting that is neither None nor strictly between `low` and `high`."""
+        """Refuse a setting that is not strictly between `low` and `high`, unless it is None by default."""
         value = getattr(self, setting)
-        if value is not None and not (isinstance(value, int | float) and low < value < high):
+        unset = value is None and getattr(type(self), setting) is None
+        if not (unset or (isinstance(value, Real) and low < float(value) < high)):
             wanted = f"above {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
             raise SettingError(f"The rule {self.name} needs {setting} {wanted}, but got {value!r}. {cure}")
 
