@@ -36,7 +36,9 @@ def test_long_equals_wide_whatever_the_order_of_rows():
     rows = rows.sample(fraction=1, shuffle=True, seed=0)
     for options in ({}, {"ignore": "C"}, {"experts": "A,C"}, {"pool": "all", "prior": {"B": 3}}):
         result = halved(rows, **options).forecasts
-        assert result.drop("hedgecast").equals(rows.select("series", "time", "y").unique(maintain_order=True))
+        kept = rows.filter(pl.col("expert") != "C" if "ignore" in options else True)
+        kept = kept.filter(pl.col("expert") != "B" if "experts" in options else True)
+        assert result.drop("hedgecast").equals(kept.select("series", "time", "y").unique(maintain_order=True))
         expected = halved(wide, **options).forecasts["hedgecast"].to_list()
         assert result.sort("time", "series")["hedgecast"].to_list() == approx(expected)
 

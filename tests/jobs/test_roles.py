@@ -81,7 +81,7 @@ def test_an_expert_identical_to_the_outcome_is_called_out(frame, caplog):
 def test_repeated_keys_ask_for_the_column_that_tells_them_apart(shops):
     frame = table(time=[1, 1, 2, 2], y=[0] * 4, remark=list("abcd"), shop=shops)
     refused("row 1 .* row 2 .*pass --series shop", frame)
-    assert seen(frame, series="shop") == [0, 0, 1, 1]
+    assert seen(frame, series="shop") == seen(frame, by="shop") == [0, 0, 1, 1]
 
 
 def test_a_repeated_row_counts_once():

@@ -101,6 +101,23 @@ def test_later_rows_change_nothing_in_a_panel_with_gaps(options):
     )
 
 
+@pytest.mark.parametrize("pool", ["none", "all"])
+@pytest.mark.parametrize("seed", range(3))
+def test_each_round_uses_exactly_the_versions_known_at_its_origin(seed, pool):
+    rng = np.random.default_rng(seed)
+    rounds = [(s, t, t - h) for s in "ab" for t in range(8) for h in (1, 3) if rng.random() < 0.7]
+    versions = [(s, t, t + late, rng.random()) for s in "ab" for t in range(8) for late in (0, 1, 4)]
+    versions = [version for version in versions if rng.random() < 0.6]
+    expected = []
+    for series, _, origin in rounds:
+        known = {(s, t): y for s, t, at, y in versions if at <= origin and (pool == "all" or s == series)}
+        lead = sum(1 - 2 * known[s, t] for s, t, _ in rounds if (s, t) in known)  # B's loss less A's
+        expected.append(1 / (1 + 2**lead))
+    frame = pl.DataFrame(rounds, ["series", "time", "origin"], orient="row").with_columns(A=0.0, B=1.0)
+    told = pl.DataFrame(versions, ["series", "time", "known_at", "y"], orient="row").reverse()
+    assert forecasts(frame, outcome_file=told, pool=pool) == approx(expected)
+
+
 def test_steps_never_reach_across_a_gap_too_far():
     assert seen(zeros([1, 2, 3, 10, 11, 12]), ahead=2) == [0, 0, 1, 2, 3, 4]
     days = [date(2024, 1, d) for d in (1, 2, 3, 10, 11, 12)]
@@ -140,6 +157,12 @@ def test_a_forecast_frame_is_issued_at_the_last_outcome():
     future = table(time=hours(6)[3:], series=["a", "a", "new"])
     assert seen([past, future]) == [0, 1, 2, 3, 3, 0]
     assert seen([past, future], pool="all") == [0, 1, 2, 3, 3, 3]
+
+
+def test_a_stated_origin_holds_for_pending_rows_too():
+    pending = zeros(hours(48), y=[0.0] * 24 + [None] * 24)
+    for options in ({"issued_at": "09:00"}, {"ahead": 30}):
+        assert seen(pending, **options) == seen(zeros(hours(48)), **options)
 
 
 def test_without_a_time_column_rows_are_in_order_and_series_are_not_pooled():

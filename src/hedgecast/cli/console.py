@@ -76,7 +76,7 @@ class _Bar:
 
 @contextmanager
 def progress() -> Iterator[Callable[[str, int, int | None], None] | None]:
-    """A function to report a stage, the work done and its total to; None unless standard error is a terminal."""
+    """Where to report a stage, the work done and its total; None unless standard error is a terminal."""
     if not sys.stderr.isatty():
         yield None
         return

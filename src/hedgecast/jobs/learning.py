@@ -38,7 +38,7 @@ class Played:
 
     @cached_property
     def explained(self) -> Run:
-        """The run with its weights. They are as large as the input, so it is played again if they were not kept."""
+        """The run with its weights, played again unless they were kept: they are as large as the input."""
         if self.run.weights is not None:
             return self.run
         return play(self.panel.rounds, self.panel.target, self.rule, self.prior, True, self.threads)

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from hedgecast.compiled import Floats
 from hedgecast.jobs.learning import Played
 from hedgecast.jobs.weights import tidy
 from hedgecast.jobs.wording import describe
@@ -35,7 +36,7 @@ class Result:
     def forecasts(self) -> Any:
         """Wide: the input with a column `hedgecast`. Long: a row per round and level or class."""
         if isinstance(self.layout, Wide) and not isinstance(self.source, str | os.PathLike | list | tuple):
-            new = self.layout.added(self.played.predictions, self.bands and self.bands.predictions)
+            new = self.layout.added(self.played.predictions, self._edges)
             return frames.with_columns(self.source, new)
         return self._like_the_input(self._output(typed=True))
 
@@ -57,9 +58,14 @@ class Result:
         if options.weights is not None:
             stage.table(self._weights, os.fspath(options.weights), options.dialect)
 
+    @property
+    def _edges(self) -> Floats | None:
+        return self.bands.predictions if self.bands else None
+
     def _output(self, typed: bool) -> pl.DataFrame:
-        bands = self.bands and self.bands.predictions
-        return self.layout.output(self.played.predictions, bands, self.played.panel.rounds.outcomes, typed)
+        return self.layout.output(
+            self.played.predictions, self._edges, self.played.panel.rounds.outcomes, typed
+        )
 
     def _like_the_input(self, frame: pl.DataFrame) -> Any:
         return frames.like(self.source[0] if isinstance(self.source, list | tuple) else self.source, frame)

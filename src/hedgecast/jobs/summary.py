@@ -94,7 +94,9 @@ def judged(verdict: Verdict, experts: tuple[str, ...]) -> Summary:
 
 def _quantiles(verdict: Verdict) -> Summary | None:
     found = verdict.quantiles
-    return found and {
+    if found is None:
+        return None
+    return {
         "interval_score": {"combined": found.interval_score, "mean": found.mean_interval_score},
         "coverage": [asdict(interval) for interval in found.intervals],
         "crossed": found.crossed,
@@ -124,7 +126,7 @@ def assumed(panel: Panel) -> Summary:
 
 
 def strict(value: Any) -> Any:
-    """A value in JSON's own types. NaN becomes None, and infinity the text "Infinity", which `float` reads."""
+    """A value in JSON's types. NaN becomes None, and infinity the text "Infinity", which `float` reads."""
     if isinstance(value, dict):
         return {key: strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

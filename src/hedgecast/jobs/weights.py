@@ -22,9 +22,7 @@ def tidy(played: Played, schema: pl.Schema) -> pl.DataFrame:
     offsets = pl.Series(np.repeat(run.offsets.ravel(), len(panel.experts)), nan_to_null=True)
     past = _spread(panel, keys, run.weights).with_columns(offset=offsets, next=False)
     roles = panel.facts.roles
-    streams = keys[firsts(panel.rounds.stream.astype(np.int64))].drop(
-        roles.time or "round", roles.origin or [], strict=False
-    )
+    streams = keys[firsts(panel.rounds.stream)].drop(roles.time or "round", roles.origin or [], strict=False)
     return pl.concat(
         [past, _spread(panel, streams, run.next_weights()).with_columns(next=True)], how="diagonal"
     )
@@ -51,7 +49,7 @@ def _spread(panel: Panel, keys: pl.DataFrame, weights: Floats) -> pl.DataFrame:
     rounds, parts, experts = weights.shape
     facts = panel.facts
     frame = keys[np.arange(rounds).repeat(parts * experts)] if keys.width else pl.DataFrame()
-    columns = {}
+    columns: dict[str, pl.Series] = {}
     if facts.kind != "point":
         columns[facts.kind] = pl.Series(facts.classes or facts.levels).gather(
             np.tile(np.arange(parts).repeat(experts), rounds)

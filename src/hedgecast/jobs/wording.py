@@ -186,7 +186,7 @@ def verdict(summary: Summary) -> str:
             said.append(f"That {odds} chance (Diebold-Mariano test, {p}).")
         if series["scored"] > 1:
             said.append(
-                f"It beat the mean on {series['won']:,} of {series['scored']:,} series, and lost on {series['lost']:,}."
+                "It beat the mean on {won:,} of {scored:,} series, and lost on {lost:,}.".format(**series)
             )
     others = {"median": "the median", "best_expert": "the best expert, whom only hindsight could pick"}
     if ahead := [name for key, name in others.items() if (_change(loss["combined"], loss[key]) or 0) > 1e-9]:
@@ -213,15 +213,16 @@ def _intervals(quantiles: Summary) -> str:
 def guarantee(summary: Summary) -> str:
     """Regret beside its bound."""
     regret, bound, drift = (summary[key] for key in ("regret", "bound", "drift"))
-    standing = "ahead of every expert" if float(regret) < 0 else "behind the expert that gained most on it"
+    standing = "ahead of every expert" if float(regret) < 0 else "behind the expert it trails most"
     said = [f"Regret is {number(regret)}: in summed loss, hedgecast is that far {standing}."]
     if bound is None:
         said.append(f"There is no bound: {summary['no_bound']}.")
     else:
         said.append(f"Its bound is {number(bound)}: regret could not have been more.")
-        if drift:
+        if abs(drift) > 1e-6 * abs(bound):
             said.append(
-                f"Of that, {number(drift)} is drift, measured rather than proved: the effect of late outcomes and guards."
+                f"Of that, {number(drift)} is drift, measured rather than proved: "
+                "the effect of late outcomes and guards."
             )
     if summary["mean_bound"] is not None:
         said.append(f"It could not have trailed the plain mean by more than {number(summary['mean_bound'])}.")

@@ -1,78 +1,80 @@
 """Number the distinct values of a column, so that grouping and joining become indexing."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from hedgecast.compiled import Ints
 from hedgecast.tables import cells
 from hedgecast.tables.table import Table
 
+Numbers = NDArray[np.integer[Any]]
+_MOST = 2**31 - 1  # codes are 32 bits wide, as the engine's streams are
 _FEW = 4096  # so many sorted values stay in the processor's cache while they are searched
 
 
-def ranks(values: Ints) -> Ints:
+def ranks(values: Numbers) -> Numbers:
     """0 for the smallest value, 1 for the next, and so on.
 
     >>> ranks(np.array([70, 5, 70, 9])).tolist()
     [2, 0, 2, 1]
     """
     if not len(values):
-        return values
+        return np.empty(0, np.int32)
     low = int(values.min())
     span = int(values.max()) - low + 1
-    if span <= 4 * len(values):
-        offsets = values - low if low else values
+    if span <= min(4 * len(values), _MOST):
+        offsets = (values - low if low else values).astype(np.int32, copy=False)
         seen = np.zeros(span, bool)
         seen[offsets] = True
-        return offsets if seen.all() else (np.cumsum(seen) - 1)[offsets]
+        return offsets if seen.all() else (np.cumsum(seen, dtype=np.int32) - 1)[offsets]
     column = pl.Series(values)
     if column.gather_every(1 + len(values) // (8 * _FEW)).n_unique() <= _FEW:
-        return np.searchsorted(column.unique().sort().to_numpy(), values)
-    return column.rank("dense").to_numpy().astype(np.int64) - 1
+        return np.searchsorted(column.unique().sort().to_numpy(), values).astype(np.int32)
+    return column.rank("dense").to_numpy().astype(np.int32) - 1
 
 
-def codes(*columns: pl.Series) -> Ints:
-    """The ranks of the rows of some columns, in the columns' order. Null is the smallest value."""
-    combined, *others = map(_codes, columns)
+def codes(*columns: pl.Series | Numbers) -> Numbers:
+    """The ranks of the rows of some columns, in the columns' order. Null is the smallest value.
+
+    An array is taken to be codes already.
+    """
+    combined, *others = (_codes(column) if isinstance(column, pl.Series) else column for column in columns)
     for other in others:
-        combined = paired(combined, other)
+        size = count(other)
+        key = np.multiply(combined, size, dtype=np.int32 if count(combined) * size <= _MOST else np.int64)
+        key += other
+        combined = ranks(key)
     return combined
 
 
-def paired(major: Ints, minor: Ints) -> Ints:
-    """The ranks of pairs of codes."""
-    key = major * count(minor)
-    key += minor
-    return ranks(key)
-
-
-def _codes(column: pl.Series) -> Ints:
+def _codes(column: pl.Series) -> Numbers:
     if column.dtype == pl.Categorical:
         column = column.cast(pl.String)
     column = column.to_physical()
-    if not column.dtype.is_integer() or column.dtype == pl.UInt64:
+    if column.dtype not in (pl.UInt8, pl.UInt16, pl.UInt32, pl.Int32, pl.Int64):
         column = column.rank("dense")
-    column = column.cast(pl.Int64)
     if column.has_nulls():
-        column = column.fill_null(column.min() - 1 if column.count() else 0)  # type: ignore[operator]
+        column = column.cast(pl.Int64).fill_null(column.min() - 1 if column.count() else 0)  # type: ignore[operator]
     return ranks(column.to_numpy())
 
 
-def count(numbers: Ints) -> int:
+def count(numbers: Numbers) -> int:
     """How many distinct codes there are."""
     return int(numbers.max(initial=-1)) + 1
 
 
-def firsts(numbers: Ints) -> Ints:
+def firsts(numbers: Numbers) -> Ints:
     """For each code, the first row that has it."""
     rows = np.empty(count(numbers), np.int64)
     rows[numbers[::-1]] = np.arange(len(numbers) - 1, -1, -1)
     return rows
 
 
-def by_appearance(numbers: Ints) -> tuple[Ints, Ints]:
+def by_appearance(numbers: Numbers) -> tuple[Ints, Ints]:
     """The codes renumbered in order of first appearance, and the rows where they first appear.
 
     >>> [part.tolist() for part in by_appearance(np.array([1, 1, 0, 1]))]
@@ -90,9 +92,10 @@ def labelled(table: Table, column: str) -> pl.Series:
     cells.labels(replace(table, frame=values.head(1).to_frame()), column)  # refuses what cannot be a label
     if values.dtype in (pl.Null, pl.Categorical):
         values = values.cast(pl.String)
-    run = values.rle_id()
-    heads = values.filter(run.diff().fill_null(1) > 0)
+    runs = values.rle().struct.unnest()
+    heads = runs["value"].alias(column)
     distinct = heads.unique()
     spelled = cells.labels(replace(table, frame=distinct.to_frame()), column)
     enum = pl.Enum(spelled.drop_nulls().unique().sort())
-    return heads.replace_strict(distinct, spelled.cast(enum), return_dtype=enum).gather(run)
+    heads = heads.replace_strict(distinct, spelled.cast(enum), return_dtype=enum)
+    return heads.gather(np.arange(len(heads), dtype=np.uint32).repeat(runs["len"].to_numpy()))

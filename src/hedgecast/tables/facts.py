@@ -6,9 +6,9 @@ from functools import cached_property
 
 import polars as pl
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats
 from hedgecast.rules.target import Kind
-from hedgecast.tables.codes import codes
+from hedgecast.tables.codes import Numbers, codes
 from hedgecast.tables.roles import Roles
 
 OUTCOME_COLUMNS = ["series", "time", "known_at", "y"]
@@ -56,14 +56,14 @@ class Facts:
     locate: Callable[[int, int | None], str] | None = None  # a round's, and an expert's, place in the input
 
     @cached_property
-    def series(self) -> Ints:
+    def series(self) -> Numbers:
         """Each round's series, from 0."""
         return codes(self.keys["series"])
 
     @cached_property
-    def slots(self) -> Ints:
+    def slots(self) -> Numbers:
         """Each round's series and time as one number, from 0, in the order of series and then time."""
-        return codes(self.keys["series"], self.keys["time"])
+        return codes(self.series, self.keys["time"])
 
     def name(self, round: int) -> str:
         """A round in the user's own words, such as "series 'north', time 2024-03-05"."""

@@ -1,11 +1,11 @@
 """From files or frames to facts, in whichever layout they come."""
 
 from dataclasses import replace
-from os import PathLike
+from os import PathLike, fspath
 from typing import Any
 
 from hedgecast.errors import InputError
-from hedgecast.tables import frames, long, outcomes, read, wide
+from hedgecast.tables import frames, long, outcomes, read, rows, wide
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.intervals import edges
 from hedgecast.tables.options import Options, listed
@@ -19,7 +19,7 @@ def load(source: Any, options: Options) -> Table:
     """The table in a path or a frame, or in a list of them, stacked."""
     sources = source if isinstance(source, list | tuple) else [source]
     tables = [
-        read.read(one, options.dialect)
+        read.read(fspath(one), options.dialect)
         if isinstance(one, str | PathLike)
         else frames.to_table(one, options.dialect)
         for one in sources
@@ -35,11 +35,18 @@ def gather(table: Table, options: Options, partial: bool = False) -> tuple[Facts
     roles = assign(table, options)
     if not partial:
         _refuse_incomplete(table, roles, options)
-    facts, layout = (long.gather if roles.layout == "long" else wide.gather)(table, roles, options)
+    in_its_layout = long.gather if roles.layout == "long" else wide.gather
+    try:
+        facts, layout = in_its_layout(table, roles, options)
+    except rows.RepeatedKeysError as error:
+        if error.column is None or error.column not in (roles.by, roles.pool):
+            raise
+        # The user has already named the column that tells the rows apart.
+        facts, layout = in_its_layout(table, replace(roles, series=(*roles.series, error.column)), options)
     if not (partial or facts.experts):
         raise InputError(
-            f"{table.name} has no forecasts: none of its columns ({listed(table.frame.columns)}) is left for an "
-            "expert. Give each expert a column of numbers, or use the columns expert and value."
+            f"{table.name} has no forecasts: none of its columns ({listed(table.frame.columns)}) is left "
+            "for an expert. Give each expert a column of numbers, or use the columns expert and value."
         )
     if options.outcome_file is not None:
         facts = outcomes.attach(facts, load(options.outcome_file, options), options)

@@ -19,6 +19,6 @@ def check_cells(rounds: int, parts: int, experts: int) -> None:
         each = f" x {parts:,} levels or classes" if parts > 1 else ""
         raise InputError(
             f"Pivoted, the table would have {rounds:,} rounds{each} x {experts:,} experts = "
-            f"{rounds * parts * experts:,} cells, and the limit is {MAX_CELLS:,}. Check that the same experts "
-            "recur from round to round; if they do, split the table by series or pass --experts."
+            f"{rounds * parts * experts:,} cells, and the limit is {MAX_CELLS:,}. Check that the same "
+            "experts recur from round to round; if they do, split the table by series or pass --experts."
         )

@@ -9,7 +9,7 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import SettingError
 from hedgecast.rules.target import Kind
 from hedgecast.tables import cells, limits, rows
-from hedgecast.tables.codes import by_appearance, codes, count, firsts, labelled, paired
+from hedgecast.tables.codes import by_appearance, codes, count, firsts, labelled, ranks
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import COMBINED, Roles, find, is_ours, plain
@@ -83,7 +83,7 @@ def gather(table: Table, roles: Roles, options: Options) -> tuple[Facts, Long]:
     def locate(in_round: int, of_expert: int | None) -> str:
         return table.place(at[np.argmax((round == in_round) & ((expert == of_expert) | (of_expert is None)))])
 
-    opening = by_appearance(paired(round, part))[1]
+    opening = by_appearance(codes(round, part))[1]
     facts = Facts(
         folded.keys, forecasts, experts, roles, kind, levels, classes, None, folded.reports, notes, (), locate
     )
@@ -145,18 +145,18 @@ def _parts(
 def _repeats(
     table: Table, roles: Roles, keys: pl.DataFrame, at: Ints, cell: Ints, given: Floats, forecasts: Floats
 ) -> tuple[str, ...]:
-    """Refuse two forecasts for one cell, unless they are the same one, as beside two versions of an outcome."""
+    """Refuse two forecasts for one cell, unless they are equal, as beside two versions of an outcome."""
     if np.count_nonzero(~np.isnan(forecasts)) == len(cell):
         return ()
     present = ~np.isnan(given)
     at, cell, given = at[present], cell[present], given[present]
     forecasts.ravel()[cell] = given  # An empty value must not wipe out a real one.
-    number = codes(pl.Series(cell))
+    number = ranks(cell)
     if count(number) == len(number):
         return ()
     before = firsts(number)[number]
     differ = given != given[before]
-    key = codes(pl.Series(number), keys["known_at"].gather(at)) if roles.known_at else number
+    key = codes(number, keys["known_at"].gather(at)) if roles.known_at else number
     repeats = count(key) < len(key)
     columns = [*filter(None, [roles.by, roles.pool]), *roles.rest, *(roles.ignored if differ.any() else ())]
     column = rows.telling_apart(table, key, columns, at) if repeats else None

@@ -64,7 +64,7 @@ def _roles(main: Roles, table: Table, options: Options) -> Roles:
     numeric = spare if len(spare) == 1 else [name for name in spare if cells.looks_numeric(table, name)]
     if len(numeric) != 1:
         raise InputError(
-            f"It is unclear which column of {table.name} is the outcome: it has {listed(table.frame.columns)}. "
+            f"It is unclear which of {listed(table.frame.columns)} in {table.name} is the outcome. "
             "Name it with --outcome."
         )
     return replace(roles, outcome=numeric[0])
@@ -73,8 +73,8 @@ def _roles(main: Roles, table: Table, options: Options) -> Roles:
 def _by_position(facts: Facts, found: pl.DataFrame, table: Table, roles: Roles) -> pl.DataFrame:
     if found.height != facts.keys.height:
         raise InputError(
-            f"{table.name} has {found.height:,} rows, but there are {facts.keys.height:,} rounds, and no time "
-            "column in both to join on. Give it one row per round, with NA where there is no outcome yet."
+            f"{table.name} has {found.height:,} rows, but there are {facts.keys.height:,} rounds, and no "
+            "time column in both to join on. Give it a row per round, with NA where there is no outcome yet."
         )
     if roles.series and facts.roles.series:
         differ = found["series"].cast(pl.String) != facts.keys["series"].cast(pl.String)
@@ -150,8 +150,8 @@ def _slotted(facts: Facts) -> pl.DataFrame:
     number = (
         pl.col("series").cast(pl.String).replace_strict(labels, pl.Series(facts.series[heads]), default=None)
     )
-    timeline = pl.DataFrame({"series": facts.series[first], "time": ours, "slot": np.arange(len(first))})
-    reports = facts.reports.with_columns(number.cast(pl.Int64), time=theirs)
+    timeline = pl.DataFrame({"series": facts.series[first], "time": ours, "slot": facts.slots[first]})
+    reports = facts.reports.with_columns(number.cast(pl.Int32), time=theirs)
     return reports.join(timeline, on=["series", "time"], how="left")
 
 
@@ -176,6 +176,7 @@ def _two_outcomes(facts: Facts, slot: int, one: float, other: float) -> InputErr
     spare = f" (perhaps {listed(facts.roles.rest, 3)})" if facts.roles.rest else ""
     return InputError(
         f"There are two outcomes, {shown[0]} and {shown[1]}, for one series and time "
-        f"({facts.place(int(np.argmax(facts.slots == slot)))}). If they belong to different series, name the column "
-        f"with --series{spare}; if one corrects the other, say when each became known in a known_at column."
+        f"({facts.place(int(np.argmax(facts.slots == slot)))}). If they belong to different series, "
+        f"name the column with --series{spare}; if one corrects the other, say when each became known "
+        "in a known_at column."
     )

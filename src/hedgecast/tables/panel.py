@@ -10,7 +10,7 @@ from hedgecast.engine import Rounds, Target, Versions
 from hedgecast.errors import InputError, SettingError
 from hedgecast.losses import Pinball
 from hedgecast.tables import clock, intervals, outcomes, suspects
-from hedgecast.tables.codes import codes, count, firsts, paired, ranks
+from hedgecast.tables.codes import Numbers, codes, count, firsts, ranks
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options, listed
 from hedgecast.tables.timing import Timing, timed
@@ -54,7 +54,7 @@ class Panel:
             settled.y,
             origin,
             known,
-            stream.astype(np.int32),
+            stream.astype(np.int32, copy=False),
             pools.astype(np.int32),
             versions,
         )
@@ -62,11 +62,11 @@ class Panel:
         notes, warnings = list(facts.notes), list(facts.warnings)
         if versions is not None:
             notes.append(
-                f"Rounds with a corrected outcome: {len(np.unique(versions.round)):,}. Each forecast used the "
-                "versions known at its origin; scores use the latest."
+                f"Rounds with a corrected outcome: {len(np.unique(versions.round)):,}. "
+                "Each forecast used the versions known at its origin; scores use the latest."
             )
         if settled.unmatched is not None and settled.unmatched.height:
-            lost = f"Outcomes that match no round by series and time, and were not used: {settled.unmatched.height:,}."
+            lost = f"Outcomes that match no round by series and time: {settled.unmatched.height:,}."
             (warnings if np.isnan(settled.y).all() else notes).append(lost)
         if facts.kind != "class":
             warnings += [
@@ -88,7 +88,7 @@ class Panel:
             return None
         forecasts, lacking = intervals.completed(bands.forecasts, self.facts.forecasts)
         note = (
-            f"No interval was given for some or all forecasts of {listed([self.experts[i] for i in lacking])}. "
+            f"Intervals are missing for forecasts of {listed([self.experts[i] for i in lacking])}. "
             "The other experts' widths were centred on those points."
         )
         return replace(
@@ -106,11 +106,11 @@ def _hours(facts: Facts) -> pl.Series:
     return clock.wall(times).dt.hour()
 
 
-def _groups(facts: Facts, keys: pl.DataFrame, pool: str) -> tuple[Ints, Ints]:
+def _groups(facts: Facts, keys: pl.DataFrame, pool: str) -> tuple[Numbers, Numbers]:
     """Each round's stream, and each stream's pool. --by splits series and pools alike."""
     series = facts.series
     group = codes(keys["group"]) if "group" in keys else None
-    stream = series if group is None else paired(series, group)
+    stream = series if group is None else codes(series, group)
     if pool == "none" and "pool" not in keys:
         return stream, np.arange(count(stream))
     if not facts.roles.time and count(series) > 1:
@@ -119,38 +119,33 @@ def _groups(facts: Facts, keys: pl.DataFrame, pool: str) -> tuple[Ints, Ints]:
             "Name one with --time, or pass --pool none."
         )
     first = firsts(stream)
-    pools = np.zeros(len(first), np.int64)
+    pools: Numbers = np.zeros(len(first), np.int32)
     if "pool" in keys:
         wanted = codes(keys["pool"])
         pools = wanted[first]
         if (moved := pools[stream] != wanted).any():
             raise InputError(
-                f"A series has more than one value in column {pool!r} ({facts.place(int(moved.argmax()))}), but "
-                f"can be in only one pool. Add that column to --series, or pass --by {pool} instead."
+                f"A series has two values in column {pool!r} ({facts.place(int(moved.argmax()))}), but can "
+                f"be in only one pool. Add that column to --series, or pass --by {pool} instead."
             )
-    return stream, pools if group is None else paired(pools, group[first])
+    return stream, pools if group is None else codes(pools, group[first])
 
 
 def _clock(timing: Timing) -> tuple[Ints, Ints, Versions | None]:
     """Origins, and when outcomes were known, as small integers in the same order."""
-    versions = timing.versions
+    versions, size = timing.versions, len(timing.origin)
     columns = [timing.origin, timing.known_at, *([] if versions is None else [versions["known_at"]])]
-    ticks = pl.concat([column.to_physical() for column in columns])
-    if ticks.dtype.is_float():
-        ticks = ticks.rank("dense")
-    ticks = ticks.cast(pl.Int64)
-    size = len(timing.origin)
-    if ticks.has_nulls():
-        low, high = (ticks.min() - 1, ticks.max() + 1) if ticks.count() else (0, 1)  # type: ignore[operator]
-        ticks = pl.concat([ticks[:size].fill_null(low), ticks[size:].fill_null(high)])
-    values = ticks.to_numpy()
-    origin, known, corrected = np.split(
-        ranks(values) if timing.time.dtype == pl.Datetime else values, [size, 2 * size]
-    )
+    stamps = pl.concat([column.to_physical() for column in columns], rechunk=False)
+    if stamps.dtype.is_float():
+        stamps = stamps.rank("dense").cast(pl.Int64)
+    if stamps.has_nulls():
+        low, high = (stamps.min() - 1, stamps.max() + 1) if stamps.count() else (0, 1)  # type: ignore[operator]
+        stamps = pl.concat([stamps[:size].fill_null(low), stamps[size:].fill_null(high)], rechunk=False)
+    ticks = np.concatenate([chunk.to_numpy() for chunk in stamps.get_chunks()], dtype=np.int64)
+    if timing.time.dtype == pl.Datetime:  # The engine sorts fastest when times take few bits.
+        ticks[:] = ranks(ticks)
+    origin, known, corrected = np.split(ticks, [size, 2 * size])
     if versions is None:
         return origin, known, None
-    return (
-        origin,
-        known,
-        Versions(versions["round"].cast(pl.Int64).to_numpy(), corrected, versions["y"].to_numpy()),
-    )
+    rounds = versions["round"].cast(pl.Int64).to_numpy()
+    return origin, known, Versions(rounds, corrected, versions["y"].to_numpy())

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
 import polars as pl
@@ -15,20 +16,21 @@ from hedgecast.tables.table import Table
 COMBINED = "hedgecast"
 
 SPELLINGS = {
-    "outcome": "y actual actuals outcome observed observation obs truth y_true realized realised",
+    "outcome": "y actual actuals outcome observed observation  truth y_true realized realised",
     "time": "time ds date datetime date_time timestamp target_date target_time target_end_date valid_time",
     "origin": "origin cutoff issued issued_at issue_time issue_date origin_date forecast_origin",
     "known_at": "known_at as_of asof",
-    "series": "series unique_id series_id item_id",
+    "series": "series unique_id",
     "expert": "expert model model_id forecaster bookmaker",
     "value": "value forecast prediction probability odds",
-    "quantile": "quantile quantile_level level",
-    "class": "class category",
+    "quantile": "quantile quantile_level",
+    "class": "class",
     "horizon": "horizon h step steps lead lead_time leadtime ahead steps_ahead forecast_horizon",
 }
 # Names that take a role only if no column has one of the names above.
 _FALLBACKS = {
-    "outcome": "target",
+    "outcome": "target obs",
+    "series": "series_id item_id",
     "time": "t round period day week month quarter year",
 }
 _DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d|\d{4}-\d\d$|\d{4}[- ]?[QW]\d)"
@@ -64,6 +66,7 @@ class Roles:
         return [plain(name) for name in (*self.series, self.time or "")] == ["unique_id", "ds"]
 
 
+@lru_cache(50_000)
 def plain(name: str) -> str:
     """A column's name without its letter case and its choice of separator."""
     return re.sub(r"[\s._-]+", "_", name.strip().lower())
@@ -145,12 +148,9 @@ def _option(role: str) -> str:
 
 
 def _by_name(table: Table, role: str, free: Sequence[str]) -> str | None:
-    matches = [name for name in free if plain(name) in SPELLINGS[role].split()]
-    if not matches:
-        matches = [name for name in free if plain(name) in _FALLBACKS.get(role, "").split()]
-        # An expert may well be called T, and a hub's `target` is the name of what is forecast.
-        matches = [name for name in matches if cells.looks_numeric(table, name) or role != "outcome"]
-        matches = [name for name in matches if role != "time" or not _has_fractions(table, name)]
+    matches = [name for name in free if plain(name) in SPELLINGS[role].split()] or _fallbacks(
+        table, role, free
+    )
     if role in ("expert", "value", "quantile", "class") and role in map(plain, matches):
         matches = [name for name in matches if plain(name) == role]
     if len(matches) > 1:
@@ -162,9 +162,19 @@ def _by_name(table: Table, role: str, free: Sequence[str]) -> str | None:
     return next(iter(matches), None)
 
 
-def _has_fractions(table: Table, column: str) -> bool:
-    values = table.frame[column]
-    return values.dtype.is_float() and plain(column) == "t" and bool((values.head(1000) % 1 > 0).any())
+def _fallbacks(table: Table, role: str, free: Sequence[str]) -> list[str]:
+    matches = [name for name in free if plain(name) in _FALLBACKS.get(role, "").split()]
+    if role == "outcome":  # A hub's `target` is the name of what is forecast.
+        return [name for name in matches if cells.looks_numeric(table, name)]
+    if role == "time" and matches:  # Real dates outrank a `year`, and an expert may well be called T.
+        if any(_holds_dates(table.frame[name]) for name in free if name not in matches):
+            return []
+        return [name for name in matches if plain(name) != "t" or not _has_fractions(table.frame[name])]
+    return matches
+
+
+def _has_fractions(values: pl.Series) -> bool:
+    return values.dtype.is_float() and bool((values.head(1000).fill_nan(None) % 1 > 0).any())
 
 
 def _is_long(table: Table, free: Sequence[str]) -> bool:
@@ -179,8 +189,7 @@ def _is_horizon(table: Table, column: str) -> bool:
     name = plain(column)
     if name not in SPELLINGS["horizon"].split() and not re.search(r"(^|_)horizon(_|$)|^lead_|_ahead$", name):
         return False
-    values = table.frame[column].head(1000)
-    return name == "horizon" or not (values.dtype.is_float() and (values % 1 > 0).any())
+    return name == "horizon" or not _has_fractions(table.frame[column])
 
 
 def _group(given: str | None, words: tuple[str, ...], table: Table, option: str) -> str | None:

@@ -10,13 +10,19 @@ from numpy.typing import NDArray
 from hedgecast.compiled import Ints
 from hedgecast.errors import InputError
 from hedgecast.tables import cells, clock, numerals
-from hedgecast.tables.codes import by_appearance, codes, count, labelled
+from hedgecast.tables.codes import Numbers, by_appearance, codes, count, labelled
 from hedgecast.tables.facts import OUTCOME_COLUMNS
 from hedgecast.tables.options import Options, listed
 from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import Table
 
 Mask = NDArray[np.bool_]
+
+
+class RepeatedKeysError(InputError):
+    """Two rows have the same keys."""
+
+    column: str | None = None  # one that tells them apart
 
 
 def keyed(table: Table, roles: Roles, options: Options, classes: Sequence[str] = ()) -> pl.DataFrame:
@@ -67,7 +73,7 @@ def outcomes(table: Table, column: str | None, classes: Sequence[str] = ()) -> p
     position = names.replace_strict(list(classes), range(len(classes)), default=None, return_dtype=pl.Float64)
     unknown = position.is_null() & ~numerals.is_missing(names)
     if unknown.any():
-        cure = f"The classes are {listed(classes)}. Spell it as one of them, or leave it empty until it is known."
+        cure = f"Spell it as one of {listed(classes)}, or leave it empty until it is known."
         raise table.refuse(column, unknown, "The outcome {} is not one of the classes", cure)
     return position
 
@@ -98,7 +104,7 @@ def fold(rows: pl.DataFrame, reporting: Mask) -> Folded:
     return Folded(round, first, rows[first], reports if reports.height else None)
 
 
-def telling_apart(table: Table, key: Ints, columns: Sequence[str], among: Ints) -> str | None:
+def telling_apart(table: Table, key: Numbers, columns: Sequence[str], among: Ints) -> str | None:
     """The column with the fewest values that gives each of the rows `among` a `key` of its own.
 
     One that never repeats a value is a row's id, and would make a series of each row.
@@ -110,7 +116,7 @@ def telling_apart(table: Table, key: Ints, columns: Sequence[str], among: Ints) 
             continue
         number = codes(values)
         recurs = count(number) < len(number) or len(np.unique(key)) == 1
-        if recurs and count(codes(pl.Series(key), pl.Series(number))) == len(key):
+        if recurs and count(codes(key, number)) == len(key):
             found[name] = count(number)
     return min(found, key=found.__getitem__, default=None)
 
@@ -128,7 +134,9 @@ def repeated(table: Table, roles: Roles, what: str, rows: tuple[int, int], colum
             f"Column {column!r} tells them apart: if each of its values is a series, pass --series {series}."
         )
     places = " and ".join(table.place(row) for row in rows)
-    return InputError(f"Two rows have the same {listed(keys)}{what} ({places}). {cure}")
+    error = RepeatedKeysError(f"Two rows have the same {listed(keys)}{what} ({places}). {cure}")
+    error.column = column
+    return error
 
 
 def typed(table: Table, roles: Roles, numbers: Sequence[str]) -> pl.DataFrame:

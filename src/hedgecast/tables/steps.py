@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Ints
+from hedgecast.compiled import Floats, Ints
 from hedgecast.tables import clock
-from hedgecast.tables.codes import codes, firsts
+from hedgecast.tables.codes import Numbers, codes, firsts
 from hedgecast.tables.facts import Facts
 
 SHORTEST_DAY = 23 * 3600 * 10**6  # in microseconds, when the clocks go forward
@@ -29,7 +29,7 @@ class Steps:
     def moved(self, steps: int) -> pl.Series:
         """Each round's time so many steps later, or earlier if negative; null beyond the series' ends."""
         facts, slots = self._facts, len(self._rounds)
-        wanted = facts.slots + steps
+        wanted = facts.slots + max(-slots, min(steps, slots))
         round = self._rounds[wanted.clip(0, max(slots - 1, 0))]
         beyond = (wanted < 0) | (wanted >= slots) | (facts.series[round] != facts.series)
         return facts.keys["time"].gather(round).set(pl.Series(beyond), None)
@@ -41,7 +41,7 @@ class Steps:
         return _shortest(self._facts.series[self._rounds], times.gather(self._rounds)) < SHORTEST_DAY
 
     def horizons(self, origins: pl.Series) -> pl.Series:
-        """The steps from each origin to its round's time: in months or business days if the table runs on those."""
+        """The steps from each origin to its time: months or business days if the table runs on those."""
         series = self._facts.series
         times, origins = clock.alike(self._facts.keys["time"], origins)
         if not origins.count():
@@ -54,7 +54,7 @@ class Steps:
         return pl.Series(np.ceil(elapsed / step - 1e-6), nan_to_null=True).cast(pl.Int64)
 
 
-def _on_the_calendar(series: Ints, times: pl.Series, origins: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _on_the_calendar(series: Numbers, times: pl.Series, origins: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Times and origins on a scale on which the table's steps are equally long."""
     if _step(series, times) < SHORTEST_DAY and times.dtype == pl.Datetime:
         return times, origins
@@ -72,16 +72,16 @@ def _on_the_calendar(series: Ints, times: pl.Series, origins: pl.Series) -> tupl
     return times, origins
 
 
-def _numbers(times: pl.Series) -> np.ndarray:
+def _numbers(times: pl.Series) -> Floats:
     return (times.dt.epoch("us") if times.dtype.is_temporal() else times).cast(pl.Float64).to_numpy()
 
 
-def _step(series: Ints, times: pl.Series) -> float:
+def _step(series: Numbers, times: pl.Series) -> float:
     """The shortest gap between two times of one series."""
-    rounds = firsts(codes(pl.Series(series), times))
+    rounds = firsts(codes(series, times))
     return _shortest(series[rounds], times.gather(rounds))
 
 
-def _shortest(series: Ints, times: pl.Series) -> float:
+def _shortest(series: Numbers, times: pl.Series) -> float:
     gaps = np.diff(_numbers(times))[series[1:] == series[:-1]]
     return float(gaps[gaps > 0].min(initial=np.inf))

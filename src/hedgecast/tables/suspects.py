@@ -74,7 +74,7 @@ def _by_pattern(values: pl.Series, times: pl.Series) -> str | None:
         return "a year"
     head = values.head(SAMPLE_ROWS).to_numpy()
     steps = np.diff(head)
-    if (steps == 1).all():
+    if (steps == 1).all() or np.ptp(values.to_numpy()) + 1 == len(values) == values.n_unique():
         return "a row number"
     if head.min() >= 1900 and head.max() <= 2100 and np.isin(steps, (0, 1)).all():
         return "a year"
@@ -94,5 +94,5 @@ def copies(forecasts: Floats, outcomes: Floats, experts: Sequence[str]) -> list[
     for i in np.flatnonzero(same(forecasts[::step], outcomes[::step, None, None]).all(axis=(0, 1))):
         matched = outcomes[~np.isnan(forecasts[:, 0, i] + outcomes)]
         if len(matched) >= 3 and np.ptp(matched) > 0 and same(forecasts[:, :, i], outcomes[:, None]).all():
-            found.append(experts[i])
+            found.append(experts[int(i)])
     return found

@@ -8,10 +8,10 @@ import polars as pl
 from hedgecast.errors import InputError, SettingError
 from hedgecast.tables import clock
 from hedgecast.tables.clock import Span
-from hedgecast.tables.codes import count
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
 from hedgecast.tables.outcomes import Settled
+from hedgecast.tables.rows import Mask
 from hedgecast.tables.steps import Steps
 
 _THREE_WAYS = (
@@ -93,13 +93,10 @@ def _origins(
     lacking = origin.is_null().to_numpy()
     if origin.count() or facts.roles.origin:
         _refuse_empty(facts, lacking & facts.keys["y"].is_not_null().to_numpy(), "that has an outcome")
-    now = _now(facts, settled, lacking, unsettled_too=not asked)
-    if now.count():
+    if not asked and (now := _now(facts, settled, lacking)).count():
         origin, now = clock.alike(origin, now)
         origin, lacking = origin.fill_null(now), lacking & now.is_null().to_numpy()
-        notes.append(
-            f"Rounds after their series' last outcome ({now.count():,}) are forecast from the time of that outcome."
-        )
+        notes.append(f"Rounds after their series' last outcome ({now.count():,}) use all outcomes up to it.")
     if not lacking.any():
         return origin, ahead, notes
     if facts.roles.origin and not asked:
@@ -111,7 +108,7 @@ def _origins(
     return origin.fill_null(assumed) if origin.count() else assumed, ahead, [note, *notes]
 
 
-def _refuse_empty(facts: Facts, bad: np.ndarray, which: str) -> None:
+def _refuse_empty(facts: Facts, bad: Mask, which: str) -> None:
     if bad.any():
         raise InputError(
             f"The origin is empty on a row {which} ({facts.place(int(bad.argmax()))}; {bad.sum():,} in all). "
@@ -119,33 +116,25 @@ def _refuse_empty(facts: Facts, bad: np.ndarray, which: str) -> None:
         )
 
 
-def _now(facts: Facts, settled: Settled, lacking: np.ndarray, unsettled_too: bool) -> pl.Series:
+def _now(facts: Facts, settled: Settled, lacking: Mask) -> pl.Series:
     """The origins of a forecast frame, and null for all other rounds."""
     times, pending = facts.keys["time"], np.isnan(settled.y)
-    origin = times.clear(len(times))
     at = np.flatnonzero(lacking & pending)
     if not len(at):
-        return origin
-    seen = pl.DataFrame({"series": facts.series, "time": times})
-    asked = seen[at]
-    seen = seen.filter(~pending)
+        return times.clear(len(times))
+    rounds = pl.DataFrame({"series": facts.series, "time": times})
+    seen = [rounds.filter(~pending)]
     if settled.unmatched is not None:
-        asked = asked.with_columns(clock.alike(asked["time"], settled.unmatched["time"])[0])
-        seen = pl.concat(
-            [seen.cast({"time": asked["time"].dtype}), settled.unmatched.cast({"time": asked["time"].dtype})]
-        )
-    ends = seen.group_by("series").agg(pl.col("time").max())
-    last = pl.Series(dtype=asked["time"].dtype).clear(count(facts.series))
-    ends = ends.drop_nulls("series")
-    now = last.scatter(ends["series"], ends["time"]).gather(asked["series"])
-    if unsettled_too and now.has_nulls():
-        # A series with no outcome at all is issued just before its first time, or at the table's last outcome.
-        start = clock.just_before(asked.select(pl.col("time").min().over("series")).to_series())
-        now = now.fill_null(
-            pl.select(pl.min_horizontal(start, seen.select(pl.col("time").max()).to_series())).to_series()
-        )
-    after = (now < asked["time"]).fill_null(False)
-    return origin.cast(now.dtype).scatter(at[after.to_numpy()], now.filter(after))
+        rounds = rounds.with_columns(clock.alike(times, settled.unmatched["time"])[0])
+        seen.append(settled.unmatched)
+    ends = pl.concat(part.cast(rounds.schema) for part in seen).group_by("series").agg(last=pl.max("time"))
+    asked = rounds[at].join(ends, on="series", how="left", maintain_order="left")
+    # A series with no outcome yet is issued at the table's last one, or else just before its first time.
+    start = clock.just_before(asked.select(pl.min("time").over("series")).to_series())
+    latest = pl.lit(ends.select(pl.max("last")).to_series()).first()
+    now = pl.col("last").fill_null(pl.min_horizontal(start, latest))
+    origin = asked.select(pl.when(now < pl.col("time")).then(now)).to_series()
+    return origin.clear(len(times)).scatter(at, origin)
 
 
 def _assumed(
@@ -168,15 +157,15 @@ def _assumed(
         return clock.shifted(times, span, False, "--ahead"), None, note
     if roles.horizon:
         raise InputError(
-            f"Column {roles.horizon!r} looks like a horizon, so these forecasts are probably not one step ahead, "
-            f"and to assume so would leak outcomes. {_THREE_WAYS}"
+            f"Column {roles.horizon!r} looks like a horizon, so these forecasts are probably not one step "
+            f"ahead, and to assume so would leak outcomes. {_THREE_WAYS}"
         )
     if not roles.time:
         return times - 1, 1, "There is no time column, so earlier rows of the same series are taken as known."
     if steps.under_a_day():
         raise InputError(
-            f"The steps of column {roles.time!r} are under a day. Such forecasts are usually issued in blocks, and "
-            f"to assume one step ahead would leak outcomes. {_THREE_WAYS}"
+            f"The steps of column {roles.time!r} are under a day. Such forecasts are usually issued in "
+            f"blocks, and to assume one step ahead would leak outcomes. {_THREE_WAYS}"
         )
     note = "No origin was given, so forecasts are taken as one step ahead: strictly earlier times are known."
     return steps.moved(-1) if between else clock.just_before(times), 1, note

@@ -1,6 +1,6 @@
 """The wide layout: a row per round and a column per expert."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,8 +54,8 @@ def gather(table: Table, roles: Roles, options: Options) -> tuple[Facts, Wide]:
     keys = rows.keyed(table, roles, options)
     edges = intervals.edges(roles.rest)
     columns, notes, warnings = _experts(table, roles, options, edges, keys["time"])
-    models = [_model(name, table) for name in columns]
-    numbers = [*columns, *(edge.column for edge in edges if edge.model in models)]
+    models = _models(columns, edges, roles)
+    numbers = dict.fromkeys([*columns, *(edge.column for edge in edges if edge.model in models)])
     facts = Facts(
         keys,
         intervals.matrix(pl.DataFrame(columns)).reshape(keys.height, 1, len(columns)),
@@ -72,17 +72,17 @@ def gather(table: Table, roles: Roles, options: Options) -> tuple[Facts, Wide]:
     reporting = _reporting(facts)
     key = facts.slots
     if count(key) < len(key) and roles.origin:
-        key = codes(pl.Series(key), keys["origin"])
+        key = codes(key, keys["origin"])
     if count(key) == len(key) and not reporting.any():
         return facts, layout
     facts, round = _fold(table, facts, reporting)
     return facts, replace(layout, round=round)
 
 
-def _model(column: str, table: Table) -> str:
-    """The expert whose point forecast a column is. Some of Nixtla's models give only `NAME-median`."""
-    model = column.removesuffix("-median")
-    return model if model not in table.frame and f"{model}-lo-" in "".join(table.frame.columns) else column
+def _models(columns: Iterable[str], edges: Sequence[intervals.Edge], roles: Roles) -> list[str]:
+    """The experts whose point forecasts the columns are. Some of Nixtla's models give only `NAME-median`."""
+    medians = {f"{model}-median": model for model in {edge.model for edge in edges} - {*roles.rest}}
+    return [medians.get(column, column) for column in columns]
 
 
 def _experts(
@@ -118,10 +118,11 @@ def _experts(
         for name, what in certain.items()
     ]
     warnings = [
-        f"Column {name!r} was taken for an expert, but looks like {what}. If it is no forecast, pass --ignore {name}."
+        f"Column {name!r} was taken for an expert, but looks like {what}. "
+        f"If it is no forecast, pass --ignore {name}."
         for name, what in doubtful.items()
     ]
-    pointed = {_model(name, table) for name in columns} | {*roles.ignored}
+    pointed = {*_models(columns, edges, roles), *roles.ignored}
     if orphans := list(dict.fromkeys(edge.model for edge in edges if edge.model not in pointed)):
         warnings.append(f"The intervals of {listed(orphans)} have no point forecast, and were left out.")
     return {name: values for name, values in columns.items() if name not in certain}, notes, warnings
@@ -155,7 +156,7 @@ def _fold(table: Table, facts: Facts, reporting: rows.Mask) -> tuple[Facts, Ints
         differ = ~((given[again] == given[before]) | np.isnan(given[again]) & np.isnan(given[before])).all(
             axis=1
         )
-        key = codes(pl.Series(round), facts.keys["known_at"]) if "known_at" in facts.keys else round
+        key = codes(round + 1, facts.keys["known_at"]) if "known_at" in facts.keys else round
         repeats = len(np.unique(key[speaking])) < speaking.sum()
         columns = [*filter(None, [facts.roles.by, facts.roles.pool]), *facts.roles.rest]
         if differ.any():  # then a column of whole numbers may be a series that was taken for an expert
