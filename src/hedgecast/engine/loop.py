@@ -149,7 +149,7 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind) -> Loop:
                 learners.step(turn, y)
                 if event == FORECAST and awake:
                     z, noted[count] = noted[count - 1], totals[at.CLOCK]
-                    if not math.isfinite(z + dot(x, c)):
+                    if not abs(z + dot(x, c)) < math.inf:  # isfinite(a + b) is reassociated to True
                         return position
                     fresh[part] = min(max(z, 0.0), 1.0) if probabilities else z
                     if explained.size:
