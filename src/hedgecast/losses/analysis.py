@@ -59,12 +59,12 @@ def logistic(limit: float, points: int) -> Floats:
     return 1 / (1 + np.exp(-np.linspace(-limit, limit, points)))
 
 
+@np.errstate(all="ignore")
 def monotone(loss: Loss) -> bool:
     """Whether l0 never falls and l1 never rises, as far as a fine grid shows."""
     costs = binary(loss, logistic(12, 2401))
     noise = 8 * EPSILON * (abs(_unit(loss)) + abs(costs[:, 1:]))
-    with np.errstate(invalid="ignore"):
-        return bool((np.diff(costs) * [[1], [-1]] >= -noise).all())
+    return bool((np.diff(costs) * [[1], [-1]] >= -noise).all())
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,7 @@ class Analysis:
         """c, with a margin for its error if it is numerical."""
         return self.c if self.exact else self.c * MARGIN
 
+    @np.errstate(all="ignore")
     def S(self, p: ArrayLike) -> Any:
         """l0' l1'' - l1' l0'' at p, a number or an array."""
         p = _inside(p)
@@ -104,6 +105,7 @@ class Analysis:
         noise = 8 * EPSILON * (abs(costs).max(axis=(0, -1)) + abs(_unit(self.loss))) * abs(first).sum(axis=0)
         return _plain(np.where(abs(bend) <= noise, 0.0, bend / step**3))
 
+    @np.errstate(all="ignore")
     def R(self, p: ArrayLike) -> Any:
         """(l0' l1'^2 - l1' l0'^2) / S at p: infinite where S is 0, NaN where the loss is level."""
         p = _inside(p)
@@ -114,8 +116,7 @@ class Analysis:
             step = share * np.minimum(p, 1 - p)
             costs = binary(self.loss, p[..., None] + step[..., None] * np.arange(-1, 2))
             kappa, error, resolved = (part[..., 0] for part in _curvature(costs, unit))
-            with np.errstate(divide="ignore"):
-                ratio = np.where(resolved, np.where(abs(kappa) <= error, math.inf, 1 / kappa), ratio)
+            ratio = np.where(resolved, np.where(abs(kappa) <= error, math.inf, 1 / kappa), ratio)
         return _plain(ratio)
 
 
@@ -193,7 +194,7 @@ def _stretch(flags: Any) -> bool:
 def _inside(p: ArrayLike) -> Floats:
     points = np.asarray(p, float)
     if not ((points > 0) & (points < 1)).all():
-        raise SettingError(f"S and R are defined for p strictly between 0 and 1, but got {p}.")
+        raise SettingError(f"S and R are defined for p strictly between 0 and 1, but got {points}.")
     return points
 
 

@@ -10,6 +10,7 @@ from hedgecast.rules.base import RegretRule, Rule
 from hedgecast.rules.boa import BOA
 from hedgecast.rules.fixed_share import FixedShare
 from hedgecast.rules.follow_the_leader import FollowTheLeader
+from hedgecast.rules.halving import Halving
 from hedgecast.rules.hedge import Hedge
 from hedgecast.rules.mean import Mean
 from hedgecast.rules.median import Median
@@ -18,16 +19,21 @@ from hedgecast.rules.mlprod import MLProd
 from hedgecast.rules.ogd import OGD
 from hedgecast.rules.ridge import Ridge
 from hedgecast.rules.stack import Stack
+from hedgecast.rules.vovk import Vovk
+from hedgecast.rules.weighted_majority import WeightedMajority
+from hedgecast.rules.wmc import WMC
 
 __all__ = [
     "BOA",
     "OGD",
     "RULES",
+    "WMC",
     "AdaHedge",
     "Aggregating",
     "Auto",
     "FixedShare",
     "FollowTheLeader",
+    "Halving",
     "Hedge",
     "MLPoly",
     "MLProd",
@@ -38,6 +44,8 @@ __all__ = [
     "Rule",
     "RuleLike",
     "Stack",
+    "Vovk",
+    "WeightedMajority",
     "resolve",
 ]
 
@@ -57,6 +65,10 @@ RULES: dict[str, type[Rule]] = {
         OGD,
         Ridge,
         Aggregating,
+        Halving,
+        WeightedMajority,
+        WMC,
+        Vovk,
     )
 }
 RuleLike = str | Rule

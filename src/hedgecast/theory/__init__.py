@@ -1,1 +1,43 @@
-"""theory"""
+"""The minimax theory of prediction with expert advice, on binary outcomes and forecasts in [0, 1]."""
+
+from hedgecast.losses.analysis import Analysis, analyze
+from hedgecast.losses.mixing import least_c
+from hedgecast.rules.vovk import EmptyIntervalError
+from hedgecast.theory.adversaries import ADVERSARIES, Adversary, Transcript
+from hedgecast.theory.batch import Predictor, online_to_batch
+from hedgecast.theory.duels import Duel, duel
+from hedgecast.theory.game import Game, Number, TooLargeError
+from hedgecast.theory.limits import Bounds, bounds, lower_bound, upper_bound
+from hedgecast.theory.players import OptimalPlayer, optimal_player
+from hedgecast.theory.values import minimax_value, random_adversary_bound
+from hedgecast.theory.vovk import Realizability, complement_trick, realizable, trace, vovk_round
+
+__all__ = [
+    "ADVERSARIES",
+    "Adversary",
+    "Analysis",
+    "Bounds",
+    "Duel",
+    "EmptyIntervalError",
+    "Game",
+    "Number",
+    "OptimalPlayer",
+    "Predictor",
+    "Realizability",
+    "TooLargeError",
+    "Transcript",
+    "analyze",
+    "bounds",
+    "complement_trick",
+    "duel",
+    "least_c",
+    "lower_bound",
+    "minimax_value",
+    "online_to_batch",
+    "optimal_player",
+    "random_adversary_bound",
+    "realizable",
+    "trace",
+    "upper_bound",
+    "vovk_round",
+]

@@ -1,0 +1,291 @@
+"""`hedgecast theory`."""
+
+import importlib
+import json
+import math
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hedgecast.cli import console
+from hedgecast.errors import SettingError
+
+if TYPE_CHECKING:
+    from hedgecast.losses import Loss
+    from hedgecast.theory import Game, Number
+
+Command = Callable[..., None]
+POINTS = (0.1, 0.3, 0.5, 0.7, 0.9)
+
+
+@click.group(short_help="The minimax theory: losses, values, bounds and duels.")
+def theory() -> None:
+    """The minimax theory, for outcomes of 0 and 1 and forecasts between them.
+
+    V(N, T) is the regret of the best player against the worst adversary, with N experts and T rounds.
+    LOSS is a name such as squared, absolute or log, or module:function for your own function(y, p).
+    """
+
+
+def _about_a_loss(command: Command) -> Command:
+    for option in (
+        click.option("--plot", metavar="FILE", help="Draw it in this HTML file, which opens offline."),
+        click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
+        click.option("--loss", "named", metavar="LOSS", help="The same as giving LOSS first."),
+        click.argument("loss", required=False),
+    ):
+        command = option(command)
+    return command
+
+
+def _about_a_game(command: Command) -> Command:
+    for option in (
+        click.option(
+            "--advice", metavar="FILE", help="Static experts instead: a column each, a row per round."
+        ),
+        click.option("-T", "--rounds", metavar="T", help="The number of rounds."),
+        click.option("-N", "--experts", metavar="N", help="The number of experts, such as 8 or 1e12."),
+    ):
+        command = option(command)
+    return _about_a_loss(command)
+
+
+@theory.command("loss", short_help="Which regret a loss allows.")
+@_about_a_loss
+@click.option("--eta", type=float, help="Also find the least c for which Vovk(c, eta) never fails.")
+@click.option("--c", type=float, help="Also test Vovk(c, eta), by default at eta = 1/c.")
+def analyze(loss: str | None, named: str | None, eta: float | None, c: float | None, **output: Any) -> None:
+    """S, R, c and the regime of LOSS.
+
+    \b
+    hedgecast theory loss hellinger
+    hedgecast theory loss my_module:my_loss --eta 2 --c 0.4
+    """
+    from hedgecast import theory
+    from hedgecast.report import theory_figures as figures
+    from hedgecast.rules import Vovk
+
+    found = theory.analyze(_loss(loss, named))
+    points = [{"p": p, "S": found.S(p), "R": found.R(p)} for p in POINTS]
+    facts = {name: getattr(found, name) for name in ("regime", "growth", "verdict", "c", "exact", "failed")}
+    rows = [
+        ("regime", f"{found.regime}: {found.growth}"),
+        ("c", f"{found.c:.6g}"),
+        ("answer", "exact" if found.exact else "numerical: evidence, not proof"),
+        ("assumptions", found.failed or "all hold"),
+        *((key, "".join(f"{point[key]:<12.5g}" for point in points)) for key in "pSR"),
+    ]
+    if c is not None:
+        c, eta = Vovk(c=c, eta=eta).constants(found.loss, experts=2)
+    if eta is not None:
+        facts |= {"eta": eta, "least_c": theory.least_c(found.loss, eta)}
+        rows.append(("least c", f"{facts['least_c']:.9g} at eta = {eta:g}"))
+    if c is not None and eta is not None:
+        bad = theory.realizable(found.loss, c, eta).witness
+        facts |= {"realizable": bad is None, "witness": bad and bad._asdict()}
+        rows.append((f"Vovk({c:g}, {eta:g})", "never fails" if bad is None else f"fails: {bad}"))
+    title, facts = f"{found.loss} loss", {"loss": str(found.loss), **facts, "points": points}
+    _show(title, facts, rows, lambda: [figures.ratios({title: found}), figures.curve(found)], **output)
+
+
+@theory.command(short_help="The exact minimax regret.")
+@_about_a_game
+def value(as_json: bool, plot: str | None, **words: str | None) -> None:
+    """V(N, T) for absolute or log loss, or for squared loss with two experts.
+
+    \b
+    hedgecast theory value absolute --experts 3 --rounds 200
+    hedgecast theory value log --advice forecasts.csv
+    """
+    from hedgecast import theory
+    from hedgecast.report import theory_figures as figures
+
+    game = _game(**words)
+    exact = theory.minimax_value(*game.cut(game.rounds))
+    lower, upper = (side[0] for side in theory.bounds(*game.cut(game.rounds)))
+    facts = {**_facts(game), **_described(exact), "lower": lower, "upper": upper}
+    rows = [_row("upper bound", upper), _row("V", exact), _row("lower bound", lower)]
+    _show(str(game), facts, rows, lambda: [figures.value(game)], as_json, plot)
+
+
+@theory.command(short_help="Every bound on the minimax regret.")
+@_about_a_game
+def bounds(as_json: bool, plot: str | None, **words: str | None) -> None:
+    """Every upper and lower bound on V(N, T) that applies, with its theorem.
+
+    \b
+    hedgecast theory bounds absolute --experts 1e12 --rounds 1e6
+    """
+    from hedgecast import theory
+    from hedgecast.report import theory_figures as figures
+
+    game = _game(**words)
+    lower, upper = theory.bounds(*game.cut(game.rounds))
+    facts = {**_facts(game), "lower": lower[0], "upper": upper[0]}
+    sided = [*(("upper", bound) for bound in upper[::-1]), *(("lower", bound) for bound in lower)]
+    facts["bounds"] = [{"side": side, **_described(bound)} for side, bound in sided]
+    rows = [_row(*bound) for bound in sided]
+    _show(str(game), facts, rows, lambda: [figures.value(game, exact=False)], as_json, plot)
+
+
+@theory.command(short_help="Play a rule against an adversary.")
+@_about_a_game
+@click.option(
+    "--rule", default="optimal", metavar="NAME[:key=value,...]", help="Any rule, or optimal (the default)."
+)
+@click.option(
+    "--adversary",
+    metavar="NAME",
+    default="greedy",
+    help="optimal, fair-coin, splitting, squared or greedy (the default).",
+)
+@click.option("--seed", type=int, default=0, help="For the adversary's coins.")
+@click.option(
+    "--trace", is_flag=True, help="Show each round; for vovk with its budgets, interval and potential."
+)
+def duel(
+    rule: str, adversary: str, seed: int, trace: bool, as_json: bool, plot: str | None, **words: Any
+) -> None:
+    """Play one game, and report the regret reached beside the bounds.
+
+    \b
+    hedgecast theory duel absolute --experts 3 --rounds 100 --rule hedge --adversary optimal
+    hedgecast theory duel squared --experts 4 --rounds 5 --rule vovk --trace
+    """
+    from hedgecast import theory
+    from hedgecast.report import theory_figures as figures
+
+    game = _game(**words)
+    played = theory.duel(rule, adversary, *game.cut(game.rounds), seed=seed)
+    facts = {**_facts(game), "rule": rule, "adversary": adversary, "seed": seed}
+    facts |= {
+        name: getattr(played, name)
+        for name in ("regret", "bound", "drift", "why", "forced", "lower", "upper")
+    }
+    facts["on_average"] = played.adversary.on_average
+    promise = "on every player, " + ("on average" if played.adversary.on_average else "in every run")
+    rows = [
+        _row("upper bound on V", played.upper),
+        _row(
+            "the rule's bound",
+            played.bound,
+            played.why or (f"drift {played.drift:.6g}" if played.drift else ""),
+        ),
+        _row("regret", played.regret),
+        _row(
+            "forced", played.forced, "this adversary promises nothing" if played.forced is None else promise
+        ),
+        _row("lower bound on V", played.lower),
+    ]
+    if trace:
+        facts["trace"] = table = played.table()
+        cells = [
+            list(table),
+            *([f"{cell:.6g}" for cell in line] for line in zip(*table.values(), strict=True)),
+        ]
+        rows += [("", ""), *((line[0], "".join(f"{cell:<13}" for cell in line[1:])) for line in cells)]
+    title = f"{rule} against the {adversary} adversary: {game}"
+    _show(title, facts, rows, lambda: [figures.regret(title, played)], as_json, plot)
+
+
+def _loss(loss: str | None, named: str | None) -> "Loss":
+    """A named loss, or a function imported from this folder or the Python path. Nothing is evaluated."""
+    from hedgecast import losses
+
+    if (loss is None) == (named is None):
+        raise click.UsageError("Name one loss, such as absolute.")
+    text = loss or named or ""
+    module, _, name = text.partition(":")
+    if not all(word.isidentifier() for word in (*module.split("."), name)):
+        if module.lower().replace("_", "-") not in losses.LOSSES:
+            raise SettingError(
+                f"There is no loss called {text!r}. Choose from: {', '.join(losses.LOSSES)}; or write "
+                "def my_loss(y, p) in my_module.py and give my_module:my_loss."
+            )
+        return losses.resolve(text)
+    sys.path.insert(0, folder := str(Path.cwd()))
+    try:
+        function = getattr(importlib.import_module(module), name)
+    except Exception as error:  # whatever the user's module raises
+        raise SettingError(
+            f"Cannot import {text}: {type(error).__name__}: {error}. The module must be in this folder or on "
+            "PYTHONPATH, and is named without .py."
+        ) from None
+    finally:
+        sys.path.remove(folder)
+    if not callable(function):
+        raise SettingError(f"{text} is not a function. Define it as def {name}(y, p).")
+    return losses.resolve(function)
+
+
+def _game(
+    loss: str | None, named: str | None, experts: str | None, rounds: str | None, advice: str | None
+) -> "Game":
+    from hedgecast.theory import Game
+
+    if [experts, rounds].count(None) != (0 if advice is None else 2):
+        raise click.UsageError("Give --experts and --rounds, or else --advice.")
+    if advice is None:
+        return Game.of(_loss(loss, named), _count("--experts", experts), _count("--rounds", rounds))
+    from hedgecast.tables.cells import numbers
+    from hedgecast.tables.read import read
+
+    table = read(advice)
+    columns = [numbers(table, name) for name in table.frame.columns]
+    for column in columns:
+        if (bad := ~column.is_between(0, 1).fill_null(False)).any():
+            cure = "The file must hold the experts' forecasts and nothing else."
+            raise table.refuse(column.name, bad, "{} is not a forecast from 0 to 1", cure)
+    return Game.of(_loss(loss, named), list(zip(*columns, strict=True)))
+
+
+def _count(option: str, text: Any) -> Any:
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise SettingError(f"{option} takes a whole number, such as 8 or 1e6, but got {text!r}.") from None
+
+
+def _facts(game: "Game") -> dict[str, Any]:
+    return {"loss": str(game.loss), "experts": game.experts, "rounds": game.rounds}
+
+
+def _described(number: "Number") -> dict[str, Any]:
+    return {"value": number, **vars(number)}
+
+
+def _row(label: str, number: float | None, note: str | None = None) -> tuple[str, str]:
+    if number is None:
+        return label, f"none: {note}"
+    return label, f"{number:<14.10g}{getattr(number, 'source', '') if note is None else note}"
+
+
+def _show(
+    title: str,
+    facts: dict[str, Any],
+    rows: Sequence[tuple[str, str]],
+    figures: Callable[[], list[Any]],
+    as_json: bool,
+    plot: str | None,
+) -> None:
+    if plot is not None:
+        from hedgecast.report.plotly_html import page
+        from hedgecast.tables.write import staged
+
+        with staged() as stage:
+            stage.text(page(title, figures()), plot)
+    width = max(len(label) for label, _ in rows) + 2
+    table = "\n".join([title, "", *(f"{label:<{width}}{text}".rstrip() for label, text in rows)])
+    click.echo(json.dumps(_finite(facts), indent=2) if as_json else console.printable(table))
+
+
+def _finite(facts: Any) -> Any:
+    """JSON has no infinity, so that becomes null."""
+    if isinstance(facts, dict):
+        return {key: _finite(item) for key, item in facts.items()}
+    if isinstance(facts, list | tuple):
+        return [_finite(item) for item in facts]
+    return None if isinstance(facts, float) and not math.isfinite(facts) else facts

@@ -1,0 +1,115 @@
+"""A rule against an adversary."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hedgecast.compiled import Floats
+from hedgecast.engine import Combiner, replay
+from hedgecast.errors import SettingError
+from hedgecast.losses import LossLike
+from hedgecast.rules import Rule, RuleLike, Vovk
+from hedgecast.theory.adversaries import ADVERSARIES, Adversary, Transcript
+from hedgecast.theory.game import Game, Number, Player
+from hedgecast.theory.limits import bounds_of
+from hedgecast.theory.players import player_for
+from hedgecast.theory.vovk import trace
+
+ROUNDING = 1e-13  # per round
+
+
+@dataclass(frozen=True, repr=False)
+class Duel:
+    """The result of one game.
+
+    `lower` and `upper` bracket V, the regret of the best player against the best adversary. A poor
+    rule can end above `upper`, and a weak or unlucky adversary below `lower`. What holds for this
+    pair is `forced` <= `regret` <= `bound`, where the first is a mean if `adversary.on_average`.
+    """
+
+    player: Player
+    adversary: Adversary
+    transcript: Transcript
+    regrets: Floats  # (T,), after each round
+    lower: Number
+    upper: Number
+
+    @property
+    def regret(self) -> float:
+        return float(self.regrets[-1]) if self.regrets.size else 0.0
+
+    @property
+    def bound(self) -> float | None:
+        """The player's own bound, if it has one."""
+        bound = getattr(self.player, "bound", None)
+        # Where a theorem is tight, rounding must not decide the order.
+        tight = bound is not None and 0 < self.regret - bound <= ROUNDING * self.regrets.size * abs(bound)
+        return self.regret if tight else bound
+
+    @property
+    def drift(self) -> float | None:
+        """The part of `bound` that is measured, such as what an adversary gains by seeing a rule's coin."""
+        return getattr(self.player, "drift", None if self.bound is None else 0.0)
+
+    @property
+    def why(self) -> str | None:
+        """Why the player has no bound."""
+        return getattr(self.player, "why", None)
+
+    @property
+    def forced(self) -> Number | None:
+        """The regret that this adversary forces on every player, if that is known."""
+        return self.adversary.forces
+
+    def table(self) -> dict[str, list[float]]:
+        """Columns with a row for each round. Vovk's rule adds its `trace`, with U after the round."""
+        x, y, p = self.transcript
+        columns = {"round": np.arange(y.size), "forecast": p, "outcome": y, "regret": self.regrets}
+        if isinstance(self.player, Combiner) and isinstance(self.player.rule, Vovk):
+            shown = trace(replay(x, y, self.player.rule, self.adversary.game.loss, prior=self.player.prior))  # type: ignore[arg-type]
+            columns |= shown._replace(potential=shown.potential[1:])._asdict()
+        return {name: column.tolist() for name, column in columns.items()}
+
+    def __repr__(self) -> str:
+        return f"Duel(forced={self.forced}, regret={self.regret}, bound={self.bound})"
+
+
+def duel(
+    rule: RuleLike | Player,
+    adversary: str | type[Adversary],
+    loss: LossLike,
+    experts: int | ArrayLike,
+    rounds: int | None = None,
+    *,
+    seed: int = 0,
+) -> Duel:
+    """Play a rule, "optimal", or any object like a `Combiner`, against an adversary.
+
+    The adversaries are "optimal", "fair-coin", "splitting", "squared" and "greedy". `experts` is their
+    number, or a (rounds, experts) table of advice that is fixed in advance.
+
+    >>> duel("optimal", "optimal", "absolute", experts=3, rounds=4)
+    Duel(forced=1.0625, regret=1.0625, bound=1.0625)
+    """
+    game = Game.of(loss, experts, rounds).playable()
+    kind = ADVERSARIES.get(adversary) if isinstance(adversary, str) else adversary
+    if kind is None:
+        raise SettingError(
+            f"There is no adversary called {adversary!r}. Choose from: {', '.join(ADVERSARIES)}."
+        )
+    player: Player
+    if rule == "optimal":
+        player = player_for(game)
+    elif isinstance(rule, str | Rule | type):
+        player = Combiner(rule, game.loss, experts=game.experts)
+    else:
+        player = rule
+    opponent = kind(game, seed)
+    played = opponent.attack(player)
+    forecasts = np.column_stack([played.predictions, played.forecasts])
+    if_0, if_1 = game.costs(forecasts)
+    losses = np.where(played.outcomes[:, None] == 0, if_0, if_1)
+    lower, upper = (side[0] for side in bounds_of(game))
+    regrets = (losses[:, :1] - losses[:, 1:]).cumsum(axis=0).max(axis=1)
+    return Duel(player, opponent, played, regrets, lower, upper)
