@@ -18,7 +18,9 @@ def potential_bound(s: State, eta: float, bound: Floats) -> None:
     """The summed mixability gaps, which telescope to a soft maximum, plus ln(1/prior)/eta."""
     gaps = soft_maximum(s.vectors[0], eta, s.prior)
     for i in range(bound.size):
-        bound[i] = gaps - math.log(s.prior[i]) / eta if s.prior[i] > 0.0 else math.inf
+        # What the bound has over the regret, -ln(weight) / eta, is negative only by rounding.
+        room = max(0.0, gaps - math.log(s.prior[i]) / eta - s.vectors[0, i]) if s.prior[i] > 0.0 else math.inf
+        bound[i] = s.vectors[0, i] + room
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ class Relative(RegretRule):
         # Each expert limits our loss, and the best limit serves against all of them.
         for i in range(bound.size):
             if s.prior[i] > 0.0:
-                room = min(room, top - math.log(s.prior[i]) / eta - s.vectors[X, i])
+                room = min(room, max(0.0, top - math.log(s.prior[i]) / eta - s.vectors[X, i]))
         for i in range(bound.size):
             bound[i] = k * (s.vectors[X, i] + room) + (k - 1.0) * s.vectors[LOSSES, i]
 
@@ -81,7 +81,7 @@ def note_losses(batch: Floats, now: Advice) -> None:
 @piece
 def vote(s: State, now: Advice, w: Floats, loss: Any) -> float:
     """The weight of the experts who say 1. NaN if the loss counts a forecast as only part of a vote."""
-    ayes = 0.0
+    ayes = s.scalars[CULPRIT] = 0.0
     for i in range(w.size):
         ayes += w[i] if now.x[i] >= 0.5 else 0.0
         if loss.value(1.0 if now.x[i] >= 0.5 else 0.0, now.x[i], now.a) != 0.0:
@@ -102,9 +102,8 @@ def refuse(s: State, now: Advice, expert: int) -> float:
 
 
 def refusal(rule: Rule, s: State, round: int, needs: str, cure: str) -> RoundError | None:
-    """The error for what `refuse` noted, which is then forgotten."""
+    """The error for what `refuse` noted in the latest forecast."""
     culprit, value = s.scalars[[CULPRIT, VALUE]]
-    s.scalars[[CULPRIT, VALUE]] = 0.0
     cause = f"The rule {rule.name} needs {needs}, but one is {value:g}"
     return RoundError(cause, cure, round, int(culprit) - 1) if culprit else None
 
