@@ -12,6 +12,7 @@ from hedgecast.losses.mixing import exact_least_c, least_c, require_monotone
 from hedgecast.rules.base import Advice, Node, State
 from hedgecast.rules.relative import (
     BATCH,
+    CULPRIT,
     ETA,
     LOSSES,
     C,
@@ -24,7 +25,8 @@ from hedgecast.rules.relative import (
 )
 from hedgecast.rules.target import Target
 
-FAILED, LOW, HIGH = range(3, 6)  # follow the scalars of `Relative`
+LOW, HIGH = 3, 4  # follow the scalars of `Relative`
+EMPTY = -1.0  # the CULPRIT when it is the interval
 ROUNDING, ALLOWANCE = 1e-13, 2e-9  # what a forecast may overspend: as a share of c, and of the budget
 
 
@@ -51,7 +53,8 @@ def _budget(y: float, now: Advice, w: Floats, eta: float, loss: Any, costs: Floa
 @piece
 def reach(y: float, budget: float, loss: Any, a: float) -> float:
     """The forecast farthest from y that costs at most `budget`: in closed form, or by bisection."""
-    closed = loss.reach(y, max(budget, 0.0), a)
+    budget = max(budget, 0.0)
+    closed = loss.reach(y, budget, a)
     if closed == closed:
         return closed
     near, far = y, 1.0 - y
@@ -103,7 +106,7 @@ class Vovk(Relative):
     """
 
     name = "vovk"
-    scalars = 6
+    scalars = 5
     peeks = True
     no_bound = "by the time a late outcome arrived, Vovk's interval for its round had become empty"
     c: float | None = None
@@ -151,6 +154,7 @@ class Vovk(Relative):
 
     @staticmethod
     def forecast(s: State, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
+        s.scalars[CULPRIT] = 0.0
         for i in range(w.size):
             if not 0.0 <= now.x[i] <= 1.0:
                 return refuse(s, now, i)
@@ -161,21 +165,20 @@ class Vovk(Relative):
         )
         p, lo, hi = choose(delta0, delta1, c, loss, now.a)
         if p != p:
-            s.scalars[FAILED], s.scalars[LOW], s.scalars[HIGH] = 1.0, lo, hi
+            s.scalars[CULPRIT], s.scalars[LOW], s.scalars[HIGH] = EMPTY, lo, hi
         return p
 
     @staticmethod
     def observe(s: State, now: Advice, y: float, z: float, loss: Any) -> float:
         note_losses(s.vectors[BATCH], now)
         if z != z:  # the shadow failed, which stops no forecast but voids the bound
-            s.scalars[FAILED], s.vectors[LOSSES, 0] = 0.0, math.nan
+            s.vectors[LOSSES, 0] = math.nan
         return y
 
     def explain(self, s: State, round: int) -> RoundError | None:
         cure = "It combines probabilities of an event; for other forecasts use aggregating or auto."
-        failed, lo, hi = s.scalars[FAILED:].tolist()
-        s.scalars[FAILED:] = 0.0
-        if not failed:
+        lo, hi = s.scalars[LOW:].tolist()
+        if s.scalars[CULPRIT] != EMPTY:
             return refusal(self, s, round, "forecasts between 0 and 1", cure)
         error = EmptyIntervalError(
             f"Vovk(c={self.c:g}, eta={self.eta:g}) fails: its forecast would have to be at least {lo:.9g} "
