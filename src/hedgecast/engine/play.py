@@ -52,7 +52,9 @@ class Run(Certified):
         np.add.at(total, rounds.stream[last], np.nan_to_num(given))
         np.add.at(count, rounds.stream[last], ~np.isnan(given))
         with np.errstate(invalid="ignore"):
-            weights = self.learner.weights_for(total / count)
+            mean = total / count
+        votes = np.isin(np.nan_to_num(given), (0, 1)).all()  # some rules take nothing else
+        weights = self.learner.weights_for(mean.round() if votes and given.shape[1] == 1 else mean)
         return weights if self.predictions.ndim > 1 else weights[0, 0]
 
     def history(self, points: int = 200) -> tuple[Ints, Floats, Floats]:
