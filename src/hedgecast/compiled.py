@@ -20,12 +20,14 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from hedgecast import inlining
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Never fastmath=True: it assumes that there is no NaN, and NaN is how an expert sleeps.
-OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "_nrt": False}
+OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False}
 
 log = logging.getLogger("hedgecast.compiling")
 _pieces: set[Callable[..., Any]] = set()
@@ -35,7 +37,7 @@ def piece(function: F, **options: Any) -> F:
     """Let kernels call `function`. It stays an ordinary Python function."""
     if function not in _pieces:
         _pieces.add(function)
-        register_jitable(**{"forceinline": True, **OPTIONS, **options})(function)
+        register_jitable(**{**inlining.PIECE_OPTIONS, **OPTIONS, **options})(function)
     return function
 
 
@@ -46,7 +48,7 @@ class Parts(ModuleType):
     The kernel's name already identifies them, so this pickles as a constant.
     """
 
-    def __init__(self, **functions: Callable[..., Any]) -> None:
+    def __init__(self, **functions: Any) -> None:
         super().__init__("parts")
         vars(self).update(functions)
 
@@ -66,7 +68,7 @@ def kernel(function: F, variant: str = "", uses: Iterable[Any] = ()) -> F:
         return function
     family = f"{function.__name__}_{_digest(variant.encode())}_"
     try:
-        files = sorted({inspect.getfile(item) for item in (kernel, function, *uses)})
+        files = sorted({*map(inspect.getfile, uses), inspect.getfile(function), __file__, inlining.__file__})
         function.__qualname__ = family + _digest(b"".join(map(_source, files)))
         compiled = numba.njit(cache=True, nogil=True, **OPTIONS)(function)
     except (OSError, TypeError, RuntimeError):  # source typed at a prompt, or no writable cache

@@ -71,9 +71,28 @@ def row(table: Floats, index: int, size: int) -> Floats:
     return vector(table, index * table.shape[1], size)
 
 
+def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    address, word = (
+        builder.bitcast(builder.gep(array.data, [arguments[1]]), cgutils.voidptr_t),
+        ir.IntType(32),
+    )
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+    builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
+        [address, *map(word, (0, 3, 1))],
+    )
+    return context.get_dummy_value()
+
+
+@_lowered(types.none, (types.Array, types.int64), _emit_prefetch)
+def prefetch(array: Any, index: int) -> None:
+    """Start loading `array.flat[index]` into the cache. The index may be out of range."""
+
+
 def _emit_larger(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
     kind = ir.FunctionType(DOUBLE, [DOUBLE, DOUBLE])
-    maximum = cgutils.get_or_insert_function(builder.module, kind, "llvm.maxnum.f64")
+    maximum = cgutils.get_or_insert_function(builder.module, kind, "llvm.maximum.f64")
     return builder.call(maximum, arguments, fastmath=("nnan", "nsz"))
 
 
