@@ -148,9 +148,7 @@ def certify(nodes: tuple[Node, ...], layout: at.Layout, memory: Floats, share: f
 
     def paths(node: Node, to_mean: bool) -> Iterator[Path]:
         rule = node.rule
-        if rule.guard:
-            yield from paths(node.inputs[0], to_mean)
-        elif to_mean and not node.inputs:
+        if to_mean and not node.inputs:
             if isinstance(rule, Mean) and len(nodes) > 1:
                 yield Path(np.zeros(1), np.zeros(1))
         elif not rule.has("certificate"):

@@ -13,7 +13,7 @@ SUM_TOLERANCE = 0.005  # for each class: probabilities rounded to two decimals
 def numbers(values: ArrayLike, what: str) -> Floats:
     try:
         if isinstance(values, np.ma.MaskedArray):  # asarray would drop the mask
-            return np.asarray(values.astype(float).filled(np.nan))
+            return np.asarray(np.ma.filled(values.astype(float), np.nan))
         return np.asarray(values, float)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(

@@ -69,7 +69,7 @@ class Layout:
         for place, node in zip(self.places, nodes, strict=True):
             rule, own = node.rule, _prior(node, prior)
             n, split = own.size, 1 if rule.shared else parts
-            slots = (streams if rule.local else pools) * split * rule.has("update")
+            slots = (streams if rule.local else pools) * split * rule.learns
             state = Table(stop, slots, HEAD + rule.scalars, isinstance(rule, RegretRule) + rule.rows(n), n)
             tally = Table(state.stop, pools * rule.has("certificate"), TALLY, 2, n)
             stop, block = tally.stop, state.block * (slots > 0)

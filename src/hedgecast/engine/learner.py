@@ -14,8 +14,9 @@ from hedgecast.engine.checks import checked_prior, refuse_infinite
 from hedgecast.engine.loop import DONE, loop
 from hedgecast.engine.rounds import Codes, Rounds
 from hedgecast.engine.step import CERTIFY, CLOSE, FORECAST, LEARN, WEIGHTS
-from hedgecast.errors import RoundError
+from hedgecast.errors import RoundError, SettingError
 from hedgecast.rules import Rule
+from hedgecast.rules.base import CONTEXT_SIZE
 from hedgecast.rules.target import Target
 
 
@@ -43,9 +44,11 @@ class Learner:
         self, rule: Rule, target: Target, experts: int, pools: Codes, prior: ArrayLike | None = None
     ):
         self.rule, self.target, self.experts = rule, target, experts
-        self.pools = np.require(pools, np.int32, "CW")
+        self.pools = np.array(pools, np.int32)
         self.nodes = at.flatten(rule.wire(target, experts))
         self.needs_roster = any(node.rule.needs_roster for node in self.nodes if not node.inputs)
+        if lone := [node.rule.name for node in self.nodes if node.rule.needs_members and not node.inputs]:
+            raise SettingError(f"The rule {lone[0]} combines other rules. Make it the top of a Stack.")
         self.prior = checked_prior(prior, experts)
         self.layout = at.Layout(
             self.nodes,
@@ -96,7 +99,7 @@ class Learner:
     def arguments(self, sheet: Sheet) -> tuple[Any, ...]:
         """What the loop takes after its events. The last is scratch, so each thread needs its own."""
         target, nodes = self.target, len(self.nodes)
-        width = max(self.experts, self.layout.places.shape[1], nodes, target.width)
+        width = max(self.experts, self.layout.places.shape[1], nodes, target.width, CONTEXT_SIZE)
         work = np.zeros((WEIGHTS + nodes + 1, width + -width % 8))
         layout = self.layout
         return (
@@ -155,6 +158,6 @@ class Learner:
 
 def _readable(array: Any, dtype: type) -> Any:
     """A read-only C-order view. Numba compiles again for each kind of array, and this kind never needs a copy."""
-    view = np.ascontiguousarray(array, dtype).view()
+    view: Any = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view

@@ -7,19 +7,19 @@ open batches; CERTIFY then adds up its certificates, and is only ever run on a c
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from hedgecast.compiled import Floats, Ints, Parts, kernel, piece
 from hedgecast.engine import layout as at
 from hedgecast.engine.rounds import Codes, Kind
 from hedgecast.engine.step import (
     CLOSE,
+    CONTEXT,
     FORECAST,
     LEARN,
     LOSSES,
     OFFSETS,
     SHARES,
-    TIE,
     WEIGHTS,
     C,
     Step,
@@ -28,13 +28,15 @@ from hedgecast.engine.step import (
     make_step,
     score,
 )
-from hedgecast.intrinsics import matrix, row, vector
+from hedgecast.intrinsics import matrix, prefetch, row, vector
 from hedgecast.losses import Loss
-from hedgecast.rules.base import Advice, Node
-from hedgecast.rules.shared import dot, fill, scale
+from hedgecast.rules.base import ALTERED, CONTEXT_SIZE, Advice, Node
+from hedgecast.rules.shared import TIE, dot, fill, finite, scale
 
 DONE = -1
 HUGE = 1e150  # rules square the losses
+AHEAD = 256  # cells to prefetch
+FLAGS = ("convex", "probabilities", "quantile", "classes")  # what rules may ask of a loss
 
 Loop = Callable[..., int]
 
@@ -52,9 +54,9 @@ _loops: dict[Any, Loop] = {}
 
 
 @functools.cache
-def _compiled(loss: type[Loss]) -> Parts:
+def _compiled(loss: Any) -> Parts:
     methods = {name: piece(getattr(loss, name)) for name in ("value", "slope", "defined", "advice", "reach")}
-    return Parts(convex=loss.convex, **methods)
+    return Parts(**{flag: getattr(loss, flag) for flag in FLAGS}, **methods)
 
 
 def _in_order(steps: list[Step]) -> Step:
@@ -69,7 +71,7 @@ def _in_order(steps: list[Step]) -> Step:
 
 
 def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind) -> Loop:
-    loss: Any = _compiled(type(chosen))
+    loss: Any = _compiled(cast(Any, type(chosen)))
     steps = [make_step(i, node, tuple(map(nodes.index, node.inputs)), loss) for i, node in enumerate(nodes)]
     learners: Any = Parts(step=_in_order(steps))
     count, composed = len(nodes), len(nodes) > 1
@@ -99,6 +101,7 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind) -> Loop:
         """Handle `events`. Returns DONE, or the position of one that met a number that is not finite."""
         parts, n = 1 if point else forecasts.shape[1], forecasts.shape[2]
         x, c, losses = row(work, X, n), row(work, C, n), row(work, LOSSES, n)
+        context = row(work, CONTEXT, CONTEXT_SIZE)
         for position in range(events.size):
             event, index = events[position] & 3, events[position] >> 2
             t = index if event < CLOSE else 0
@@ -109,13 +112,29 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind) -> Loop:
                 continue
             totals = vector(memory, pool * (at.TOTALS + 2 * n), at.TOTALS + 2 * n)
             table = matrix(forecasts, t * parts * n, parts, n)
-            warm = point and position > 0 and events[position - 1] == 4 * t + FORECAST
+            warm = (
+                point
+                and event == LEARN
+                and position > 0
+                and events[position - 1] == 4 * t + FORECAST
+                and not context[ALTERED]
+            )
+            if not warm:  # a pool visits its rows in no order that the processor could foresee
+                soon = events[min(position + 2 + AHEAD // (8 + parts * n), events.size - 1)] >> 2
+                for cell in range(0, min(parts * n + 7, AHEAD), 8):
+                    prefetch(forecasts, soon * parts * n + cell)
+                prefetch(notes, soon * parts * (count + 1))
+                prefetch(notes, soon * parts * (count + 1) + count)
+                prefetch(issued, soon * parts)
+                prefetch(outcomes, soon)
+                prefetch(streams, soon)
             fresh = row(work, WEIGHTS + count, parts)
             for part in range(parts):
-                now = Advice(x, c, losses, table, part, parameters[part])
+                now = Advice(x, c, losses, table, context, part, parameters[part])
                 noted = vector(notes, (t * parts + part) * (count + 1), count + 1)
                 awake = 1.0
-                if event < CLOSE and (composed or not warm):
+                if event < CLOSE and not warm:
+                    context[ALTERED] = 0.0
                     awake = _load(now, vector(confidence, t * n, n if confidence.size else 0), loss)
                 elif event < CLOSE:
                     awake = fresh[0] == fresh[0]
@@ -136,6 +155,7 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind) -> Loop:
                 turn = Turn(
                     event if awake else CLOSE,
                     warm,
+                    explained.size > 0,
                     stream,
                     pool,
                     now,
@@ -149,7 +169,7 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind) -> Loop:
                 learners.step(turn, y)
                 if event == FORECAST and awake:
                     z, noted[count] = noted[count - 1], totals[at.CLOCK]
-                    if not abs(z + dot(x, c)) < math.inf:  # isfinite(a + b) is reassociated to True
+                    if not (finite(z) and finite(work[OFFSETS, count - 1])):
                         return position
                     fresh[part] = min(max(z, 0.0), 1.0) if probabilities else z
                     if explained.size:

@@ -76,7 +76,8 @@ class Run(Certified):
         return is_outcome.cumsum()[ends - 1], regrets, bounds
 
     def __repr__(self) -> str:
-        return f"Run(rule='{self.learner.rule}', rounds={len(self.predictions)}, regret={self.regret}, bound={self.bound})"
+        figures = f"rounds={len(self.predictions)}, regret={self.regret}, bound={self.bound}"
+        return f"Run(rule='{self.learner.rule}', {figures})"
 
 
 def check(rounds: Rounds, target: Target) -> None:

@@ -14,16 +14,13 @@ from hedgecast.compiled import Floats, Ints, piece
 from hedgecast.engine import layout as at
 from hedgecast.intrinsics import larger, matrix, row, vector
 from hedgecast.rules.base import Advice, Node, RegretRule, State
-from hedgecast.rules.shared import dot, fill, scale
+from hedgecast.rules.shared import dot, gap, scale
 
 FORECAST, LEARN, CLOSE, CERTIFY = range(4)
 
 # The rows of the scratch matrix. Each node then has one row for its weights.
-X, C, LOSSES, MEMBER_X, MEMBER_C, MEMBER_LOSSES, OFFSETS, SHARES, SPARE = range(9)
+X, C, LOSSES, CONTEXT, MEMBER_X, MEMBER_C, MEMBER_LOSSES, OFFSETS, SHARES, SPARE = range(10)
 WEIGHTS = SPARE + 3
-
-# Numbers this close differ only by rounding. Unit-free rules would take such noise for evidence.
-TIE = 2.0**-46
 
 
 class Turn(NamedTuple):
@@ -31,6 +28,7 @@ class Turn(NamedTuple):
 
     event: int
     warm: bool  # the scratch rows still hold this round's weights
+    explaining: bool
     stream: int
     pool: int
     now: Advice
@@ -46,11 +44,6 @@ Step = Callable[[Turn, float], float]
 
 
 @piece
-def gap(a: float, b: float) -> float:
-    return a - b if abs(a - b) > TIE * abs(a) else 0.0
-
-
-@piece
 def score(now: Advice, y: float, loss: Any) -> float:
     """Fill in what each forecast cost, and return the total size."""
     total = 0.0
@@ -61,8 +54,8 @@ def score(now: Advice, y: float, loss: Any) -> float:
 
 
 @piece
-def mix(s: State, now: Advice, w: Floats) -> float:
-    """Normalise w and return the weighted mean. If no awake expert has weight, use the prior."""
+def mix(s: State, now: Advice, w: Floats, normalise: bool) -> float:
+    """Return the weighted mean. If no awake expert has weight, use the prior."""
     for attempt in range(3):
         mass, total = 0.0, 0.0
         for i in range(w.size):
@@ -72,7 +65,8 @@ def mix(s: State, now: Advice, w: Floats) -> float:
             break
         for i in range(w.size):
             w[i] = now.c[i] * (s.prior[i] if attempt == 0 else 1.0)
-    scale(w, 1.0 / mass)
+    if normalise:
+        scale(w, 1.0 / mass)
     return total / mass
 
 
@@ -83,10 +77,11 @@ def make_step(index: int, node: Node, inputs: tuple[int, ...], loss: Any) -> Ste
     update, forget, certificate = piece(rule.update), piece(rule.forget), piece(rule.certificate)
     # Numba drops the branches that these constants rule out.
     members, scalars, normalised = len(inputs), rule.scalars, rule.normalised
-    learns, forgets, certified = rule.has("update"), rule.has("forget"), rule.has("certificate")
+    learns, forgets, certified = rule.learns, rule.has("forget"), rule.has("certificate")
+    substitutes = rule.has("forecast")
     regrets = isinstance(rule, RegretRule)
     randomized = isinstance(rule, RegretRule) and rule.randomized
-    shadowed, screens = regrets or certified, rule.guard == "screen"
+    shadowed, screens = regrets or certified, rule.screens
     doubted = certified and regrets and not loss.convex
 
     def step(turn: Turn, y: float) -> float:
@@ -95,7 +90,7 @@ def make_step(index: int, node: Node, inputs: tuple[int, ...], loss: Any) -> Ste
         if members:
             n = members
             x, c, losses = row(work, MEMBER_X, n), row(work, MEMBER_C, n), row(work, MEMBER_LOSSES, n)
-            now = Advice(x, c, losses, now.table, now.part, now.a)
+            now = Advice(x, c, losses, now.table, now.context, now.part, now.a)
         start = place[index, at.START] + turn.stream * place[index, at.PER_STREAM]
         start += turn.pool * place[index, at.PER_POOL] + now.part * place[index, at.PER_PART]
         head, batch = vector(memory, start, at.HEAD), vector(memory, start + at.HEAD + scalars, n)
@@ -119,8 +114,6 @@ def make_step(index: int, node: Node, inputs: tuple[int, ...], loss: Any) -> Ste
                 head[at.CHANGED] = 0.0  # streams may share this learner
             elif head[at.OPEN]:
                 update(s, batch)
-                if regrets:
-                    fill(batch, 0.0)
                 turn.totals[at.CLOCK] += 1.0
                 head[at.OPEN], head[at.CHANGED], counted = 0.0, turn.totals[at.CLOCK], 1.0 - keep
             if counted:
@@ -139,17 +132,21 @@ def make_step(index: int, node: Node, inputs: tuple[int, ...], loss: Any) -> Ste
                 now.x[j], now.c[j] = turn.notes[inputs[j]], 1.0
         z = turn.notes[index]
         stale = shadowed and head[at.CHANGED] > turn.notes[turn.notes.size - 1]
-        needs_weights = regrets and not (turn.warm or settings[at.GRADIENT] or settings[at.OWN_LOSS])
-        if event == FORECAST or stale or needs_weights or screens:
+        averages_losses = regrets and not (settings[at.GRADIENT] or settings[at.OWN_LOSS])
+        if event == FORECAST or stale or ((averages_losses or screens) and not turn.warm):
             weights(s, now, w)
-            mixed = mix(s, now, w) if normalised else dot(w, now.x)
+            mixed = (
+                mix(s, now, w, substitutes or averages_losses or turn.explaining)
+                if normalised
+                else dot(w, now.x)
+            )
             z = forecast(s, now, w, mixed, loss)
             work[OFFSETS, index] = z - mixed
         if event == FORECAST:
             turn.notes[index] = z
             return y
 
-        head[at.OPEN] = 1.0
+        is_open, head[at.OPEN] = head[at.OPEN], 1.0
         if shadowed:
             if members:
                 score(now, y, loss)
@@ -165,7 +162,8 @@ def make_step(index: int, node: Node, inputs: tuple[int, ...], loss: Any) -> Ste
                         now.losses,
                     )
                 for i in range(n):
-                    batch[i] += now.c[i] * slope * gap(ours, theirs[i]) if s.prior[i] > 0.0 else 0.0
+                    r = now.c[i] * slope * gap(ours, theirs[i])
+                    batch[i] = is_open * batch[i] + (r if s.prior[i] > 0.0 else 0.0)
                 if randomized:
                     own = ours
                 if doubted:

@@ -42,8 +42,8 @@ def resolve(loss: LossLike) -> Loss:
     """
     if isinstance(loss, Loss):
         return loss
-    if isinstance(loss, type) and issubclass(loss, Loss):
-        return loss()
+    if isinstance(loss, type):
+        return resolve(loss())
     if callable(loss):
         return Custom(loss)
     name, _, value = str(loss).partition(":")

@@ -32,6 +32,7 @@ class Loss:
     convex: ClassVar[bool] = True  # if not known to be, each run checks the inequalities it relies on
     differentiable: ClassVar[bool] = True
     probabilities: ClassVar[bool] = False  # forecasts and outcomes must lie in [0, 1]
+    quantile: ClassVar[bool] = False  # the best forecast misses mostly on one side
     classes: ClassVar[bool] = False  # y is a class, and a round's loss sums over the classes `a`
 
     @staticmethod

@@ -19,6 +19,7 @@ class Pinball(Loss):
     """
 
     name = "pinball"
+    quantile = True
     level: float = 0.5
 
     def __post_init__(self) -> None:

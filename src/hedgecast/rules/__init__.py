@@ -1,13 +1,16 @@
 """Rules, one file each. To add one, write its file and list it in `RULES`."""
 
 from dataclasses import fields
+from typing import Any
 
 from hedgecast.errors import SettingError
 from hedgecast.rules.adahedge import AdaHedge
 from hedgecast.rules.aggregating import Aggregating
 from hedgecast.rules.auto import Auto
 from hedgecast.rules.base import RegretRule, Rule
+from hedgecast.rules.blend import Blend
 from hedgecast.rules.boa import BOA
+from hedgecast.rules.corrections import Debias
 from hedgecast.rules.fixed_share import FixedShare
 from hedgecast.rules.follow_the_leader import FollowTheLeader
 from hedgecast.rules.halving import Halving
@@ -17,6 +20,7 @@ from hedgecast.rules.median import Median
 from hedgecast.rules.mlpoly import MLPoly
 from hedgecast.rules.mlprod import MLProd
 from hedgecast.rules.ogd import OGD
+from hedgecast.rules.recent_skill import RecentSkill
 from hedgecast.rules.ridge import Ridge
 from hedgecast.rules.stack import Stack
 from hedgecast.rules.vovk import Vovk
@@ -31,6 +35,8 @@ __all__ = [
     "AdaHedge",
     "Aggregating",
     "Auto",
+    "Blend",
+    "Debias",
     "FixedShare",
     "FollowTheLeader",
     "Halving",
@@ -39,6 +45,7 @@ __all__ = [
     "MLProd",
     "Mean",
     "Median",
+    "RecentSkill",
     "RegretRule",
     "Ridge",
     "Rule",
@@ -89,7 +96,7 @@ def resolve(rule: RuleLike) -> Rule:
     if chosen is None:
         raise SettingError(f"There is no rule called {name!r}. Choose from: {', '.join(RULES)}.")
     defaults = {field.name: field.default for field in fields(chosen)}
-    settings = {}
+    settings: dict[str, Any] = {}
     for item in filter(None, text.split(",")):
         key, _, value = (word.strip() for word in item.partition("="))
         key = key.replace("-", "_")

@@ -8,11 +8,13 @@ time. All of its state starts as zeros, so an expert joins by gaining a column.
 import math
 from dataclasses import MISSING, dataclass, fields
 from numbers import Real
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from hedgecast.compiled import Floats
 from hedgecast.errors import RoundError, SettingError
 from hedgecast.rules.target import Target
+
+ALTERED, CONTEXT_SIZE = 0, 16  # context[ALTERED] is set when a guard lowers a confidence
 
 
 class State(NamedTuple):
@@ -32,6 +34,7 @@ class Advice(NamedTuple):
     c: Floats  # (n,) the confidences; 0 is asleep
     losses: Floats  # (n,) what each forecast cost, once there is an outcome; 0 where asleep
     table: Floats  # (parts, experts) the experts' forecasts for the whole round; NaN where asleep
+    context: Floats  # what a guard tells the learners after it
     part: int
     a: float  # the loss's parameter
 
@@ -62,8 +65,8 @@ class Rule:
     peeks: ClassVar[bool] = False  # it looks at the round's forecasts, so it cannot `allocate`
     whole_round: ClassVar[bool] = False  # it reads `now.table`, so it cannot be the top of a stack
     normalised: ClassVar[bool] = True  # the loop scales its weights to sum to 1
-    # A guard's changes are drift. "screen" runs on each round before the rest, and may lower `now.c`.
-    guard: ClassVar[Literal["screen", "confine"] | None] = None
+    needs_members: ClassVar[bool] = False  # it works on other rules' forecasts only
+    screens: ClassVar[bool] = False  # a guard: it may change `now.c` and the outcome, which counts as drift
     no_bound: ClassVar[str] = "no regret bound is known for this rule"  # also if `certificate` gives NaN
 
     local: bool = False
@@ -85,6 +88,10 @@ class Rule:
     def has(self, method: str) -> bool:
         """Whether the rule replaces the default of a compiled method."""
         return getattr(self, method) is not getattr(Rule, method)
+
+    @property
+    def learns(self) -> bool:
+        return self.has("update") or self.has("observe")
 
     @staticmethod
     def weights(s: State, now: Advice, w: Floats) -> None:

@@ -2,13 +2,24 @@
 
 import math
 
-import numpy as np
-
 from hedgecast.compiled import Floats, piece
 from hedgecast.intrinsics import exp, larger
 
 LOWEST = -1e308
 SMALLEST = 1e-150  # a scale that can still be squared and inverted; forgetting would take one to 0
+TIE = 2.0**-46
+
+
+@piece
+def gap(a: float, b: float) -> float:
+    """a - b, or 0 if they differ only by rounding. Unit-free rules would take such noise for evidence."""
+    return a - b if abs(a - b) > TIE * abs(a) else 0.0
+
+
+@piece
+def finite(x: float) -> bool:
+    """`math.isfinite` subtracts x from itself, which reassociation can turn into a constant."""
+    return abs(x) < math.inf
 
 
 @piece
@@ -59,29 +70,31 @@ def project(v: Floats) -> None:
 def middle(x: Floats, c: Floats) -> tuple[float, float]:
     """The lower and upper median of the x whose c is positive.
 
-    Quickselect that counts instead of moving, so that each pass is vectorised. Pivots are visited
-    in a scattered order, which keeps sorted input quick.
+    Each pass counts the values up to a guess, which vectorises where sorting would not, and the next
+    guess is interpolated from the counts. The bracket shrinks to data values, so it always advances.
     """
-    n, awake = x.size, 0
-    for i in range(n):
-        awake += c[i] > 0.0
-    mask = 1
-    while mask < n:
-        mask += mask + 1
-    stride = (mask * 5 >> 3) | 1
-    low, high = -np.inf, np.inf
-    for visit in range(mask + 1):
-        j = visit * stride & mask
-        if j < n and c[j] > 0.0 and low < x[j] < high:
-            below, above = 0, 0
-            for i in range(n):
-                below += (x[i] < x[j]) & (c[i] > 0.0)
-                above += (x[i] > x[j]) & (c[i] > 0.0)
-            if 2 * below < awake:
-                low = x[j]
-            if 2 * above < awake:
-                high = x[j]
-    return low, high
+    high, minus_low, awake = LOWEST, LOWEST, 0.0
+    for i in range(x.size):
+        high = larger(high, x[i] if c[i] > 0.0 else LOWEST)
+        minus_low = larger(minus_low, -x[i] if c[i] > 0.0 else LOWEST)
+        awake += 1.0 if c[i] > 0.0 else 0.0
+    low, before_low, up_to_high, half = -minus_low, 0.0, awake, 0.5 * awake
+    while LOWEST < low < high < -LOWEST:
+        guess = low + (high - low) * (half - before_low) / (up_to_high - before_low)
+        guess = guess if low <= guess < high else low
+        count, under, minus_over = 0, LOWEST, LOWEST
+        for i in range(x.size):
+            below, above = (x[i] <= guess) & (c[i] > 0.0), (x[i] > guess) & (c[i] > 0.0)
+            count += below
+            under = larger(under, x[i] if below else LOWEST)
+            minus_over = larger(minus_over, -x[i] if above else LOWEST)
+        if abs(count - half) < 1.0:
+            return under if count >= half else -minus_over, under if count > half else -minus_over
+        if count > half:
+            high, up_to_high = under, float(count)
+        else:
+            low, before_low = -minus_over, float(count)
+    return low, low
 
 
 @piece

@@ -42,11 +42,11 @@ class Stack(Rule):
         prior = None if self.prior is None else tuple(self.prior)
 
         def over_members(node: Node) -> Node:
-            if node.rule.whole_round or node.after:
+            if node.rule.whole_round or (node.rule.peeks and node.after and not node.rule.needs_members):
                 raise SettingError(f"The rule {self.top.name} cannot be the top of this stack. Use adahedge.")
             if node.inputs:  # the top is a composition itself
                 return replace(node, inputs=tuple(map(over_members, node.inputs)))
-            return Node(node.rule, members, prior)
+            return replace(node, inputs=members, prior=prior)
 
         return scoped(over_members(self.top.wire(target, len(members))), self)
 
@@ -57,6 +57,8 @@ class Stack(Rule):
 
 def scoped(node: Node, like: Rule) -> Node:
     """Pass a composition's `local` and `shared` on to all of its learners."""
+    if node.rule.screens:
+        return node
     rule = replace(node.rule, local=node.rule.local or like.local, shared=node.rule.shared or like.shared)
     return replace(node, rule=rule, inputs=tuple(scoped(member, like) for member in node.inputs))
 
