@@ -1,21 +1,11 @@
 """`hedgecast theory`."""
 
-import importlib
-import json
-import math
-import sys
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import click
 
-from hedgecast.cli import console
-from hedgecast.errors import SettingError
-
-if TYPE_CHECKING:
-    from hedgecast.losses import Loss
-    from hedgecast.theory import Game, Number
+from hedgecast.cli.theory_io import described, facts_of, read_game, read_loss, row, show
 
 Command = Callable[..., None]
 POINTS = (0.1, 0.3, 0.5, 0.7, 0.9)
@@ -68,7 +58,7 @@ def analyze(loss: str | None, named: str | None, eta: float | None, c: float | N
     from hedgecast.report import theory_figures as figures
     from hedgecast.rules import Vovk
 
-    found = theory.analyze(_loss(loss, named))
+    found = theory.analyze(read_loss(loss, named))
     points = [{"p": p, "S": found.S(p), "R": found.R(p)} for p in POINTS]
     facts = {name: getattr(found, name) for name in ("regime", "growth", "verdict", "c", "exact", "failed")}
     rows = [
@@ -88,7 +78,7 @@ def analyze(loss: str | None, named: str | None, eta: float | None, c: float | N
         facts |= {"realizable": bad is None, "witness": bad and bad._asdict()}
         rows.append((f"Vovk({c:g}, {eta:g})", "never fails" if bad is None else f"fails: {bad}"))
     title, facts = f"{found.loss} loss", {"loss": str(found.loss), **facts, "points": points}
-    _show(title, facts, rows, lambda: [figures.ratios({title: found}), figures.curve(found)], **output)
+    show(title, facts, rows, lambda: [figures.ratios({title: found}), figures.curve(found)], **output)
 
 
 @theory.command(short_help="The exact minimax regret.")
@@ -103,12 +93,12 @@ def value(as_json: bool, plot: str | None, **words: str | None) -> None:
     from hedgecast import theory
     from hedgecast.report import theory_figures as figures
 
-    game = _game(**words)
+    game = read_game(**words)
     exact = theory.minimax_value(*game.cut(game.rounds))
     lower, upper = (side[0] for side in theory.bounds(*game.cut(game.rounds)))
-    facts = {**_facts(game), **_described(exact), "lower": lower, "upper": upper}
-    rows = [_row("upper bound", upper), _row("V", exact), _row("lower bound", lower)]
-    _show(str(game), facts, rows, lambda: [figures.value(game)], as_json, plot)
+    facts = {**facts_of(game), **described(exact), "lower": lower, "upper": upper}
+    rows = [row("upper bound", upper), row("V", exact), row("lower bound", lower)]
+    show(str(game), facts, rows, lambda: [figures.value(game)], as_json, plot)
 
 
 @theory.command(short_help="Every bound on the minimax regret.")
@@ -122,13 +112,13 @@ def bounds(as_json: bool, plot: str | None, **words: str | None) -> None:
     from hedgecast import theory
     from hedgecast.report import theory_figures as figures
 
-    game = _game(**words)
+    game = read_game(**words)
     lower, upper = theory.bounds(*game.cut(game.rounds))
-    facts = {**_facts(game), "lower": lower[0], "upper": upper[0]}
+    facts = {**facts_of(game), "lower": lower[0], "upper": upper[0]}
     sided = [*(("upper", bound) for bound in upper[::-1]), *(("lower", bound) for bound in lower)]
-    facts["bounds"] = [{"side": side, **_described(bound)} for side, bound in sided]
-    rows = [_row(*bound) for bound in sided]
-    _show(str(game), facts, rows, lambda: [figures.value(game, exact=False)], as_json, plot)
+    facts["bounds"] = [{"side": side, **described(bound)} for side, bound in sided]
+    rows = [row(*bound) for bound in sided]
+    show(str(game), facts, rows, lambda: [figures.value(game, exact=False)], as_json, plot)
 
 
 @theory.command(short_help="Play a rule against an adversary.")
@@ -158,9 +148,9 @@ def duel(
     from hedgecast import theory
     from hedgecast.report import theory_figures as figures
 
-    game = _game(**words)
+    game = read_game(**words)
     played = theory.duel(rule, adversary, *game.cut(game.rounds), seed=seed)
-    facts = {**_facts(game), "rule": rule, "adversary": adversary, "seed": seed}
+    facts = {**facts_of(game), "rule": rule, "adversary": adversary, "seed": seed}
     facts |= {
         name: getattr(played, name)
         for name in ("regret", "bound", "drift", "why", "forced", "lower", "upper")
@@ -168,17 +158,15 @@ def duel(
     facts["on_average"] = played.adversary.on_average
     promise = "on every player, " + ("on average" if played.adversary.on_average else "in every run")
     rows = [
-        _row("upper bound on V", played.upper),
-        _row(
+        row("upper bound on V", played.upper),
+        row(
             "the rule's bound",
             played.bound,
             played.why or (f"drift {played.drift:.6g}" if played.drift else ""),
         ),
-        _row("regret", played.regret),
-        _row(
-            "forced", played.forced, "this adversary promises nothing" if played.forced is None else promise
-        ),
-        _row("lower bound on V", played.lower),
+        row("regret", played.regret),
+        row("forced", played.forced, "this adversary promises nothing" if played.forced is None else promise),
+        row("lower bound on V", played.lower),
     ]
     if trace:
         facts["trace"] = table = played.table()
@@ -188,104 +176,4 @@ def duel(
         ]
         rows += [("", ""), *((line[0], "".join(f"{cell:<13}" for cell in line[1:])) for line in cells)]
     title = f"{rule} against the {adversary} adversary: {game}"
-    _show(title, facts, rows, lambda: [figures.regret(title, played)], as_json, plot)
-
-
-def _loss(loss: str | None, named: str | None) -> "Loss":
-    """A named loss, or a function imported from this folder or the Python path. Nothing is evaluated."""
-    from hedgecast import losses
-
-    if (loss is None) == (named is None):
-        raise click.UsageError("Name one loss, such as absolute.")
-    text = loss or named or ""
-    module, _, name = text.partition(":")
-    if not all(word.isidentifier() for word in (*module.split("."), name)):
-        if module.lower().replace("_", "-") not in losses.LOSSES:
-            raise SettingError(
-                f"There is no loss called {text!r}. Choose from: {', '.join(losses.LOSSES)}; or write "
-                "def my_loss(y, p) in my_module.py and give my_module:my_loss."
-            )
-        return losses.resolve(text)
-    sys.path.insert(0, folder := str(Path.cwd()))
-    try:
-        function = getattr(importlib.import_module(module), name)
-    except Exception as error:  # whatever the user's module raises
-        raise SettingError(
-            f"Cannot import {text}: {type(error).__name__}: {error}. The module must be in this folder or on "
-            "PYTHONPATH, and is named without .py."
-        ) from None
-    finally:
-        sys.path.remove(folder)
-    if not callable(function):
-        raise SettingError(f"{text} is not a function. Define it as def {name}(y, p).")
-    return losses.resolve(function)
-
-
-def _game(
-    loss: str | None, named: str | None, experts: str | None, rounds: str | None, advice: str | None
-) -> "Game":
-    from hedgecast.theory import Game
-
-    if [experts, rounds].count(None) != (0 if advice is None else 2):
-        raise click.UsageError("Give --experts and --rounds, or else --advice.")
-    if advice is None:
-        return Game.of(_loss(loss, named), _count("--experts", experts), _count("--rounds", rounds))
-    from hedgecast.tables.cells import numbers
-    from hedgecast.tables.read import read
-
-    table = read(advice)
-    columns = [numbers(table, name) for name in table.frame.columns]
-    for column in columns:
-        if (bad := ~column.is_between(0, 1).fill_null(False)).any():
-            cure = "The file must hold the experts' forecasts and nothing else."
-            raise table.refuse(column.name, bad, "{} is not a forecast from 0 to 1", cure)
-    return Game.of(_loss(loss, named), list(zip(*columns, strict=True)))
-
-
-def _count(option: str, text: Any) -> Any:
-    try:
-        return int(text) if text.isdecimal() else float(text)
-    except ValueError:
-        raise SettingError(f"{option} takes a whole number, such as 8 or 1e6, but got {text!r}.") from None
-
-
-def _facts(game: "Game") -> dict[str, Any]:
-    return {"loss": str(game.loss), "experts": game.experts, "rounds": game.rounds}
-
-
-def _described(number: "Number") -> dict[str, Any]:
-    return {"value": number, **vars(number)}
-
-
-def _row(label: str, number: float | None, note: str | None = None) -> tuple[str, str]:
-    if number is None:
-        return label, f"none: {note}"
-    return label, f"{number:<14.10g}{getattr(number, 'source', '') if note is None else note}"
-
-
-def _show(
-    title: str,
-    facts: dict[str, Any],
-    rows: Sequence[tuple[str, str]],
-    figures: Callable[[], list[Any]],
-    as_json: bool,
-    plot: str | None,
-) -> None:
-    if plot is not None:
-        from hedgecast.report.plotly_html import page
-        from hedgecast.tables.write import staged
-
-        with staged() as stage:
-            stage.text(page(title, figures()), plot)
-    width = max(len(label) for label, _ in rows) + 2
-    table = "\n".join([title, "", *(f"{label:<{width}}{text}".rstrip() for label, text in rows)])
-    click.echo(json.dumps(_finite(facts), indent=2) if as_json else console.printable(table))
-
-
-def _finite(facts: Any) -> Any:
-    """JSON has no infinity, so that becomes null."""
-    if isinstance(facts, dict):
-        return {key: _finite(item) for key, item in facts.items()}
-    if isinstance(facts, list | tuple):
-        return [_finite(item) for item in facts]
-    return None if isinstance(facts, float) and not math.isfinite(facts) else facts
+    show(title, facts, rows, lambda: [figures.regret(title, played)], as_json, plot)

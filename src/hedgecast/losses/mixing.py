@@ -30,7 +30,8 @@ class Mixtures(NamedTuple):
 def least_c(loss: LossLike, eta: float) -> float:
     """The least c for which Vovk(c, eta) never fails. It is infinite if no c is enough.
 
-    Exact for squared, log and absolute loss, and for a named loss at eta <= 1 / c. Otherwise numerical.
+    Exact for squared, log and absolute loss, and for a named loss at eta <= 1 / c. Otherwise
+    numerical: to about 1e-6, unless the hardest round is a limit of ever more lopsided weights.
 
     >>> round(least_c("absolute", eta=1.0), 5), least_c("squared", eta=2.0)
     (1.31619, 0.5)

@@ -50,7 +50,7 @@ class Predictor:
     def excess_risk_bound(self, most: float, delta: float = 0.05) -> float | None:
         """With probability 1 - delta, risk - an expert's risk <= bound / T + most sqrt(2 ln(1/delta) / T).
 
-        It holds for any expert chosen in advance, the one of least risk included. None if the run has no bound.
+        It holds for any expert chosen in advance, such as that of least risk. None if the run has no bound.
         """
         deviation, bound = self._deviation(most, delta), self.mean_excess_risk_bound
         return None if bound is None else bound + 2 * deviation

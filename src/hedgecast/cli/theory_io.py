@@ -1,0 +1,118 @@
+"""What `hedgecast theory` reads from its arguments, and how it shows an answer."""
+
+import importlib
+import json
+import math
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hedgecast.cli import console
+from hedgecast.errors import SettingError
+
+if TYPE_CHECKING:
+    from hedgecast.losses import Loss
+    from hedgecast.theory import Game, Number
+
+
+def read_loss(loss: str | None, named: str | None) -> "Loss":
+    """A named loss, or a function imported from this folder or the Python path. Nothing is evaluated."""
+    from hedgecast import losses
+
+    if (loss is None) == (named is None):
+        raise click.UsageError("Name one loss, such as absolute.")
+    text = loss or named or ""
+    module, _, name = text.partition(":")
+    if not all(word.isidentifier() for word in (*module.split("."), name)):
+        if module.lower().replace("_", "-") not in losses.LOSSES:
+            raise SettingError(
+                f"There is no loss called {text!r}. Choose from: {', '.join(losses.LOSSES)}; or write "
+                "def my_loss(y, p) in my_module.py and give my_module:my_loss."
+            )
+        return losses.resolve(text)
+    sys.path.insert(0, folder := str(Path.cwd()))
+    try:
+        function = getattr(importlib.import_module(module), name)
+    except Exception as error:  # whatever the user's module raises
+        raise SettingError(
+            f"Cannot import {text}: {type(error).__name__}: {error}. The module must be in this folder or on "
+            "PYTHONPATH, and is named without .py."
+        ) from None
+    finally:
+        sys.path.remove(folder)
+    if not callable(function):
+        raise SettingError(f"{text} is not a function. Define it as def {name}(y, p).")
+    return losses.resolve(function)
+
+
+def read_game(
+    loss: str | None, named: str | None, experts: str | None, rounds: str | None, advice: str | None
+) -> "Game":
+    from hedgecast.theory import Game
+
+    if [experts, rounds].count(None) != (0 if advice is None else 2):
+        raise click.UsageError("Give --experts and --rounds, or else --advice.")
+    if advice is None:
+        return Game.of(read_loss(loss, named), _count("--experts", experts), _count("--rounds", rounds))
+    from hedgecast.tables.cells import numbers
+    from hedgecast.tables.read import read
+
+    table = read(advice)
+    columns = [numbers(table, name) for name in table.frame.columns]
+    for column in columns:
+        if (bad := ~column.is_between(0, 1).fill_null(False)).any():
+            cure = "The file must hold the experts' forecasts and nothing else."
+            raise table.refuse(column.name, bad, "{} is not a forecast from 0 to 1", cure)
+    return Game.of(read_loss(loss, named), list(zip(*columns, strict=True)))
+
+
+def _count(option: str, text: Any) -> Any:
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise SettingError(f"{option} takes a whole number, such as 8 or 1e6, but got {text!r}.") from None
+
+
+def facts_of(game: "Game") -> dict[str, Any]:
+    return {"loss": str(game.loss), "experts": game.experts, "rounds": game.rounds}
+
+
+def described(number: "Number") -> dict[str, Any]:
+    return {"value": number, **vars(number)}
+
+
+def row(label: str, number: float | None, note: str | None = None) -> tuple[str, str]:
+    if number is None:
+        return label, f"none: {note}"
+    return label, f"{number:<14.10g}{getattr(number, 'source', '') if note is None else note}"
+
+
+def show(
+    title: str,
+    facts: dict[str, Any],
+    rows: Sequence[tuple[str, str]],
+    figures: Callable[[], list[Any]],
+    as_json: bool,
+    plot: str | None,
+) -> None:
+    if plot is not None:
+        from hedgecast.report.plotly_html import page
+        from hedgecast.tables.write import staged
+
+        with staged() as stage:
+            stage.text(page(title, figures()), plot)
+    width = max(len(label) for label, _ in rows) + 2
+    table = "\n".join([title, "", *(f"{label:<{width}}{text}".rstrip() for label, text in rows)])
+    click.echo(json.dumps(_finite(facts), indent=2) if as_json else console.printable(table))
+
+
+def _finite(facts: Any) -> Any:
+    """JSON has no infinity, so that becomes null."""
+    if isinstance(facts, dict):
+        return {key: _finite(item) for key, item in facts.items()}
+    if isinstance(facts, list | tuple):
+        return [_finite(item) for item in facts]
+    return None if isinstance(facts, float) and not math.isfinite(facts) else facts
