@@ -74,6 +74,9 @@ def kernel(function: F, variant: str = "", uses: Iterable[Any] = ()) -> F:
     except (OSError, TypeError, RuntimeError):  # source typed at a prompt, or no writable cache
         log.info("Compiling. Set NUMBA_CACHE_DIR to a writable folder to keep the result.")
         return numba.njit(nogil=True, **OPTIONS)(function)
+    # Before it loads from disk, Numba imports its whole compiler and SciPy, which doubles a short run.
+    with suppress(AttributeError):
+        compiled._cache.load_overload = compiled._cache._load_overload
     cached = list(Path(compiled.stats.cache_path).glob(f"*.{family}*"))
     if not any(function.__qualname__ in path.name for path in cached):
         log.info("Compiling. This happens once for each rule and loss.")
