@@ -66,6 +66,12 @@ def test_c20_quantiles_are_issued_and_scored_in_order():
     assert halved(crossed, loss=None).summary["quantiles"]["crossed"] == 2
 
 
+def test_a_long_table_without_keys_is_one_round():
+    frame = pl.DataFrame({"expert": ["A", "B"], "value": [1, 3], "y": [2, None]})
+    assert halved(frame).forecasts.rows() == [(2, 2)]
+    refused("--time", pl.concat([frame, frame.with_columns(value=pl.col("value") + 1)]))
+
+
 def test_levels_match_when_rounded_and_an_expert_sleeps_where_it_lacks_one():
     rows = [(1, "A", 0.1, 0.0), (1, "A", 0.9, 4.0), (1, "B", 1 - 0.9, 2.0), (2, "B", 0.5, 7.0)]
     result = halved(long("quantile", rows, y=3), loss=None)

@@ -4,6 +4,7 @@ Each command is a module here that holds a Click command of its own name. Such a
 until it runs, so that --help is quick.
 """
 
+import gc
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -18,6 +19,14 @@ COMMANDS = ("combine", "state", "theory")
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as the whole process. Sweeping Numba's many objects would take a quarter of a short run."""
+        gc.set_threshold(200_000)
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            gc.freeze()
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for name in COMMANDS if find_spec(f"{__name__}.{name}")]
 

@@ -45,7 +45,7 @@ def are_dates(values: pl.Series, date_format: str | None) -> bool:
     if date_format and _formatted(numerals.spell(values.drop_nulls().head(1)), date_format).count():
         return True
     if values.dtype.is_numeric():
-        if not values.is_between(19000101, 21991231).all() or not values.count():
+        if not values.cast(pl.Float64).is_between(19000101, 21991231).all() or not values.count():
             return False
     elif values.dtype != pl.String or not values.head(100).str.contains(r"^\d{4}(\.\d\d?|\d{4})$").any():
         return False

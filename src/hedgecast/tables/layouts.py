@@ -49,7 +49,9 @@ def gather(table: Table, options: Options, partial: bool = False) -> tuple[Facts
             "for an expert. Give each expert a column of numbers, or use the columns expert and value."
         )
     if options.outcome_file is not None:
-        facts = outcomes.attach(facts, load(options.outcome_file, options), options)
+        second = load(options.outcome_file, options)
+        second = replace(second, name="the outcome table") if second.name == Table.name else second
+        facts = outcomes.attach(facts, second, options)
     warnings = []
     if roles.nixtla and roles.outcome and not roles.origin and options.ahead is options.issued_at is None:
         warnings.append(
@@ -71,6 +73,6 @@ def _refuse_incomplete(table: Table, roles: Roles, options: Options) -> None:
         return
     more = ", or pass the cross-validation frame too" if forecast_frame else ""
     raise InputError(
-        f"{table.name} has no outcome column: none of {listed(table.frame.columns)} is called y or actual. "
+        f"{table.name} has no outcome column: none of {listed(roles.rest)} is called y or actual. "
         f"Name it with --outcome COL, or give the outcomes in a second file with --outcome-file FILE{more}."
     )

@@ -38,10 +38,10 @@ class Long:
         )
         keys = {*roles.keys, roles.by, roles.pool, roles.horizon, roles.quantile, roles.class_}
         y = pl.Series(outcomes[self.round], nan_to_null=True)
-        return frame.select(values for values in frame if values.name in keys).with_columns(
-            (y if self.classes is None else self.classes.gather(y.cast(pl.Int64))).alias("y"),
-            pl.Series(COMBINED, predictions[self.round, self.part], nan_to_null=True),
-        )
+        columns = {values.name: values for values in frame if values.name in keys}
+        columns["y"] = y if self.classes is None else self.classes.gather(y.cast(pl.Int64))
+        columns[COMBINED] = pl.Series(predictions[self.round, self.part], nan_to_null=True)
+        return pl.DataFrame(columns)
 
 
 def gather(table: Table, roles: Roles, options: Options) -> tuple[Facts, Long]:
@@ -54,6 +54,8 @@ def gather(table: Table, roles: Roles, options: Options) -> tuple[Facts, Long]:
     everyone = who.dtype.categories.to_list()  # type: ignore[attr-defined]
     experts = _chosen(everyone, table, options)
     limits.check_experts(len(experts))
+    if everyone and not experts:
+        raise SettingError(f"No expert of {table.name} is left to combine. Check --experts and --ignore.")
     position = {name: i for i, name in enumerate(experts)}
     number = pl.Series([position.get(name, -1) for name in everyone], dtype=pl.Int64)
     expert = number.gather(who.to_physical()).fill_null(-1).to_numpy()

@@ -124,7 +124,9 @@ def telling_apart(table: Table, key: Numbers, columns: Sequence[str], among: Int
 def repeated(table: Table, roles: Roles, what: str, rows: tuple[int, int], column: str | None) -> InputError:
     """The error for two rows that have the same keys, and `column` to tell them apart, if one does."""
     keys = [*roles.keys, *filter(None, [roles.expert, roles.quantile, roles.class_])]
-    if column is None:
+    if column is None and roles.time is None:
+        cure = "The rounds of a long table need a time column: name it with --time."
+    elif column is None:
         cure = (
             "Remove one of them, or name the column that tells them apart with --series, --time or --origin."
         )

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, Ints
 from hedgecast.tables.roles import plain
 
 SAMPLE_ROWS = 2000
@@ -33,54 +33,55 @@ def bystanders(columns: Mapping[str, pl.Series], times: pl.Series) -> tuple[dict
     that is also far from the other experts, since a forecast may rise by 1 each round too.
     """
     step = 1 + len(times) // SAMPLE_ROWS
-    whole = {name: values for name, values in columns.items() if _is_whole(values.gather_every(step))}
+    sample = {name: values.gather_every(step).to_numpy() for name, values in columns.items()}
+    whole = {name: columns[name].to_numpy() for name, values in sample.items() if _is_whole(values)}
     certain = {name: what for name, values in whole.items() if (what := _by_name(name, values))}
     unnamed = [name for name in whole if name not in certain and len(times) >= _FEWEST_ROWS]
-    patterned = {name: what for name in unnamed if (what := _by_pattern(whole[name], times))}
-    others = [columns[name].gather_every(step) for name in columns if name not in certain | patterned]
-    doubtful = {}
+    years = times.head(SAMPLE_ROWS).dt.year().to_numpy() if times.dtype.is_temporal() else None
+    doubtful = {name: what for name in unnamed if (what := _by_pattern(whole[name], years))}
+    others = [values for name, values in sample.items() if name not in certain and name not in doubtful]
     if unnamed and len(others) >= 2:
-        rest = pl.DataFrame(others)
-        centre = rest.select(pl.concat_list(pl.all()).list.median()).to_series()
-        spread = np.median([_size(values - centre) for values in rest])
+        centre = np.ma.median(np.ma.masked_invalid(others), axis=0).filled(np.nan)
+        half, spread = _size(centre) / 2, np.median([_size(values - centre) for values in others])
         for name in unnamed:
-            gap = _size(whole[name].gather_every(step) - centre)
-            if name in patterned and gap > max(_size(centre) / 2, 3 * spread):
-                certain[name] = patterned[name]
-            elif gap > max(_size(centre) / 2, 10 * spread):
+            gap = _size(sample[name] - centre)
+            if name in doubtful and gap > max(half, 3 * spread):
+                certain[name] = doubtful.pop(name)
+            elif name not in doubtful and gap > max(half, 10 * spread):
                 doubtful[name] = "an id or a feature, far from the other experts"
-    return certain, {name: what for name, what in (doubtful | patterned).items() if name not in certain}
+    return certain, doubtful
 
 
-def _size(values: pl.Series) -> float:
-    return float(values.abs().median() or 0)  # type: ignore[arg-type]
+def _size(values: Floats) -> float:
+    values = values[np.isfinite(values)]
+    return float(np.median(np.abs(values))) if len(values) else 0.0
 
 
-def _is_whole(values: pl.Series) -> bool:
-    return values.count() > 0 and bool((values % 1 == 0).all())
+def _is_whole(values: Floats) -> bool:
+    values = values[np.isfinite(values)]
+    return len(values) > 0 and bool((values == values.round()).all())
 
 
-def _by_name(name: str, values: pl.Series) -> str | None:
+def _by_name(name: str, values: Floats) -> str | None:
     for pattern, what, (low, high) in _NAMED:
-        if re.fullmatch(pattern, plain(name)) and values.is_between(low, high).all():
+        if re.fullmatch(pattern, plain(name)) and low <= np.nanmin(values) and np.nanmax(values) <= high:
             return what
     return None
 
 
-def _by_pattern(values: pl.Series, times: pl.Series) -> str | None:
-    if values.has_nulls():
+def _by_pattern(values: Floats, years: Ints | None) -> str | None:
+    head = values[:SAMPLE_ROWS]
+    if not np.isfinite(head).all():
         return None
-    if times.dtype.is_temporal() and (values.head(SAMPLE_ROWS) == times.head(SAMPLE_ROWS).dt.year()).all():
-        return "a year"
-    head = values.head(SAMPLE_ROWS).to_numpy()
     steps = np.diff(head)
-    if (steps == 1).all() or np.ptp(values.to_numpy()) + 1 == len(values) == values.n_unique():
+    if (steps == 1).all() or (np.ptp(values) + 1 == len(values) == len(np.unique(values))):
         return "a row number"
-    if head.min() >= 1900 and head.max() <= 2100 and np.isin(steps, (0, 1)).all():
+    if (years is not None and (head == years).all()) or (
+        head.min() >= 1900 and head.max() <= 2100 and np.isin(steps, (0, 1)).all()
+    ):
         return "a year"
-    if head.min() in (0, 1) and head.max() >= 2 and ((steps == 1) | (head[1:] == head.min())).all():
-        return "a horizon or another counter" if 2 * (steps == 1).sum() >= len(steps) - 1 else None
-    return None
+    restarts = head.min() in (0, 1) and head.max() >= 2 and ((steps == 1) | (head[1:] == head.min())).all()
+    return "a horizon or another counter" if restarts and 2 * (steps == 1).sum() >= len(steps) - 1 else None
 
 
 def copies(forecasts: Floats, outcomes: Floats, experts: Sequence[str]) -> list[str]:

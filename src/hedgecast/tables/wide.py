@@ -111,8 +111,8 @@ def _experts(
     limits.check_experts(len(numeric))
     columns = {name: cells.numbers(table, name) for name in numeric}
     certain, doubtful = suspects.bystanders(columns, times)
-    if roles.horizon:
-        certain[roles.horizon] = "a horizon"
+    if roles.horizon in roles.rest:
+        certain[str(roles.horizon)] = "a horizon"
     notes = [
         f"Column {name!r} looks like {what}, so it is not an expert. If it is one, list it in --experts."
         for name, what in certain.items()
