@@ -6,6 +6,7 @@ from typing import Any
 
 from hedgecast.compiled import Floats, piece
 from hedgecast.errors import RoundError, SettingError
+from hedgecast.intrinsics import exp
 from hedgecast.losses import Absolute, Loss
 from hedgecast.losses.analysis import MARGIN, analyze
 from hedgecast.losses.mixing import exact_least_c, least_c, require_monotone
@@ -46,7 +47,7 @@ def _budget(y: float, now: Advice, w: Floats, eta: float, loss: Any, costs: Floa
         costs[i] = cost if w[i] > 0.0 and cost == cost else math.inf
         least = min(least, costs[i])
     for i in range(w.size):
-        mass += w[i] * (math.exp(eta * (least - costs[i])) if costs[i] > least else 1.0)
+        mass += w[i] * exp(eta * (least - costs[i]) if costs[i] > least else 0.0)
     return eta * least - math.log(mass)
 
 

@@ -161,6 +161,8 @@ class Greedy(Adversary):
     def __init__(self, game: Game, seed: int = 0) -> None:
         super().__init__(game, seed)
         self.unit = float(abs(np.diff(game.costs([0.1, 0.9]))).max()) or 1.0
+        if game.analysis.regime != "log":  # regret is then won slowly, so ties are worth keeping for longer
+            self.unit *= 4
         self.spreads = (0.5,) if game.name in ("absolute", "zero-one") else (0.5, 0.25, 0.1)
 
     def advice(self, player: Player) -> Floats:

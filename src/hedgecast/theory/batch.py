@@ -117,7 +117,7 @@ def online_to_batch(run: Run) -> Predictor:
         )
     # A rule that looks at the round's forecasts is no fixed mix of them, whatever its weights were.
     averages = not any(
-        node.rule.peeks or node.rule.guard or node.rule.has("forecast") for node in learner.nodes
+        node.rule.peeks or node.rule.screens or node.rule.has("forecast") for node in learner.nodes
     )
     if averages and run.weights is not None:
         return Predictor(run, run.weights.reshape(rounds.outcomes.size, -1).mean(axis=0))

@@ -85,7 +85,10 @@ def _lower(game: Game) -> Iterator[Number]:
     if game.advice is not None:
         if game.name == "absolute":
             yield static_lead(game.advice)
-        yield Number(0.0, "pick each outcome so that the first expert does no worse than the player")
+        if monotone(game.loss):
+            yield Number(0.0, "pick each outcome so that the first expert does no worse than the player")
+        else:
+            yield Number(-math.inf, "none is known for static experts under a loss that is not monotone")
         return
     lead = coin_lead(N, T)
     if game.name == "absolute":
