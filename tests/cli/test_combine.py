@@ -64,6 +64,18 @@ def test_a_refusal_has_no_traceback_and_leaves_the_output_alone(arguments):
     assert sorted(path.name for path in Path().iterdir()) == ["in.csv", "out.csv"]
 
 
+def test_files_written_by_r():
+    Path("experts.csv").write_text('"gam.forecast","ar.forecast"\n0,1\n0,1\n')
+    Path("targets.csv").write_text('"x"\n0\nNA\n')
+    run("experts.csv", "--outcome-file", "targets.csv", "-o", "out.csv")
+    assert pl.read_csv("out.csv")["hedgecast"].to_list() == pytest.approx([1 / 2, 1 / 3])
+
+    rows = [f'"{i}",{q},"U",0,0,1,NA' for i, q in enumerate((1969.3, 1969.4, 1970.1, 1970.2), 1)]
+    Path("survey.csv").write_text("\n".join(['"","year.quarter","variable","Truth","1","2","3"', *rows]))
+    run("survey.csv", "--time", "year.quarter", "--series", "variable", "--ahead", "2", "-o", "out.csv")
+    assert pl.read_csv("out.csv")["hedgecast"].to_list() == pytest.approx([1 / 2, 1 / 2, 1 / 3, 1 / 5])
+
+
 def test_names_stay_text():
     pl.DataFrame({"y": [0], "x [a]": [0], "\x1b[2Jb": [1]}).write_parquet("in.parquet")
     printed = run("in.parquet", color=True).stdout

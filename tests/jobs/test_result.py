@@ -10,6 +10,7 @@ from pytest import approx
 
 import hedgecast as hc
 from hedgecast.jobs.summary import strict
+from hedgecast.jobs.wording import describe
 
 
 @pytest.fixture
@@ -114,6 +115,12 @@ def test_the_summary_is_strict_json():
     assert json.loads(json.dumps(summary, allow_nan=False)) == summary
     assert summary["loss"]["combined"] is None
     assert strict([np.float64("inf"), (np.int64(1),)]) == ["Infinity", [1]]
+
+
+def test_an_infinite_loss_is_worded_as_such():
+    summary = halved(table(y=[0])).summary
+    summary["loss"]["mean"] = summary["by_expert"]["B"]["loss"] = "Infinity"
+    assert describe(summary).count("infinite") == 2
 
 
 def test_outputs_never_destroy_an_input(tmp_path):

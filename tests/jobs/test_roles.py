@@ -113,6 +113,7 @@ def test_outcomes_stacked_below_the_forecasts():
         ("no outcome column.*--outcome", table(time=[1], sold=[1]), {}),
         ("no outcome column.*cross-validation", table(unique_id=["a"], ds=[1], sold=[1]), {}),
         ("no forecasts", pl.DataFrame({"y": [1]}), {}),
+        ("long layout", table(y=[1], quantile=[0.9]), {}),
         ("no rows", table(y=[1]).clear(), {}),
         ("could each be the outcome.*--outcome", table(y=[1], actual=[1]), {}),
         ("could each be the time.*--time", table(y=[1], date=[1], time=[1]), {}),

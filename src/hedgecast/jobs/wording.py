@@ -114,9 +114,9 @@ def _setting(summary: Summary) -> list[str]:
     return [title, "", *_labelled(items)]
 
 
-def _change(loss: float | str, base: float | str) -> float | None:
+def _change(loss: float | str | None, base: float | str | None) -> float | None:
     """A loss as a share above or below another, if that means anything."""
-    loss, base = float(loss), float(base)
+    loss, base = float(math.nan if loss is None else loss), float(base or 0)
     return loss / base - 1 if 0 < base < math.inf and math.isfinite(loss) else None
 
 
@@ -150,7 +150,7 @@ def _experts(summary: Summary) -> list[str]:
         expert = experts[name]
         coverage = f"{expert['rounds']:,}/{summary['scored']:,}"
         rows.append(
-            [f"  {_safe(name)}", number(expert["loss"]), coverage, f"{expert['best_mix_weight']:.2f}"]
+            [f"  {_safe(name)}", number(expert["loss"]), coverage, f"{expert['best_mix_weight'] or 0:.2f}"]
         )
     lines = _table(rows)
     if len(ranked) > MOST_EXPERTS:
@@ -213,7 +213,7 @@ def _intervals(quantiles: Summary) -> str:
 def guarantee(summary: Summary) -> str:
     """Regret beside its bound."""
     regret, bound, drift = (summary[key] for key in ("regret", "bound", "drift"))
-    standing = "ahead of every expert" if float(regret) < 0 else "behind the expert it trails most"
+    standing = "ahead of every expert" if float(regret or 0) < 0 else "behind the expert it trails most"
     said = [f"Regret is {number(regret)}: in summed loss, hedgecast is that far {standing}."]
     if bound is None:
         said.append(f"There is no bound: {summary['no_bound']}.")

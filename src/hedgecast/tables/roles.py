@@ -169,7 +169,10 @@ def _fallbacks(table: Table, role: str, free: Sequence[str]) -> list[str]:
     if role == "time" and matches:  # Real dates outrank a `year`, and an expert may well be called T.
         if any(_holds_dates(table.frame[name]) for name in free if name not in matches):
             return []
-        return [name for name in matches if plain(name) != "t" or not _has_fractions(table.frame[name])]
+        counts = ("t", "round", "day", "week")
+        return [
+            name for name in matches if plain(name) not in counts or not _has_fractions(table.frame[name])
+        ]
     return matches
 
 
@@ -216,6 +219,11 @@ def _refuse_doubt(table: Table, roles: Roles, options: Options) -> None:
         raise InputError(
             f"{table.name} has both quantiles ({roles.quantile!r}) and classes ({roles.class_!r}). "
             "Leave one of these columns out with --ignore."
+        )
+    if roles.layout == "wide" and (levels := [name for name in roles.rest if plain(name) == "quantile"]):
+        raise InputError(
+            f"{table.name} has a column {levels[0]!r}, but quantiles need the long layout. Put the experts' "
+            "names in a column expert and their forecasts in a column value, or leave it out with --ignore."
         )
     timed = roles.origin or options.ahead is not None or options.issued_at is not None
     if not (roles.time and timed):

@@ -19,7 +19,7 @@ _NAMED = (
         "a row number",
         _ANY,
     ),
-    (r"(.*_)?(id|code)|fold|window|split", "an id", _ANY),
+    (r"(.*_)?(id|code)|class|fold|window|split", "an id", _ANY),
     (r"(.*_)?(year|yr)", "a year", (1000, 3000)),
     (r"month|quarter|week|day|hour|minute|weekday|dow|doy|(day|week)_?of_?.*", "a part of a date", (0, 366)),
     (r"t|round|period", "a count of rounds", _ANY),
@@ -41,7 +41,8 @@ def bystanders(columns: Mapping[str, pl.Series], times: pl.Series) -> tuple[dict
     doubtful = {name: what for name in unnamed if (what := _by_pattern(whole[name], years))}
     others = [values for name, values in sample.items() if name not in certain and name not in doubtful]
     if unnamed and len(others) >= 2:
-        centre = np.ma.median(np.ma.masked_invalid(others), axis=0).filled(np.nan)
+        stacked = np.array(others)
+        centre = np.nanmedian(np.where(np.isfinite(stacked).any(axis=0), stacked, np.inf), axis=0)
         half, spread = _size(centre) / 2, np.median([_size(values - centre) for values in others])
         for name in unnamed:
             gap = _size(sample[name] - centre)
