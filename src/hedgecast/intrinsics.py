@@ -124,6 +124,12 @@ def call(address: float, a: float, b: float, c: float) -> float:
     return Callback(int(address))(a, b, c)
 
 
+@piece
+def finite(x: float) -> bool:
+    """`math.isfinite` subtracts x from itself, which reassociation can turn into a constant."""
+    return abs(x) < math.inf
+
+
 _TAYLOR = tuple(1.0 / math.factorial(power) for power in range(14))
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 

@@ -26,8 +26,6 @@ WEIGHTS = SPARE + 3
 class Turn(NamedTuple):
     """What all learners share while the loop handles one part of one event."""
 
-    event: int
-    warm: bool  # the scratch rows still hold this round's weights
     explaining: bool
     stream: int
     pool: int
@@ -40,7 +38,7 @@ class Turn(NamedTuple):
     work: Floats
 
 
-Step = Callable[[Turn, float], float]
+Step = Callable[[int, bool, Turn, float], float]
 
 
 @piece
@@ -71,7 +69,10 @@ def mix(s: State, now: Advice, w: Floats, normalise: bool) -> float:
 
 
 def make_step(index: int, node: Node, inputs: tuple[int, ...], loss: Any) -> Step:
-    """The step of the node at `index`. It takes and returns the outcome, which a guard may change."""
+    """The step of the node at `index`. It takes and returns the outcome, which a guard may change.
+
+    `warm` says that the round was forecast just before, so the scratch rows still hold its weights.
+    """
     rule = node.rule
     weights, forecast, observe = piece(rule.weights), piece(rule.forecast), piece(rule.observe)
     update, forget, certificate = piece(rule.update), piece(rule.forget), piece(rule.certificate)
@@ -84,8 +85,8 @@ def make_step(index: int, node: Node, inputs: tuple[int, ...], loss: Any) -> Ste
     shadowed, screens = regrets or certified, rule.screens
     doubted = certified and regrets and not loss.convex
 
-    def step(turn: Turn, y: float) -> float:
-        event, now, memory, work, place = turn.event, turn.now, turn.memory, turn.work, turn.places
+    def step(event: int, warm: bool, turn: Turn, y: float) -> float:
+        now, memory, work, place = turn.now, turn.memory, turn.work, turn.places
         n = now.x.size
         if members:
             n = members
@@ -133,7 +134,7 @@ def make_step(index: int, node: Node, inputs: tuple[int, ...], loss: Any) -> Ste
         z = turn.notes[index]
         stale = shadowed and head[at.CHANGED] > turn.notes[turn.notes.size - 1]
         averages_losses = regrets and not (settings[at.GRADIENT] or settings[at.OWN_LOSS])
-        if event == FORECAST or stale or ((averages_losses or screens) and not turn.warm):
+        if event == FORECAST or stale or ((averages_losses or screens) and not warm):
             weights(s, now, w)
             mixed = (
                 mix(s, now, w, substitutes or averages_losses or turn.explaining)

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from hedgecast.compiled import Floats, kernel
 from hedgecast.errors import SettingError
-from hedgecast.intrinsics import Callback, call
+from hedgecast.intrinsics import Callback, call, finite
 from hedgecast.losses.base import Loss
 
 Function = Callable[[float, float], float]
@@ -49,16 +49,16 @@ class Custom(Loss):
     @staticmethod
     def slope(y: Any, p: Any, a: Any) -> Any:
         given = call(a, y, p, SLOPE)
-        if math.isfinite(given):
+        if finite(given):
             return given
         step = STEP * max(abs(p - y), 1e-3 * abs(p))
         if step == 0.0:
             return 0.0
         here, above, below = call(a, y, p, VALUE), p + step, p - step
         high, low = call(a, y, above, VALUE), call(a, y, below, VALUE)
-        if not math.isfinite(high):  # at the edge of the loss's domain
+        if not finite(high):  # at the edge of the loss's domain
             high, above = here, p
-        if not math.isfinite(low):
+        if not finite(low):
             low, below = here, p
         return (high - low) / (above - below)
 

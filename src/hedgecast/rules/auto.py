@@ -22,7 +22,7 @@ class Auto(Rule):
     1. Blend five ways of weighting the experts, once wild forecasts are left out.
     2. Correct the blend by its recent errors and the last outcome, as far as the evidence is clear.
        `convex` skips this, so that the forecast is a convex mix of the experts with no offset.
-    3. Let AdaHedge choose among that, the mean and ML-Poly. It starts with nearly all weight on the
+    3. Let AdaHedge choose among that, the mean and ML-Poly. It starts with most weight on the
        first, and supplies the bound: against the mean directly, and against each expert through ML-Poly.
 
     >>> import hedgecast as hc
@@ -38,12 +38,12 @@ class Auto(Rule):
     def wire(self, target: Target, experts: int) -> Node:
         loss = target.loss
         mean, certified = Screen(), MLPoly(local=True, gradient=loss.differentiable)
-        skills = RecentSkill(0.85, shared=True), RecentSkill(0.95, shared=True, local=True)
+        skills = RecentSkill(0.85, shared=True), RecentSkill(0.97, shared=True, local=True)
         blend = Stack([mean, certified, *skills, Median()], Blend(shared=True))
         bounded = target.kind == "class" or (loss.probabilities and not isinstance(loss, Brier))
         best = blend.wire(target, experts) if self.convex or bounded else _corrected(blend, target, experts)
         members = best, mean.wire(target, experts), certified.wire(target, experts)
-        return scoped(Node(AdaHedge(boldness=0.3, shared=True), members, prior=(0.9, 0.05, 0.05)), self)
+        return scoped(Node(AdaHedge(boldness=0.3, shared=True), members, prior=(0.85, 0.125, 0.025)), self)
 
 
 def _corrected(blend: Rule, target: Target, experts: int) -> Node:

@@ -14,7 +14,8 @@ from hedgecast.compiled import Floats
 from hedgecast.errors import RoundError, SettingError
 from hedgecast.rules.target import Target
 
-ALTERED, CONTEXT_SIZE = 0, 16  # context[ALTERED] is set when a guard lowers a confidence
+# In `Advice.context`: whether a guard has lowered a confidence, and the run's own forecast for an outcome.
+ALTERED, OURS, CONTEXT_SIZE = 0, 1, 16
 
 
 class State(NamedTuple):

@@ -11,17 +11,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from hedgecast.compiled import Floats, piece
-from hedgecast.intrinsics import larger
+from hedgecast.intrinsics import finite, larger
 from hedgecast.rules.base import Advice, Node, Rule, State
 from hedgecast.rules.screen import LEAST_LOSS, UNIT, USUAL_LOSS, USUAL_SLOPE, Screen
-from hedgecast.rules.shared import finite, gap
+from hedgecast.rules.shared import gap
 from hedgecast.rules.target import Target
 
-MOVED, B, OPEN_B, H = range(4)  # the weights less their start; H takes n rows, then n for the open batch
+# The weights less their start; b; the slopes along d of the open batch, their fading sum, and its variance.
+MOVED, B, OPEN_B, OPEN_SLOPE, ECHO, VARIANCE = range(6)
+H = 6  # n rows, then n for the open batch
 ROUNDS, NOISE, OPEN_NOISE, EVIDENCE = range(4)
 KEEP, WEIGHT = range(2)
-CAUTION = 8.0  # the pull toward the starting weights, in units of noise
-SIGNIFICANT = 4.0  # a correction with this squared t-statistic is half believed
+CAUTION = 10.0  # the pull toward the starting weights, in units of noise
+SIGNIFICANT = 3.0  # a correction with this squared t-statistic is half believed
+PERSISTENCE = (
+    0.7  # how far errors are allowed to repeat from batch to batch, as overlapping horizons make them
+)
 
 
 @piece
@@ -31,6 +36,9 @@ def _close_batch(s: State, n: int) -> float:
     share = 1.0 / math.sqrt(max(rounds, 1.0) / s.params[WEIGHT])  # a batch's rounds are far from independent
     for i in range(1, n):
         v[B, i], v[OPEN_B, i] = keep * v[B, i] + share * v[OPEN_B, i], 0.0
+        slope, v[OPEN_SLOPE, i] = share * v[OPEN_SLOPE, i], 0.0
+        v[VARIANCE, i] = keep * v[VARIANCE, i] + slope * (slope + 2.0 * PERSISTENCE * v[ECHO, i])
+        v[ECHO, i] = PERSISTENCE * v[ECHO, i] + slope
         for j in range(1, n):
             v[H + i, j], v[H + n + i, j] = keep * v[H + i, j] + share * v[H + n + i, j], 0.0
     s.scalars[NOISE] = keep * s.scalars[NOISE] + share * s.scalars[OPEN_NOISE]
@@ -53,7 +61,7 @@ class Blend(Rule):
     scalars = 4
     needs_members = peeks = True
     normalised = False
-    forgetting: float = 0.99
+    forgetting: float = 0.995
 
     def __post_init__(self) -> None:
         self.require("forgetting", 0, 1, cure="It is the share of the past to keep, such as 0.99.")
@@ -84,6 +92,7 @@ class Blend(Rule):
             pull = curvature * (z - x[0]) - unit * slope
             for i in range(1, n):
                 s.vectors[OPEN_B, i] += (x[i] - x[0]) * pull
+                s.vectors[OPEN_SLOPE, i] += (x[i] - x[0]) * unit * slope
                 for j in range(1, n):
                     s.vectors[H + n + i, j] += curvature * (x[i] - x[0]) * (x[j] - x[0])
             s.scalars[ROUNDS] += 1.0
@@ -116,7 +125,7 @@ class Adjust(Blend):
     """The first member, moved toward or away from each other member once the evidence for that is clear."""
 
     name = "adjust"
-    forgetting: float = 0.995
+    forgetting: float = 0.998
     parts: int = 1  # the levels of one round count as one round
 
     @property
@@ -138,5 +147,5 @@ class Adjust(Blend):
             pull, own = v[B, i], v[H + i, i]
             for j in range(1, n):
                 pull -= v[H + i, j] * v[MOVED, j] if j != i else 0.0
-            doubt = (pull * pull + SIGNIFICANT * noise * own) * (own + CAUTION * noise) + 1e-300
-            v[MOVED, i] = larger(-1.0, -larger(-1.0, -pull * pull * pull / doubt))
+            doubt = (SIGNIFICANT * larger(v[VARIANCE, i], noise * own) / (pull * pull + 1e-100)) ** 2
+            v[MOVED, i] = larger(-0.5, -larger(-1.0, -pull / ((own + CAUTION * noise) * (1.0 + doubt))))

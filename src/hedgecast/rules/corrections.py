@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from hedgecast.compiled import Floats, piece
+from hedgecast.intrinsics import finite
 from hedgecast.rules.base import Advice, Node, Rule, State
 from hedgecast.rules.screen import OUTCOME, REACH, Screen
-from hedgecast.rules.shared import finite
 from hedgecast.rules.target import Target
 
 VALUE, SUM, WEIGHT, OPEN_SUM, OPEN_WEIGHT, ROUNDS = range(6)

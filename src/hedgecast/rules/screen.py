@@ -1,20 +1,17 @@
 """The guard against accidents, which also gauges how large a series' errors usually are."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 from hedgecast.compiled import Floats, piece
-from hedgecast.intrinsics import larger, vector
-from hedgecast.rules.base import ALTERED, Advice, Node, State
+from hedgecast.intrinsics import finite, larger, vector
+from hedgecast.rules.base import ALTERED, OURS, Advice, Node, State
 from hedgecast.rules.mean import Mean
-from hedgecast.rules.shared import LOWEST, finite, gap, middle
+from hedgecast.rules.shared import LOWEST, SMALLEST, gap, middle
 from hedgecast.rules.target import Target
 
 # What it leaves in `Advice.context` for the learners after it. All but the first three need an outcome.
-REACH, LOW, HIGH, OUTCOME, LEAST_LOSS, MEAN_LOSS, USUAL_LOSS, USUAL_SLOPE, UNIT = range(
-    ALTERED + 1, ALTERED + 10
-)
+REACH, LOW, HIGH, OUTCOME, LEAST_LOSS, MEAN_LOSS, USUAL_LOSS, USUAL_SLOPE, UNIT = range(OURS + 1, OURS + 10)
 
 # Its state: discounted sums over batches, the same sums for the open batch, and three marks.
 LOSS, SLOPE, ERROR, COUNT = range(4)
@@ -24,7 +21,7 @@ PEAK, OPEN_PEAK, EARNED, OPEN_EARNED, LAST, OPEN_SUM = range(8, 14)
 KEEP, KEEP_PEAK = 0.96, 0.995
 WILD = 12.0  # a forecast this many usual errors from the median is left out
 SLIP, SLIPPED = 100.0, 3.0  # so is one that is 100 times too small, and 3 usual errors away
-SURPRISE = 10.0  # an outcome this many of the largest recent errors away is learned as just one such error
+SURPRISE = 10.0  # an outcome this many of the largest recent errors away is learned as if we had been right
 
 
 @piece
@@ -112,7 +109,7 @@ class Screen(Mean):
                 nearest = z
             v[OPEN_PEAK] = max(v[OPEN_PEAK], min(abs(y - z), reach))
             if abs(y - nearest) > reach:
-                y = nearest + math.copysign(reach / SURPRISE, y - nearest)
+                y = context[OURS]
         errors, awake = 0.0, 0.0
         for i in range(now.x.size):
             errors += now.c[i] * abs(now.x[i] - y)
@@ -125,7 +122,7 @@ class Screen(Mean):
         loss_sum, share = v[LOSS] + 0.5 * cost, 1.0 / (v[COUNT] + 0.5)
         context[LEAST_LOSS], context[MEAN_LOSS] = least, cost
         context[USUAL_LOSS], context[USUAL_SLOPE] = loss_sum * share, (v[SLOPE] + 0.5 * steepness) * share
-        context[UNIT] = (v[COUNT] + 0.5) / loss_sum if loss_sum > 1e-150 else 0.0
+        context[UNIT] = (v[COUNT] + 0.5) / loss_sum if loss_sum > SMALLEST and y == context[OUTCOME] else 0.0
         v[OPEN + LOSS] += cost
         v[OPEN + SLOPE] += steepness
         v[OPEN + ERROR] += min(errors / awake, reach) if reach > 0.0 else errors / awake

@@ -17,12 +17,6 @@ def gap(a: float, b: float) -> float:
 
 
 @piece
-def finite(x: float) -> bool:
-    """`math.isfinite` subtracts x from itself, which reassociation can turn into a constant."""
-    return abs(x) < math.inf
-
-
-@piece
 def exponential(scores: Floats, rate: float, c: Floats, prior: Floats, w: Floats) -> float:
     """Set w = c * prior * exp(rate * (scores - top)), and return top.
 
