@@ -8,7 +8,7 @@ from hedgecast.intrinsics import exp, larger
 from hedgecast.rules.adahedge import AdaHedge
 from hedgecast.rules.base import Advice, Node, RegretRule, State
 from hedgecast.rules.hedge import Hedge
-from hedgecast.rules.shared import LOWEST, copy
+from hedgecast.rules.shared import LOWEST, SMALLEST, copy
 from hedgecast.rules.stack import tuned
 from hedgecast.rules.target import Target
 
@@ -80,7 +80,7 @@ class FixedShare(RegretRule):
             bottom = larger(bottom, -r[i])
         s.scalars[BATCHES] += 1.0
         s.scalars[RANGES] += top + bottom
-        if s.params[RELATIVE] and s.scalars[RANGES] > 0.0:
+        if s.params[RELATIVE] and s.scalars[RANGES] > SMALLEST:
             eta *= s.scalars[BATCHES] / s.scalars[RANGES]
         for i in range(r.size):
             p[i] *= exp(-larger(eta * (top - r[i]), 0.0))
