@@ -133,7 +133,8 @@ def _compile(function: Function, gradient: Function) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):
             value, slope = (
-                numba.njit(error_model="numpy")(getattr(f, "py_func", f)) for f in (function, gradient)
+                numba.njit("float64(float64, float64)", error_model="numpy")(getattr(f, "py_func", f))
+                for f in (function, gradient)
             )
 
             def either(y: float, p: float, which: float) -> float:
