@@ -24,7 +24,8 @@ class Shortcut:
 
     @classmethod
     def of(cls, learner: Learner, names: list[Hashable]) -> "Shortcut | None":
-        return cls(learner, names) if learner.target.kind == "point" and len(names) > 1 else None
+        ordinary = learner.target.kind == "point" and len(names) > 1 and not learner.target.loss.calls_python
+        return cls(learner, names) if ordinary else None
 
     def __init__(self, learner: Learner, names: list[Hashable]) -> None:
         n = len(names)

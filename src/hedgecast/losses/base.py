@@ -72,6 +72,11 @@ class Loss:
         """The same loss over several classes, if there is one."""
         return self if self.classes else None
 
+    @property
+    def calls_python(self) -> bool:
+        """Whether it can fail at any point of an update, which must then be made on a copy."""
+        return False
+
     def check(self) -> None:
         """Raise whatever went wrong inside the loop, where nothing can be raised."""
 

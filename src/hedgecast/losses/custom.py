@@ -66,6 +66,10 @@ class Custom(Loss):
     def parameter(self) -> float:
         return float(ctypes.cast(self._callback.pointer, ctypes.c_void_p).value or 0)
 
+    @property
+    def calls_python(self) -> bool:
+        return self._callback.compiled is None
+
     def check(self) -> None:
         if (error := self._callback.error) is not None:
             self._callback.error = None
