@@ -1,5 +1,6 @@
 """`Combiner`: one series, one round at a time."""
 
+import copy
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -202,6 +203,7 @@ class Combiner(Certified):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._learner = self._learner.copy()  # copy.copy must not share the memory
+        self._lookback = copy.deepcopy(self._lookback)
         self._shortcut = Shortcut.of(self._learner, self.experts)
 
     def __repr__(self) -> str:
