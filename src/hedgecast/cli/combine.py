@@ -54,6 +54,10 @@ _STREAMS = ("-", "/dev/stdout")
 @click.option("--date-format", metavar="FORMAT", help="The spelling of dates, such as %d/%m/%Y.")
 @click.option("--encoding", metavar="NAME", help="The encoding of text files, such as cp1252.")
 @click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read.")
+@click.option("--model-id", metavar="TEAM-MODEL", help="For a hub: the ensemble's name (hedgecast-ensemble).")
+@click.option(
+    "--file-format", metavar="csv|parquet|arrow", help="For a hub: the format of the files written."
+)
 @click.option("--threads", type=int, metavar="N", help="Learn on at most this many threads.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object.")
 def combine(files: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
@@ -66,6 +70,7 @@ def combine(files: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
     \b
     hedgecast combine forecasts.csv -o combined.csv
     hedgecast combine cv.csv forecast.csv -o combined.csv
+    hedgecast combine HUB_FOLDER -o OUT_FOLDER
     hedgecast combine hourly.parquet --issued-at 09:00 --by hour --weights weights.csv
     """
     piped = keywords["output"] in _STREAMS or keywords["weights"] in _STREAMS

@@ -10,7 +10,7 @@ from hedgecast.errors import SettingError
 from hedgecast.jobs.learning import Progress, learn
 from hedgecast.jobs.result import Result
 from hedgecast.jobs.summary import summarise
-from hedgecast.tables import layouts, write
+from hedgecast.tables import folders, layouts, write
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.wide import Wide
@@ -35,11 +35,17 @@ def combine(table: Any, **keywords: Any) -> Result:
 
 def run(source: Any, options: Options, progress: Progress | None = None) -> Result:
     """`combine`, for options that are already gathered."""
+    tell = progress or (lambda stage, done, total: None)
+    folder = folders.only(source)
+    if folder and folders.is_hub(folder):
+        from hedgecast.jobs import hub
+
+        return hub.run(folder, options, tell)
+    options.refuse(("model_id", "file_format"), "a table: it is for a folder with hub-config/tasks.json")
     rule = rules.resolve(options.rule or "auto")
     for path in (options.output, options.weights):
         if path is not None:
             write.check(os.fspath(path))
-    tell = progress or (lambda stage, done, total: None)
     tell("Reading", 0, None)
     facts, layout = layouts.gather(layouts.load(source, options), options)
     _spare_inputs(source, options, extends=isinstance(layout, Wide))
@@ -62,3 +68,4 @@ def _spare_inputs(source: Any, options: Options, extends: bool) -> None:
         inputs = {Path(one).resolve() for one in spared if isinstance(one, str | os.PathLike) and one != "-"}
         if path is not None and Path(path).resolve() in inputs:
             raise SettingError(f"{option} {path} would overwrite an input. Choose another path.")
+        folders.spare(option, path, sources)

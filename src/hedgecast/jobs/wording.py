@@ -25,7 +25,7 @@ def describe(summary: Summary) -> str:
     remarks = [("Note", note) for note in summary["notes"]] + [
         ("WARNING", text) for text in summary["warnings"]
     ]
-    sections.append(_labelled(remarks))
+    sections.append(labelled(remarks))
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
@@ -47,16 +47,16 @@ def _count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
-def _safe(text: str) -> str:
+def safe(text: str) -> str:
     """Users' text with whatever would steer a terminal spelled out."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def _labelled(items: Iterable[tuple[str, str]]) -> list[str]:
+def labelled(items: Iterable[tuple[str, str]]) -> list[str]:
     wrapper = textwrap.TextWrapper(
         WIDTH, subsequent_indent=" " * 11, break_long_words=False, break_on_hyphens=False
     )
-    return [line for label, text in items for line in wrapper.wrap(f"{label:<11}{_safe(text)}")]
+    return [line for label, text in items for line in wrapper.wrap(f"{label:<11}{safe(text)}")]
 
 
 def _table(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -111,7 +111,7 @@ def _setting(summary: Summary) -> list[str]:
         f"Combined {_count(summary['experts'], 'expert')} over {_count(summary['rounds'], 'round')} "
         f"in {summary['series']:,} series, with the rule {summary['rule']}."
     )
-    return [title, "", *_labelled(items)]
+    return [title, "", *labelled(items)]
 
 
 def _change(loss: float | str | None, base: float | str | None) -> float | None:
@@ -130,10 +130,10 @@ def _losses(summary: Summary) -> list[str]:
         "combined": "hedgecast",
         "mean": "plain mean",
         "median": "median",
-        "best_expert": f"best expert in hindsight: {_safe(summary['best_expert'])}",
+        "best_expert": f"best expert in hindsight: {safe(summary['best_expert'])}",
         "best_mix": "best fixed convex mix in hindsight" + " (approximate)" * (not mix["exact"]),
     }
-    rows = [[f"Mean {_safe(summary['loss_name'])} loss per round", "loss", "vs. mean"]]
+    rows = [[f"Mean {safe(summary['loss_name'])} loss per round", "loss", "vs. mean"]]
     for key, name in names.items():
         change = None if key == "mean" else _change(loss[key], loss["mean"])
         rows.append([f"  {name}", number(loss[key]), "" if change is None else _percent(change, "+")])
@@ -150,7 +150,7 @@ def _experts(summary: Summary) -> list[str]:
         expert = experts[name]
         coverage = f"{expert['rounds']:,}/{summary['scored']:,}"
         rows.append(
-            [f"  {_safe(name)}", number(expert["loss"]), coverage, f"{expert['best_mix_weight'] or 0:.2f}"]
+            [f"  {safe(name)}", number(expert["loss"]), coverage, f"{expert['best_mix_weight'] or 0:.2f}"]
         )
     lines = _table(rows)
     if len(ranked) > MOST_EXPERTS:
@@ -164,7 +164,7 @@ def _findings(summary: Summary) -> list[str]:
     items = [("Verdict", verdict(summary))]
     if summary["quantiles"]:
         items.append(("Intervals", _intervals(summary["quantiles"])))
-    return _labelled([*items, ("Guarantee", guarantee(summary))])
+    return labelled([*items, ("Guarantee", guarantee(summary))])
 
 
 def verdict(summary: Summary) -> str:

@@ -5,7 +5,7 @@ from os import PathLike, fspath
 from typing import Any
 
 from hedgecast.errors import InputError
-from hedgecast.tables import frames, long, outcomes, read, rows, wide
+from hedgecast.tables import folders, frames, long, outcomes, read, rows, wide
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.intervals import edges
 from hedgecast.tables.options import Options, listed
@@ -19,7 +19,7 @@ def load(source: Any, options: Options) -> Table:
     """The table in a path or a frame, or in a list of them, stacked."""
     sources = source if isinstance(source, list | tuple) else [source]
     tables = [
-        read.read(fspath(one), options.dialect)
+        folders.table(fspath(one), options.dialect)
         if isinstance(one, str | PathLike)
         else frames.to_table(one, options.dialect)
         for one in sources

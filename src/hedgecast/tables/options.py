@@ -48,6 +48,9 @@ class Options:
     date_format: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    # Hubs
+    model_id: str | None = None
+    file_format: str | None = None
     # The run
     output: Path | None = None
     weights: Path | None = None
@@ -67,6 +70,12 @@ class Options:
             if keyword not in known:
                 raise SettingError(f"There is no option called {keyword!r}. {choices(keyword, known)}")
         return cls(**keywords)
+
+    def refuse(self, fields: Sequence[str], beside: str) -> None:
+        """Refuse, by name, any of these options that was given."""
+        for name in fields:
+            if getattr(self, name) is not None and getattr(self, name) is not False:
+                raise SettingError(f"--{name.replace('_', '-')} cannot be used with {beside}. Drop it.")
 
     @property
     def dialect(self) -> Dialect:

@@ -1,0 +1,261 @@
+"""What a hub declares in hub-config/: its rounds, task ids, output types and their limits.
+
+Ids are handled as text, in the hub's own spelling, and get their declared types back only when written.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from hedgecast.errors import InputError
+from hedgecast.tables.long import LEVEL_DIGITS
+
+TYPE, ID, VALUE, MODEL = "output_type", "output_type_id", "value", "model_id"
+POINTS = ("mean", "median")
+COMBINED_TYPES = ("quantile", *POINTS, "pmf")
+_MISSING = ("", "NA")
+_DECLARED = {
+    "character": pl.String(),
+    "double": pl.Float64(),
+    "integer": pl.Int32(),
+    "logical": pl.Boolean(),
+    "Date": pl.Date(),
+}
+
+
+@dataclass(frozen=True)
+class Values:
+    """What a column may hold. If nothing is `allowed`, it must be empty."""
+
+    required: tuple[Any, ...] = ()
+    allowed: tuple[Any, ...] = ()
+
+    @classmethod
+    def of(cls, declared: dict[str, Any]) -> "Values":
+        required = tuple(declared.get("required") or ())
+        return cls(required, (*required, *(declared.get("optional") or ())))
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One output type of one model task, in some rounds."""
+
+    rounds: tuple[str, ...]
+    round_column: str | None  # the task id that names the round, if one does
+    task_ids: dict[str, Values]
+    output_type: str
+    required: bool
+    ids: Values
+    value: dict[str, Any]  # type, minimum, maximum
+    targets: list[dict[str, Any]]  # their metadata
+
+
+@dataclass(frozen=True, eq=False)
+class Config:
+    root: Path
+    tasks: tuple[Task, ...]
+    deadlines: dict[str, date | None]  # by round
+    derived: frozenset[str]  # task ids that follow from the others
+    id_type: str
+    admin: dict[str, Any]
+    target_data: dict[str, Any]
+
+    @classmethod
+    def read(cls, root: Path) -> "Config":
+        path = root / "hub-config" / "tasks.json"
+        declared = _json(path)
+        try:
+            rounds = declared["rounds"]
+            tasks = [[*_tasks(round)] for round in rounds]
+            return cls(
+                root,
+                tuple(task for some in tasks for task in some),
+                {
+                    name: _deadline(round, name)
+                    for round, some in zip(rounds, tasks, strict=True)
+                    for task in some
+                    for name in task.rounds
+                },
+                frozenset(name for one in (declared, *rounds) for name in one.get("derived_task_ids") or ()),
+                declared.get("output_type_id_datatype", "auto"),
+                _json(path.with_name("admin.json")),
+                _json(path.with_name("target-data.json")),
+            )
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            what = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+            raise InputError(
+                f"{path} does not follow the hubverse schema: {what}. Check it with hubAdmin's validate_config."
+            ) from None
+
+    @property
+    def model_output(self) -> Path:
+        return self.root / self.admin.get("model_output_dir", "model-output")
+
+    @cached_property
+    def task_ids(self) -> list[str]:
+        return list(dict.fromkeys(name for task in self.tasks for name in task.task_ids))
+
+    @cached_property
+    def _values(self) -> dict[str, list[Any]]:
+        values: dict[str, list[Any]] = {name: [] for name in (*self.task_ids, ID)}
+        for task in self.tasks:
+            for name, declared in (*task.task_ids.items(), (ID, task.ids)):
+                values[name] += declared.allowed
+        return values
+
+    @cached_property
+    def schema(self) -> dict[str, pl.DataType]:
+        """The declared type of each column of a submission."""
+        types = {name: _simplest(values) for name, values in self._values.items()}
+        samples = {task.value["ids"] for task in self.tasks if "ids" in task.value}
+        ids = types.pop(ID)
+        if "character" in samples:
+            ids = pl.String()
+        elif samples and not self._values[ID]:
+            ids = pl.Int32()
+        whole = all(task.value.get("type") == "integer" for task in self.tasks)
+        return types | {
+            TYPE: pl.String(),
+            ID: _DECLARED.get(self.id_type, ids),
+            VALUE: pl.Int32() if whole else pl.Float64(),
+        }
+
+    @cached_property
+    def dates(self) -> list[str]:
+        return [name for name in self.task_ids if self.schema[name] == pl.Date]
+
+    @cached_property
+    def date_column(self) -> str | None:
+        """The task id that says when the outcome happens."""
+        if (named := self.target_data.get("date_col")) in self.dates:
+            return named
+        others = [name for name in self.dates if all(name != task.round_column for task in self.tasks)]
+        return next(iter([name for name in others if "target" in name] or others), None)
+
+    @cached_property
+    def target_columns(self) -> list[str]:
+        """The task ids that say what is forecast."""
+        keys = {key for task in self.tasks for one in task.targets for key in one.get("target_keys") or ()}
+        return [name for name in self.task_ids if name in (keys or {"target"})]
+
+    def origin(self, round: str) -> date:
+        """The date that a round is named for, or else its deadline."""
+        found = date.fromisoformat(round) if is_date(round) else self.deadlines[round]
+        if found is None:
+            raise InputError(
+                f"Round {round!r} has no date, so it is unclear what was known in it. "
+                "Give it submissions_due in tasks.json."
+            )
+        return found
+
+    def spelled(self, column: str, texts: Iterable[Any]) -> list[str | None]:
+        """Cells in the hub's spelling: 0.10 is the level 0.1, 6 the location 06, and NA is no value."""
+        declared = {text_of(value) for value in self._values[column]}
+        if column == ID or self.schema[column] != pl.String:  # Elsewhere NA may be Namibia.
+            declared -= {*_MISSING}
+        numbers = {_number(text): text for text in sorted(declared)}
+        return [
+            text if text in declared else None if text in _MISSING else numbers.get(_number(text), text)
+            for text in map(text_of, texts)
+        ]
+
+    def respelled(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The frame with its task ids and output type ids in the hub's spelling."""
+        for values in frame.select(name for name in self._values if name in frame):
+            distinct = values.unique().drop_nulls()
+            spelled = pl.Series(self.spelled(values.name, distinct), dtype=pl.String).cast(pl.Categorical)
+            frame = frame.with_columns(
+                values.replace_strict(distinct, spelled, default=None, return_dtype=pl.Categorical)
+            )
+        return frame
+
+    def typed(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The frame with the declared types."""
+
+        def convert(name: str, dtype: pl.DataType) -> pl.Expr:
+            text = pl.col(name).cast(pl.String)
+            if dtype == pl.Date:
+                return text.str.to_date("%Y-%m-%d")
+            return (
+                text == "true"
+                if dtype == pl.Boolean
+                else (pl.col(name) if name == VALUE else text).cast(dtype)
+            )
+
+        return frame.with_columns(
+            convert(name, dtype) for name, dtype in self.schema.items() if name in frame
+        )
+
+
+def is_date(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(r"\d{4}-\d\d-\d\d", value))
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, bool) or value in ("TRUE", "FALSE"):
+        return str(value).lower()
+    return "" if value is None else f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+def _number(text: str) -> float | str:
+    try:
+        return round(float(text), LEVEL_DIGITS)
+    except ValueError:
+        return text
+
+
+def _simplest(values: list[Any]) -> pl.DataType:
+    values = [value for value in values if text_of(value) not in _MISSING]
+    kinds = {date if is_date(value) else type(value) for value in values}
+    for fitting, dtype in (
+        ({date}, pl.Date),
+        ({bool}, pl.Boolean),
+        ({int}, pl.Int32),
+        ({int, float}, pl.Float64),
+    ):
+        if kinds and kinds <= fitting:
+            return dtype()
+    return pl.String()
+
+
+def _json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"Cannot read {path} as a JSON object: {error}. Correct it, or fetch it again."
+        ) from None
+
+
+def _tasks(round: dict[str, Any]) -> Iterator[Task]:
+    column = round["round_id"] if round["round_id_from_variable"] else None
+    for task in round["model_tasks"]:
+        task_ids = {name: Values.of(declared) for name, declared in task["task_ids"].items()}
+        rounds = tuple(map(str, task_ids[column].allowed if column else [round["round_id"]]))
+        for kind, declared in task["output_type"].items():
+            ids, value = Values.of(declared.get(ID) or {}), dict(declared.get(VALUE) or {})
+            draws = declared.get("output_type_id_params") or {}
+            if "type" in draws:
+                value["ids"] = draws["type"]
+            # Before version 4 of the schema, a type was required if one of its ids was.
+            required = declared.get("is_required", draws.get("is_required", bool(ids.required)))
+            ids = Values() if kind in POINTS else ids
+            yield Task(
+                rounds, column, task_ids, kind, required, ids, value, task.get("target_metadata") or []
+            )
+
+
+def _deadline(round: dict[str, Any], name: str) -> date | None:
+    due = round.get("submissions_due") or {}
+    if "relative_to" not in due:
+        return date.fromisoformat(due["end"]) if "end" in due else None
+    return (
+        date.fromisoformat(name) + timedelta(due["end"]) if due["relative_to"] == round["round_id"] else None
+    )

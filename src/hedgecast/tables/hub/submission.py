@@ -1,0 +1,185 @@
+"""The ensemble as a submission: what tasks.json requires of it, and where its files go."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from hedgecast.errors import SettingError
+from hedgecast.tables import cells, folders, write
+from hedgecast.tables.folders import is_hub
+from hedgecast.tables.hub.config import COMBINED_TYPES, ID, TYPE, VALUE, Config
+from hedgecast.tables.hub.models import EXTENSION, ROUND, TASK, Submitted, table_in
+from hedgecast.tables.options import Options, listed
+from hedgecast.tables.roles import COMBINED
+
+DEFAULT_MODEL = f"{COMBINED}-ensemble"
+FORMATS = ("csv", "parquet", "arrow")
+
+
+@dataclass(frozen=True)
+class Destination:
+    model_id: str
+    folder: Path | None = None  # the model's own
+    in_a_hub: bool = False  # then what is there has been issued, and stays
+
+    @classmethod
+    def of(cls, config: Config, options: Options) -> "Destination":
+        """-o may name a hub, its model-output, a model's folder in that, or any other folder."""
+        model_id, folder, in_a_hub = options.model_id or DEFAULT_MODEL, None, False
+
+        def holds_models(path: Path) -> bool:
+            path = path.resolve()
+            return path == config.model_output.resolve() or (
+                path.name == "model-output" and is_hub(path.parent)
+            )
+
+        if options.output is not None:
+            out = Path(options.output)
+            if re.search(rf"^-$|{EXTENSION}$", os.fspath(options.output)):
+                raise SettingError(
+                    f"A hub's ensemble is a file for each round, but -o is {out}. Name a folder."
+                )
+            out = Config.read(out).model_output if is_hub(out) else out
+            if holds_models(out.resolve().parent):
+                name = out.resolve().name
+                if options.model_id not in (None, name):
+                    raise SettingError(f"-o is the folder of {name}, but --model-id is {model_id}. Drop one.")
+                model_id, out = name, out.resolve().parent
+            folder, in_a_hub = out if out.name == model_id else out / model_id, holds_models(out)
+            folders.check(folder)
+        if not re.fullmatch(r"\w+-\w+", model_id, re.ASCII):
+            raise SettingError(
+                f"{model_id!r} is no model id. Give --model-id TEAM-MODEL, each of letters, digits and _."
+            )
+        return cls(model_id, folder, in_a_hub)
+
+    def existing(self, round: str) -> list[Path]:
+        assert self.folder is not None
+        found = self.folder.glob(f"{round}-{self.model_id}.*")
+        return [path for path in found if re.search(EXTENSION + "$", path.name)]
+
+
+def file_format(config: Config, submitted: Submitted, options: Options) -> str:
+    """The one asked for; or else the first of those the hub accepts that some model uses."""
+    accepted = [name for name in FORMATS if name in config.admin.get("file_format", FORMATS)] or [*FORMATS]
+    if options.file_format is not None and options.file_format not in accepted:
+        raise SettingError(
+            f"--file-format is {options.file_format!r}, but the hub accepts {listed(accepted)}."
+        )
+    used = {path.suffix[1:] for path in submitted.files}
+    return options.file_format or next((name for name in accepted if name in used), accepted[0])
+
+
+def complete(rows: pl.DataFrame, config: Config) -> tuple[pl.DataFrame, list[str]]:
+    """The rows in order, less the forecasts that lack a required id; and what a validator would miss."""
+    kept, warnings = [], []
+    for (number,), some in rows.sort(TASK, maintain_order=True).group_by(TASK, maintain_order=True):
+        task = config.tasks[number]
+        required = config.spelled(ID, task.ids.required)
+        whole = pl.col(ID).is_in(required).fill_null(False).sum().over(ROUND, *config.task_ids) == len(
+            required
+        )
+        if (short := some.filter(~whole)).height:
+            warnings.append(
+                f"{short.n_unique([ROUND, *config.task_ids]):,} {task.output_type} forecasts were not written, "
+                f"because no model gave all the output type ids that tasks.json requires ({_first(short, config)})."
+            )
+        order = {text: i for i, text in enumerate(config.spelled(ID, task.ids.allowed))}
+        rank = pl.col(ID).cast(pl.String)
+        rank = (
+            rank.cast(pl.Float64) if task.output_type == "quantile" else rank.replace_strict(order, default=0)
+        )
+        kept.append(some.filter(whole).with_columns(rank.cast(pl.Float64).alias(".rank")))
+    rows = pl.concat(kept)
+    keys = config.typed(rows.select(*config.task_ids, TYPE, ".rank"))
+    rows = rows[keys.select(pl.arg_sort_by(keys.columns, nulls_last=True)).to_series()].drop(".rank")
+    return rows, [*warnings, *dict.fromkeys(_unmet(rows, config))]
+
+
+def _unmet(rows: pl.DataFrame, config: Config) -> Iterator[str]:
+    free = [name for name in config.task_ids if name not in config.derived and name != config.date_column]
+    for number, task in enumerate(config.tasks):
+        rounds = set(rows[ROUND].unique()).intersection(task.rounds)
+        mine = rows.filter(pl.col(TASK) == number)
+        wanted = {
+            name: {*config.spelled(name, values.required)} - {None}
+            for name, values in task.task_ids.items()
+            if name in free and name != task.round_column
+        }
+        if rounds and task.required and task.output_type not in COMBINED_TYPES:
+            yield f"tasks.json requires {task.output_type} output, which is not combined: the hub may refuse the files."
+        elif (
+            task.required and wanted and all(wanted.values()) and (absent := rounds - {*mine[ROUND].unique()})
+        ):
+            yield f"tasks.json requires {task.output_type} forecasts that no model gave in round {min(absent)}."
+        for name, values in wanted.items():
+            given = pl.col(name).filter(pl.col(name).is_in(values)).n_unique()
+            if values and (short := mine.filter(given.over(ROUND, *{*free} - {name}) < len(values))).height:
+                yield (
+                    f"No model gave every {name} that tasks.json requires, so the hub may refuse "
+                    f"{short[ROUND].n_unique():,} of the files (beside {_first(short, config)})."
+                )
+
+
+def _first(rows: pl.DataFrame, config: Config) -> str:
+    return ", ".join(f"{name} {rows[name][0]}" for name in config.task_ids if rows[name][0] is not None)
+
+
+@dataclass
+class Files:
+    written: list[Path] = field(default_factory=list)
+    kept: list[Path] = field(default_factory=list)  # as they were issued
+    outdated: Path | None = None  # the last round's, if it was kept and differs from today's ensemble
+
+
+@contextmanager
+def staged(
+    rows: pl.DataFrame, config: Config, to: Destination, kind: str
+) -> Iterator[tuple[write.Stage, Files]]:
+    """Stage a file for each round. They appear when the block ends, with whatever else was staged."""
+    files, last = Files(), None
+    with ExitStack() as stack:
+        folder = to.folder
+        if folder is not None and not folder.exists():
+            folder = stack.enter_context(folders.whole(folder))
+        stage = stack.enter_context(write.staged())
+        rounds = {str(key): some for (key,), some in rows.partition_by(ROUND, as_dict=True).items()}
+        for round in sorted(rounds, key=config.origin) if folder else ():
+            assert folder is not None
+            declared = {column for task in config.tasks if round in task.rounds for column in task.task_ids}
+            frame = rounds[round].select(
+                *(name for name in config.task_ids if name in declared), TYPE, ID, VALUE
+            )
+            path, existing = folder / f"{round}-{to.model_id}.{kind}", to.existing(round)
+            last = (existing[0], frame[VALUE]) if existing and to.in_a_hub else None
+            if last:
+                files.kept += existing
+            elif others := [other for other in existing if other != path]:
+                raise SettingError(
+                    f"{others[0]} would be a second file for its round. Remove it, or check --file-format."
+                )
+            else:
+                stage.table(_for_csv(frame) if kind == "csv" else config.typed(frame), path)
+                files.written.append(path)
+        if last and not _holds(*last):
+            files.outdated = last[0]
+        yield stage, files
+
+
+def _holds(path: Path, values: pl.Series) -> bool:
+    table = table_in(path, Options())
+    if VALUE not in table.frame or table.frame.height != len(values):
+        return False
+    return bool(np.allclose(cells.numbers(table, VALUE).sort(), values.sort(), rtol=1e-9, atol=0))
+
+
+def _for_csv(frame: pl.DataFrame) -> pl.DataFrame:
+    """Cells as R writes them: NA for what is missing, and whole numbers that can be read as integers."""
+    text = frame.with_columns(pl.exclude(VALUE).cast(pl.String).fill_null("NA"))
+    return text.with_columns(pl.col(VALUE).cast(pl.String).str.strip_suffix(".0"))
