@@ -75,6 +75,7 @@ class Combiner(Certified):
             and self._shortcut
             and (quick := self._shortcut.run(PREDICT, x, 0.0)) is not None
         ):
+            self._lookback.hint(self._updates, quick)
             return quick
         names = self._names([x])
         if not names:
@@ -83,6 +84,7 @@ class Combiner(Certified):
         sheet = self._issue(
             learner, names, [x], np.full(1, np.nan), None if confidence is None else [confidence]
         )
+        self._lookback.hint(self._updates, np.nansum(sheet.issued[0]))
         return sheet.issued.item() if self.target.kind == "point" else sheet.issued[0]
 
     def update(self, x: Any, y: ArrayLike, forecast: ArrayLike | None = None, confidence: Any = None) -> None:
