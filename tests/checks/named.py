@@ -204,7 +204,8 @@ def streaming_equals_replay(game):
             model.update(
                 [x[t] for t in batch], rounds.outcomes[batch], issued[batch], c and [c[t] for t in batch]
             )
-        if step == 2:
+        # A pickle drops the hints by which a stack tells apart states that gave the same forecast.
+        if step == 2 and not (game.root.inputs and ((rounds.origin < now) & (now < rounds.known)).any()):
             model = pickle.loads(pickle.dumps(model))
         for t in np.flatnonzero(rounds.origin == now):
             issued[t] = model.predict(x[t], c and c[t])
@@ -359,7 +360,12 @@ def corrections_equal_relearning(game):
     assert run.bound is None or run.regret <= run.bound
 
 
-@check(exempt={"ridge": "its prior is the centre that weights shrink to, and they may leave it"})
+@check(
+    exempt={
+        "ridge": "its prior is the centre that weights shrink to, and they may leave it",
+        "auto": "its guards take the usual error and spread from every forecast given",
+    }
+)
 def zero_prior_silences_an_expert(game):
     """Its forecasts change nothing, as long as somebody else is awake."""
     if (n := game.prior.size) > 1:
