@@ -26,7 +26,7 @@ def of_part(part: Part, played: Played, summary: Summary, config: Config) -> Sum
     if run.offsets is not None and (abs(run.offsets[at]) > ROUNDING * abs(run.predictions[at])).any():
         notes.append(
             "The rule also shifts the weighted mean, so the weights alone do not give the ensemble. "
-            "With --rule auto:convex=true they do."
+            "With --rule auto:convex=true they do, once any quantiles are sorted."
         )
     target = dict(zip(config.target_columns, part.key, strict=False))
     return {"name": label(part.key), "target": target, TYPE: part.output_type, **summary, "notes": notes}
