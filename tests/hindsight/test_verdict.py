@@ -275,3 +275,36 @@ for loss in "squared", "absolute", "log":
 assert not {"scipy.optimize", "scipy.stats"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("name", ["squared", "absolute"])
+@pytest.mark.parametrize("good", [3, 300])
+def test_a_mix_of_many_experts_is_searched_for_and_flagged(name, good):
+    rng = np.random.default_rng(4)
+    x = rng.normal(size=(1500, 1)) + rng.normal(size=(1500, 300)) * np.where(np.arange(300) < good, 1, 30)
+    x[rng.random(x.shape) < 0.001] = NAN
+    rounds, target = rounds_of(x, np.zeros(1500)), TARGETS[name]
+    least = hc.best_in_hindsight(x, rounds.outcomes, loss=name).loss
+    v = verdict(rounds, target, np.zeros((1500, 1)))
+    filled = np.where(np.isnan(x), np.nanmean(x, axis=1, keepdims=True), x)
+    assert not v.best_mix.exact and least <= v.best_mix.loss < 1.1 * least
+    assert v.best_mix.loss == pytest.approx(target.loss(0, filled @ v.best_mix.weights).mean())
+    assert v.median == pytest.approx(target.loss(0, np.nanmedian(x, axis=1)).mean())
+
+
+def test_the_sums_of_many_experts_are_no_larger_than_the_job():
+    x = np.random.default_rng(5).normal(size=(20, 5000))
+    scores = score(rounds_of(x, np.zeros(20)), TARGETS["squared"], x[:, :1]).renumbered(np.arange(-1, 5000))
+    assert sum(array.size for array in scores.to_arrays().values()) < 2 * x.size
+
+
+@pytest.mark.parametrize("name", ["squared", "class-brier"])
+def test_sums_of_few_experts_add_to_those_of_many(name, monkeypatch):
+    target = TARGETS[name]
+    rounds, predictions = panel(target)
+    whole = verdict(rounds, target, predictions)
+    early = score(take(rounds, slice(100)), target, predictions[:100])
+    monkeypatch.setattr(scoring, "GRAM_EXPERTS", 3)
+    late = score(take(rounds, slice(100, None)), target, predictions[100:])
+    assert early.sample is None and late.gram is None
+    assert_same(finish(early + late, target), whole)

@@ -18,6 +18,7 @@ from hedgecast.intrinsics import vector
 from hedgecast.losses import Loss
 
 LANES = 136  # cells sorted side by side; not a power of two, or the rows would share cache sets
+NETWORK_EXPERTS = 256  # with more, NumPy's sort is the faster
 
 
 @dataclass(frozen=True)
@@ -79,13 +80,15 @@ class Layout:
             np.require(forecasts, float, ["C", "W"]).reshape(-1),
             rows if parts == 1 else (rows[:, None] * parts + np.arange(parts)).reshape(-1),
             parts,
-            _sorting_network(experts if median else 1),
+            _sorting_network(experts if median and experts <= NETWORK_EXPERTS else 1),
             filled,
             centres,
             awake,
             np.empty((experts + 1) * LANES),
         )
         mean, middle = centres.reshape(2, -1, parts)
+        if median and experts > NETWORK_EXPERTS:
+            middle = _median(forecasts[rows])
         return cls(filled, mean, middle if median else mean, awake, crossed)
 
     def cells(self, target: Target, outcomes: Floats) -> Cells:
@@ -133,6 +136,13 @@ def round_losses(target: Target, outcomes: ArrayLike, forecast: ArrayLike) -> Fl
             losses /= np.maximum(count, 1)
     scored &= target.loss.defined(y)
     return losses if scored.all() else np.where(scored, losses, np.nan)
+
+
+def _median(forecasts: Floats) -> Floats:
+    """The median of the awake, along the last axis, which is sorted in place."""
+    forecasts.sort()
+    awake = forecasts.shape[-1] - np.isnan(forecasts).sum(axis=-1, keepdims=True)
+    return np.take_along_axis(forecasts, np.dstack([(awake - 1) // 2, awake // 2]), -1).mean(axis=-1)
 
 
 def _uncrossed(quantiles: Floats) -> Floats:

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds, Target
 from hedgecast.hindsight.chance import ROUNDING, Chance, diebold_mariano
-from hedgecast.hindsight.mixes import best_convex, convex_from_gram
+from hedgecast.hindsight.mixes import convex_from_gram
 from hedgecast.hindsight.scores import Scores
 from hedgecast.hindsight.scoring import central_intervals, mix_loss, score
+from hedgecast.hindsight.search import good_convex
 
 
 @dataclass(frozen=True)
@@ -171,7 +172,7 @@ def _best_mix(scores: Scores, target: Target, scored: int, rescore: Callable[[Fl
         total = max(float(share[used] @ fitted.gram[np.ix_(used, used)] @ share[used]), 0.0)
     else:
         cells = fitted.sample.weighted()
-        weights[present], exact = best_convex(cells, target.loss)
+        weights[present], exact = good_convex(cells, target.loss)
         total = cells.total(target.loss, weights[present])
         if not fitted.sample.complete:
             exact, estimated = False, rescore is None

@@ -1,4 +1,4 @@
-"""A sample of cells of bounded size, for losses whose best mix no sum determines.
+"""A sample of cells of bounded size, for a best mix that no small sum determines.
 
 It is a priority sample: a cell is kept if its size, divided by a uniform number, is among the
 largest. So the cells that carry most of the loss are always in, sums over the sample are unbiased,
@@ -20,7 +20,8 @@ GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 def capacity(loss: Loss, experts: int) -> int:
     """How many cells are kept. The user's function may be slow, and is called many times on each."""
-    return max(min(1 << (12 if isinstance(loss, Custom) else 15), (1 << 20) // experts), 4 * experts)
+    usual = min(1 << (12 if isinstance(loss, Custom) else 15), (1 << 20) // experts)
+    return max(usual, min(4 * experts, (1 << 22) // experts))
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,14 @@ class Sample:
         size = np.fmin(abs(losses.mean(axis=0)) * cells.share, 1e290)
         priority = size / _uniform(cells, origin)
         return cls(cells, size, priority, -1.0, capacity).above(threshold)
+
+    @classmethod
+    def of_gram(cls, gram: Floats, capacity: int) -> "Sample":
+        """Cells on which every mix has the squared or Brier loss that these products of errors give it."""
+        strength, directions = np.linalg.eigh(gram)
+        errors, n = directions * np.sqrt(strength.clip(0)), len(gram)
+        cells = Cells(errors, np.zeros(n), np.ones(n), np.ones(n))
+        return cls.of(cells, errors**2, np.arange(n), capacity, -1.0)
 
     @classmethod
     def merged(cls, samples: Sequence["Sample"]) -> "Sample":

@@ -31,7 +31,7 @@ class Scores:
     intervals: Ints  # (I, 3): rounds that have the central interval, and are inside ours, inside the mean's
     origins: Origins
     gram: Floats | None  # (N, N) products of the experts' errors, for squared and Brier loss
-    sample: Sample | None  # for every other loss
+    sample: Sample | None  # for every other loss, and for many experts
 
     def __add__(self, other: "Scores") -> "Scores":
         series = np.zeros((max(len(self.series), len(other.series)), 3))
@@ -40,10 +40,14 @@ class Scores:
         sums: dict[str, Any] = {
             name: mine + getattr(other, name)
             for name, mine in vars(self).items()
-            if mine is not None and name not in ("series", "sample")
+            if name not in ("series", "gram", "sample")
         }
-        sample = self.sample and other.sample and Sample.merged([self.sample, other.sample])
-        return replace(self, **sums, series=series, sample=sample)
+        samples = [part.sample for part in (self, other) if part.sample]
+        grams = [part.gram for part in (self, other) if part.gram is not None]
+        if not samples:
+            return replace(self, **sums, series=series, gram=grams[0] + grams[1])
+        samples += [Sample.of_gram(gram, samples[0].capacity) for gram in grams]  # Many have joined since.
+        return replace(self, **sums, series=series, gram=None, sample=Sample.merged(samples))
 
     def renumbered(self, experts: ArrayLike | None = None, series: ArrayLike | None = None) -> "Scores":
         """The same sums under another numbering.
@@ -58,16 +62,19 @@ class Scores:
             np.add.at(table, codes, self.series)
             scores = replace(scores, series=table)
         if experts is not None:
-            old, n = np.asarray(experts, np.int64), self.experts.size
-            mixing = np.vstack([np.eye(n), np.full(n, 1 / n)])[old]  # a stand-in is the mean of the others
+            old = np.asarray(experts, np.int64)
+
+            def moved(rows: Floats) -> Floats:  # a stand-in is the mean of the others
+                return np.vstack([rows, rows.mean(axis=0)])[old]
+
             scores = replace(
                 scores,
                 experts=np.append(self.experts, self.stand_in)[old],
                 awake=np.append(self.awake, 0)[old],
-                gram=None if self.gram is None else mixing @ self.gram @ mixing.T,
+                gram=None if self.gram is None else moved(moved(self.gram).T),
             )
             if self.sample:
-                cells = replace(self.sample.cells, forecasts=mixing @ self.sample.cells.forecasts)
+                cells = replace(self.sample.cells, forecasts=moved(self.sample.cells.forecasts))
                 scores = replace(scores, sample=replace(self.sample, cells=cells))
         return scores
 

@@ -19,9 +19,11 @@ from hedgecast.hindsight.chance import Origins, shift_for
 from hedgecast.hindsight.mixes import is_quadratic
 from hedgecast.hindsight.sample import Sample, capacity
 from hedgecast.hindsight.scores import Scores
+from hedgecast.losses import Custom
 
 CHUNK = 1 << 18  # forecasts scored at once
 CHUNKS_PER_THREAD = 4  # fewer do not pay for starting one
+GRAM_EXPERTS = 128  # with more, the products of all pairs cost more than learning does
 NEVER = np.iinfo(np.int64).max
 Sum = TypeVar("Sum")
 
@@ -48,11 +50,15 @@ def mix_loss(
 ) -> float:
     """The summed loss of a fixed mix, over the rounds that `score` scores."""
 
-    def total(span: range) -> float:
-        chunks = _chunks(rounds, target, predictions, span, median=False)
+    def total(rows: slice) -> float:
+        if rounds.confidence is None and not isinstance(target.loss, Custom):
+            mixed, y = np.einsum("tki,i->tk", rounds.forecasts[rows], weights), rounds.outcomes[rows]
+            if not np.isnan(mixed.sum() + predictions[rows].sum()):  # Nobody sleeps, so nothing is laid out.
+                return float(round_losses(target, y, mixed)[target.loss.defined(y)].sum())
+        chunks = _chunks(rounds, target, predictions, range(rows.start, rows.stop), median=False)
         return sum(c.layout.cells(target, c.outcomes).total(target.loss, weights) for c in chunks)
 
-    return _spread(total, rounds, threads)
+    return _spread(lambda span: sum(map(total, _slices(rounds, span))), rounds, threads)
 
 
 def baselines(rounds: Rounds, target: Target) -> tuple[Floats, Floats]:
@@ -98,8 +104,7 @@ def _spread(work: Callable[[range], Sum], rounds: Rounds, threads: int | None) -
 def _slices(rounds: Rounds, span: range) -> list[slice]:
     """At least one, so that no rounds give empty sums of the right shapes."""
     _, parts, experts = rounds.forecasts.shape
-    # With many experts, long chunks matter more than the cache: each one adds an N x N matrix.
-    step = max(CHUNK // max(experts, 8), min(2 * experts, 2048), parts) // parts
+    step = max(CHUNK // max(experts, 8), 64, parts) // parts
     return [slice(start, min(start + step, span.stop)) for start in span[::step] or [span.start]]
 
 
@@ -148,7 +153,7 @@ def _score(
     series, experts, awake = np.zeros((count, 3)), np.zeros(n), np.zeros(n, np.int64)
     low, high = np.array(central_intervals(target), np.int64).reshape(-1, 2).T
     intervals, skipped = np.zeros((low.size, 3), np.int64), np.zeros(3, np.int64)
-    gram = np.zeros((n, n)) if is_quadratic(loss) else None
+    gram = np.zeros((n, n)) if is_quadratic(loss) and n <= GRAM_EXPERTS else None
     samples: list[Sample] = []
     crossed, median, stand_in = 0, 0.0, 0.0
 
