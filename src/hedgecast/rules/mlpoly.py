@@ -52,7 +52,10 @@ class MLPoly(RegretRule):
 
     @staticmethod
     def forget(s: State, keep: float) -> None:
-        scale(s.vectors[R], keep)
+        # A sole leader's R only shrinks. Its underflow would garble the forecast, then cost it the lead.
+        faint = 1e-100 * math.sqrt(s.scalars[B2])
+        for i in range(s.prior.size):
+            s.vectors[R, i] *= keep if abs(s.vectors[R, i]) > faint else 1.0
         scale(s.vectors[V], keep * keep)
         s.scalars[B2] *= keep * keep
 
