@@ -108,7 +108,7 @@ class Screen(Mean):
             elif context[ALTERED]:
                 nearest = z
             v[OPEN_PEAK] = max(v[OPEN_PEAK], min(abs(y - z), reach))
-            if abs(y - nearest) > reach:
+            if abs(y - nearest) > reach and loss.defined(context[OURS]):
                 y = context[OURS]
         errors, awake = 0.0, 0.0
         for i in range(now.x.size):
