@@ -1,0 +1,226 @@
+"""Time hedgecast through every interface, beside its peers, and print one Markdown table.
+
+    python benchmarks/speed.py [SECTION...]
+
+Every figure is a ratio to something measured beside it. River and sktime are included if they are
+installed. All sections take about ten minutes and 8 GB of memory.
+"""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import peers
+import polars as pl
+from measure import Row, arrays, duration, fastest, panel, peak_memory, python
+
+import hedgecast as hc
+from hedgecast.engine import Rounds, Target, play
+
+CELLS = 10_000_000
+replay = partial(hc.replay, keep_weights=False)
+
+
+def per_cell(job: str, x: np.ndarray, run: partial, target: float | None = None) -> Row:
+    plain, ours = fastest(x.sum, run, repeats=7)
+    return Row(job, f"{duration(ours / x.size)} a cell", ours / plain, "`np.sum`", target)
+
+
+def on_arrays() -> Iterator[Row]:
+    for experts, mlpoly, auto in ((10, 16, 85), (100, 4, 60), (1000, 4, None)):
+        x, y = arrays(CELLS // experts, experts)
+        targets = {"mlpoly": mlpoly, "auto": auto, "adahedge": 3 * mlpoly, "boa": 3 * mlpoly}
+        for rule, target in targets.items():
+            yield per_cell(f"`replay`, {rule}, {experts:,} experts", x, partial(replay, x, y, rule), target)
+    x, y = arrays(CELLS // 100, 100)
+    sleepy = np.where(np.random.default_rng(0).random(x.shape) < 0.2, np.nan, x)
+    for name, run in {
+        "a fifth asleep": partial(replay, sleepy, y, "mlpoly"),
+        "delay 24": partial(replay, x, y, "mlpoly", delay=24),
+        "weights kept": partial(hc.replay, x, y, "mlpoly"),
+        "Fortran order": partial(replay, np.asfortranarray(x), y, "mlpoly"),
+    }.items():
+        yield per_cell(f"`replay`, mlpoly, 100 experts, {name}", x, run)
+    x, y = arrays(10_000, 10)
+    levels = np.arange(1, 100) / 100
+    q = x[:, :, None] + np.log(levels / (1 - levels))
+    run = partial(replay, q, y, "mlpoly", quantiles=levels)
+    yield per_cell("`replay`, mlpoly, 10,000 rounds of 99 quantiles, 10 experts", q, run, 30)
+
+
+def feed(step: peers.Step, rows: list, outcomes: list[float]) -> None:
+    for x, y in zip(rows, outcomes, strict=True):
+        step(x, y)
+
+
+def against_peers() -> Iterator[Row]:
+    for experts in (10, 100):
+        x, y = arrays(CELLS // 10 // experts, experts)
+        (ours,) = fastest(partial(replay, x, y, "mlpoly"))
+        for name, make in peers.INSTALLED.items():
+            rows = [dict(enumerate(row)) for row in x[:500].tolist()] if name == "River" else list(x[:500])
+            (theirs,) = fastest(partial(feed, make(experts), rows, y[:500].tolist()), repeats=3)
+            ratio = theirs / 500 / (ours / y.size)
+            yield Row(f"{name}, {experts} experts", f"{duration(theirs / 500)} a round", ratio, "our ML-Poly")
+
+
+def streaming() -> Iterator[Row]:
+    x, y = arrays(20_000, 10)
+    rows, outcomes = [dict(enumerate(row)) for row in x.tolist()], y.tolist()
+    name = "River" if "River" in peers.INSTALLED else "a NumPy loop"
+    theirs = partial(feed, peers.INSTALLED[name](10), rows if name == "River" else list(x), outcomes)
+
+    def prompt(model: hc.Combiner) -> None:
+        feed(lambda x, y: (model.predict(x), model.update(x, y)), rows, outcomes)
+
+    def late(model: hc.Combiner) -> None:
+        issued = []
+        for t, row in enumerate(rows):
+            issued.append(model.predict(row))
+            if t >= 3:
+                model.update(rows[t - 3], outcomes[t - 3], forecast=issued[t - 3])
+
+    for rule, target in (("mlpoly", 0.5), ("auto", 1)):
+        for style, run in (("dicts", prompt), ("late outcomes", late)):
+            peer, ours = fastest(theirs, lambda: run(hc.Combiner(rule)), repeats=3)  # noqa: B023
+            job, goal = f"`Combiner`, {rule}, 10 experts, {style}", target if run is prompt else None
+            yield Row(job, f"{duration(ours / y.size)} a round", ours / peer, name, goal)
+
+
+def on_panels() -> Iterator[Row]:
+    table = panel(50_000, 200, 8)
+    table.write_parquet(source := FOLDER / "panel.parquet")
+    size, out = table.estimated_size(), FOLDER / "out.parquet"
+    del table
+    for rule, target in (("mlpoly", 3), ("auto", 8)):
+        ours = partial(hc.combine, source, rule=rule, output=out)
+        plain, time = fastest(lambda: pl.read_parquet(source).write_parquet(out), ours, repeats=3)
+        job = f"Parquet to Parquet, 50,000 series, 200 rounds, 8 experts, {rule}"
+        yield Row(job, duration(time), time / plain, "Polars reading and writing it", target)
+        peak = peak_memory(
+            f"import hedgecast as hc; hc.combine({str(source)!r}, rule={rule!r}, output={str(out)!r})"
+        )
+        yield Row("its peak memory", f"{peak / 1e9:.1f} GB", peak / size, "the table", 4)
+
+    x, y = arrays(CELLS, 8)
+    series, time = np.divmod(np.arange(CELLS), 200)
+    rounds = Rounds(x[:, None], y, time, time + 1, series.astype(np.int32), np.arange(50_000, dtype=np.int32))
+    for rule in ("mlpoly", "auto"):
+        learn = partial(play, rounds, Target.of("squared"), hc.rules.resolve(rule))
+        one, two = fastest(partial(learn, threads=1), partial(learn, threads=2), repeats=3)
+        yield Row(
+            f"its learning step on two threads, {rule}, no pool",
+            duration(two),
+            two / one,
+            "one thread",
+            1 / 1.7,
+        )
+
+
+def other_shapes() -> Iterator[Row]:
+    table, keys = panel(5_000, 200, 8), ["series", "time", "y"]
+    table.write_csv(csv := FOLDER / "panel.csv")
+    combine = partial(hc.combine, rule="mlpoly")
+    (plain,) = fastest(partial(combine, table), repeats=3)
+    yield Row("a Polars frame of a million rows, mlpoly", duration(plain), 1, "itself")
+    for name, run in {
+        "shuffled": partial(combine, table.sample(fraction=1, shuffle=True, seed=0)),
+        "from pandas": partial(lambda frame: combine(frame).forecasts, table.to_pandas()),
+        "from CSV": partial(combine, csv),
+        "in the long layout": partial(combine, table.unpivot(index=keys, variable_name="expert")),
+        "seven steps ahead": partial(combine, table, ahead=7),
+        "absolute loss": partial(combine, table, loss="absolute"),
+        "with its weights": lambda: combine(table).weights,
+        "with a report": lambda: combine(table).report(FOLDER / "report.html"),
+    }.items():
+        (time,) = fastest(run, repeats=3)
+        yield Row(f"the same, {name}", duration(time), time / plain, "that frame")
+
+
+def scaling() -> Iterator[Row]:
+    def cost(*shape: int) -> tuple[float, int]:
+        panel(*shape).write_parquet(source := FOLDER / "scaled.parquet")
+        code = f"import hedgecast as hc; hc.combine({str(source)!r})"
+        return fastest(partial(hc.combine, source), repeats=3)[0], peak_memory(code)
+
+    time, memory = cost(1_000, 200, 20)
+    for name, shape in {
+        "series": (10_000, 200, 20),
+        "rounds": (1_000, 2_000, 20),
+        "experts": (1_000, 200, 200),
+    }.items():
+        longer, larger = cost(*shape)
+        yield Row(f"ten times the {name}, auto", duration(longer), longer / time, "1,000 x 200 x 20", 12)
+        yield Row("its peak memory", f"{larger / 1e9:.1f} GB", larger / memory, "the same", 12)
+
+    # A backtest with intervals: 20 series, 10 overlapping windows of 7 steps, 5 models, copied 2,500 times.
+    row = pl.int_range(pl.len())
+    window = (
+        panel(20, 70, 5)
+        .with_columns(origin=row % 70 // 7 * 2)
+        .with_columns(time=pl.col("origin") + row % 7 + 1)
+    )
+    models = pl.col("^model_.$")
+    window = window.with_columns(
+        pl.col("y").first().over("series", "time"),
+        (models - 2).name.suffix("-lo-80"),
+        (models + 2).name.suffix("-hi-80"),
+    )
+    copies = pl.DataFrame({"copy": range(2_500)}).join(window, how="cross")
+    copies = copies.with_columns(series=pl.format("{}_{}", "series", "copy")).drop("copy")
+    copies.write_parquet(source := FOLDER / "copies.parquet")
+    combined = hc.combine(source, pool="none").forecasts["hedgecast"].to_numpy().reshape(2_500, -1)
+    np.testing.assert_allclose(
+        combined, np.tile(hc.combine(window, pool="none").forecasts["hedgecast"], (2_500, 1))
+    )
+    peak = peak_memory(f"import hedgecast as hc; hc.combine({str(source)!r}, pool='none').forecasts")
+    job = "peak memory, 50,000 series with intervals, auto, no pool; each copy equals its original"
+    yield Row(job, f"{peak / 1e9:.1f} GB", peak / copies.estimated_size(), "the table")
+
+
+def command() -> Iterator[Row]:
+    panel(1, 500, 10).write_csv(source := FOLDER / "small.csv")
+    run = partial(python, "-m", "hedgecast", "combine", source, "-o", FOLDER / "small_out.csv")
+    run()
+    imports, warm = fastest(partial(python, "-c", "import numba, polars"), run, repeats=9)
+    yield Row(
+        "the command on 500 rows, warm", duration(warm), warm / imports, "importing Numba and Polars", 1.5
+    )
+    (cold,) = fastest(partial(run, NUMBA_CACHE_DIR=str(FOLDER / "cache")), repeats=1)
+    yield Row("its first run, which compiles", duration(cold), cold / warm, "the warm run", 15)
+    imported = python("-X", "importtime", "-m", "hedgecast", "--help").stderr.split()
+    assert not {"numba", "polars", "scipy", "plotly"} & set(imported)
+    (time,) = fastest(partial(python, "-m", "hedgecast", "--help"))
+    yield Row("`hedgecast --help`, which imports nothing heavy", duration(time), time / warm, "the warm run")
+
+
+def theory() -> Iterator[Row]:
+    x, _ = arrays(CELLS // 10, 10)
+    for name, run in {
+        "the exact value, 3 experts, 200 rounds": partial(hc.theory.minimax_value, "absolute", 3, 200),
+        "the exact value, 16 experts, 8 rounds": partial(hc.theory.minimax_value, "absolute", 16, 8),
+        "the lower bound, 10^12 experts, 10^6 rounds": partial(
+            hc.theory.lower_bound, "absolute", 10**12, 10**6
+        ),
+    }.items():
+        plain, time = fastest(x.sum, run, repeats=3)
+        yield Row(name, duration(time), time / plain, "`np.sum` of 10 million")
+
+
+SECTIONS = {
+    section.__name__: section
+    for section in (on_arrays, against_peers, streaming, on_panels, other_shapes, scaling, command, theory)
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(SECTIONS):
+        raise SystemExit(f"There is no section {unknown.pop()}. Choose from: {', '.join(SECTIONS)}.")
+    print("| job | figure | ratio | to | target |\n|---|--:|--:|---|--:|")
+    with tempfile.TemporaryDirectory() as scratch:
+        FOLDER = Path(scratch)
+        for name in sys.argv[1:] or SECTIONS:
+            for line in SECTIONS[name]():
+                print(line, flush=True)
