@@ -6,6 +6,7 @@ import time
 from dataclasses import fields
 from pathlib import Path
 
+import pandas as pd
 import polars as pl
 import pytest
 from click.testing import CliRunner
@@ -14,6 +15,7 @@ from combining import HALVING_RULE, halved
 from hedgecast import losses, rules
 from hedgecast.cli import console, main
 from hedgecast.cli.combine import combine
+from hedgecast.tables import frames, read, write
 from hedgecast.tables.options import Options
 
 TEXT = "series,date,y,A,B\n06,01.03.2024,0,0,1\n06,02.03.2024,NA,0,1\n"
@@ -120,3 +122,49 @@ def test_help_imports_nothing_heavy(command):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "combine" in done.stdout and "click" in imported
     assert not imported & {"numba", "polars", "scipy", "plotly", "rich"}
+
+
+@pytest.mark.parametrize("plain_rows", [0, 150])
+def test_decimal_commas_come_out_as_they_went_in(plain_rows):
+    rows = [f"{time};NA;1;2" for time in range(plain_rows)]
+    Path("in.csv").write_text("\n".join(["time;y;A;B", *rows, "200;1,5;1,25;2"]))
+    assert run("in.csv", "-o", "out.csv", "--weights", "w.csv").exit_code == 0
+    assert Path("out.csv").read_text().splitlines()[-1] == "200;1,5;1,25;2;1,625"
+    assert "200;A;0,5;" in Path("w.csv").read_text()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx", "jsonl", "arrow"])
+@pytest.mark.parametrize("name", ["^{}$", "^{}.*$", "*"])
+@pytest.mark.parametrize("layout", ["wide", "long"])
+def test_names_that_look_like_patterns_stay_text(suffix, name, layout):
+    frame = pl.DataFrame({"s": "06", "t": ["25.03.2024", "26.03.2024"], "o": 0, "g": "x", "note": "Total"})
+    frame = frame.with_columns(A=pl.lit("0"), B=1.0)
+    if layout == "long":
+        frame = frame.unpivot(["A", "B"], index=["s", "t", "o", "g", "note"], variable_name="expert")
+    odd = {old: name.format(old) for old in ("s", "t", "o", "g", "note", "A", "B") if old in frame}
+    odd = {"s": name} if name == "*" else odd
+    new = {old: odd.get(old, old) for old in frame.columns}
+    write.write(pl.DataFrame({new[column.name]: column for column in frame}), f"in.{suffix}")
+    roles = {"series": new["s"], "time": new["t"], "outcome": new["o"], "by": new["g"]}
+    files = {"output": f"out.{suffix}", "weights": f"w.{suffix}"}
+    frame = read.read(f"in.{suffix}").frame
+    for source in (f"in.{suffix}", [frame[:1], frame[1:]], frames.like(pd.DataFrame(), frame)):
+        result = halved(source, **roles, **files)
+        assert list(result.forecasts["hedgecast"]) == pytest.approx([1 / 2, 1 / 3])
+        assert new["s"] in result.weights.columns and new["t"] in read.read(files["output"]).frame.columns
+
+
+def test_outcomes_by_position_are_refused_if_empty_rows_shift_them():
+    Path("in.csv").write_text("A,B\n0,1\n,\n0,1\n0,1\n")
+    for outcomes, fine in (
+        ("y\n0\n0\n1\n", 0),
+        ("y,n\n0,a\n0,b\n,\n1,c\n", 0),
+        ("y,n\n0,a\n,\n0,b\n1,c\n", 1),
+    ):
+        Path("y.csv").write_text(outcomes)
+        result = run("in.csv", "--outcome-file", "y.csv")
+        assert (
+            result.exit_code == 0
+            if fine
+            else "empty rows in the same places" in " ".join(result.stderr.split())
+        )

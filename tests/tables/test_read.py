@@ -254,3 +254,21 @@ def test_stack_does_not_round_long_ids_or_mix_up_zones():
     naive = read.stack([read.Table(paris), read.Table(pl.DataFrame({"t": noon}))])
     with pytest.raises(InputError, match="no UTC offset"):
         cells.times(naive, "t")
+
+
+def test_gzip_is_refused_past_its_limit(tmp_path, monkeypatch):
+    path = tmp_path / "in.csv.gz"
+    path.write_bytes(gzip.compress(b"a,b\n" + b"1,2\n" * 99))
+    monkeypatch.setattr(read, "_AT_ONCE", 100)
+    monkeypatch.setattr(read, "MAX_UNPACKED_BYTES", 400)
+    assert read.read(path).frame.height == 99
+    monkeypatch.setattr(read, "MAX_UNPACKED_BYTES", 399)
+    with pytest.raises(InputError, match="limit for gzip"):
+        read.read(path)
+
+
+def test_ids_with_decimals_stay_text_beside_rounded_measurements(tmp_path):
+    path = tmp_path / "in.csv"
+    path.write_text(lines("id,a", *(f"1.{i},{round(i * 1.37, 2)}" for i in range(1, 200))))
+    frame = read.read(path).frame
+    assert frame["id"].n_unique() == 199 and frame["a"].dtype == pl.Float64

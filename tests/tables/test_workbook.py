@@ -38,6 +38,18 @@ def test_a_sheet_as_people_lay_it_out(path):
         cells.numbers(table, "a")
 
 
+def test_a_broken_formula_is_not_a_sleeping_expert(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["y", "a"])
+        for row, error in enumerate(["#N/A", "#REF!"], 1):
+            sheet.write(row, 0, 1.5)
+            sheet.write_formula(row, 1, "=Z9", None, error)
+    table = read.read(tmp_path / "book.xlsx")
+    with pytest.raises(InputError, match=r"'#REF!' is not a number \(row 3 of [^;]*\)"):
+        cells.numbers(table, "a")
+
+
 def test_another_sheet(path):
     assert read.read(path, read.Dialect(sheet="Other")).frame["y"].to_list() == [1, 2]
     with pytest.raises(SettingError, match=r"--sheet.*'Load'"):

@@ -12,7 +12,7 @@ from hedgecast.compiled import Floats
 from hedgecast.jobs.learning import Played
 from hedgecast.jobs.weights import tidy
 from hedgecast.jobs.wording import describe
-from hedgecast.tables import frames
+from hedgecast.tables import cells, frames
 from hedgecast.tables.layouts import Layout
 from hedgecast.tables.options import Options
 from hedgecast.tables.wide import Wide
@@ -51,12 +51,13 @@ class Result:
 
     def stage(self, stage: Stage, options: Options) -> None:
         """Write the outputs that the options ask for."""
+        dialect = cells.spelling(self.layout.table) if options.output or options.weights else options.dialect
         if options.output is not None:
             path = os.fspath(options.output)
             spelled = re.search(r"^-$|\.(csv|tsv|txt)(\.gz)?$", path, re.IGNORECASE)
-            stage.table(self._output(typed=not spelled), path, options.dialect)
+            stage.table(self._output(typed=not spelled), path, dialect)
         if options.weights is not None:
-            stage.table(self._weights, os.fspath(options.weights), options.dialect)
+            stage.table(self._weights, os.fspath(options.weights), dialect)
 
     @property
     def _edges(self) -> Floats | None:

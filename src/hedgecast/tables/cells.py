@@ -1,10 +1,12 @@
 """A column as numbers, times or labels, once its role is known."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from hedgecast.errors import InputError
 from hedgecast.tables import dates, numerals
-from hedgecast.tables.table import Table
+from hedgecast.tables.table import Dialect, Table
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum, pl.Null)
 _SERIAL_DAYS = (25_569, 73_051)  # 1970 to 2100, as spreadsheets count.
@@ -22,7 +24,7 @@ _DATE = r"(?i)^[0-9]+\.[0-9]+\.[0-9]+| (jan|feb|mar|apr|may|jun|jul|aug|sep|oct|
 
 def numbers(table: Table, column: str) -> pl.Series:
     """The column as Float64, with null for what is missing. A cell that is no number is refused."""
-    values = table.frame[column]
+    values = table.column(column)
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         return values.cast(pl.Float64).fill_nan(None)
     if values.dtype not in _TEXT:
@@ -37,7 +39,7 @@ def numbers(table: Table, column: str) -> pl.Series:
         if numerals.is_missing(rest).all() and (table.dialect.decimal or not _in_doubt(text)):
             return quick.fill_nan(None)
     text = numerals.tidy(text)
-    mark = decimal_mark(table, text)
+    mark = decimal_mark(table, column, text)
     parsed = numerals.plain(text, mark).str.to_lowercase().replace(_TRUTH).cast(pl.Float64, strict=False)
     if mark == ",":
         parsed = parsed.set(text.str.contains(".", literal=True) & ~numerals.fits(text, mark), None)
@@ -59,7 +61,7 @@ def _in_doubt(text: pl.Series) -> bool:
     return len(pointed) > 0 and numerals.doubtful(pointed.head(100), ".").all()
 
 
-def decimal_mark(table: Table, text: pl.Series) -> str:
+def decimal_mark(table: Table, column: str, text: pl.Series) -> str:
     """The mark of a tidy column: the table's, or what its own cells prove, or else the other columns."""
     if table.dialect.decimal:
         return table.dialect.decimal
@@ -68,17 +70,26 @@ def decimal_mark(table: Table, text: pl.Series) -> str:
     commas, points = numerals.doubtful(text, ","), numerals.doubtful(text, ".")
     if not (commas.any() or points.any()):
         return "."
-    others = numerals.proofs(numerals.tidy(other) for other in table.frame if other.dtype == pl.String)
+    others = numerals.proofs(map(numerals.tidy, table.texts()))
     if len(others) == 1:
         return next(iter(others))
     if not (commas.any() or table.semicolons):
         return "."
     raise table.refuse(
-        text.name,
+        column,
         commas | points,
         "{} could have a decimal mark or a thousands separator, and nothing in the table settles which",
         "Pass --decimal . if the decimal mark is a point, or --decimal , if it is a comma.",
     )
+
+
+def spelling(table: Table) -> Dialect:
+    """The dialect in which to write the table's cells back, so that new numbers match the old."""
+    if table.dialect.decimal:
+        return table.dialect
+    marked = (numerals.tidy(text) for text in table.texts() if text.str.contains("[0-9],[0-9]").any())
+    marks = numerals.proofs(marked)
+    return replace(table.dialect, decimal=max(marks, key=marks.__getitem__, default=None))
 
 
 def looks_numeric(table: Table, column: str) -> bool:
@@ -86,7 +97,7 @@ def looks_numeric(table: Table, column: str) -> bool:
 
     TRUE/FALSE flags and zero-padded codes are not, though `numbers` reads them when asked.
     """
-    values = table.frame[column]
+    values = table.column(column)
     if values.dtype not in _TEXT:
         return values.dtype.is_numeric()
     text = values.cast(pl.String).drop_nulls()
@@ -109,7 +120,7 @@ def times(table: Table, column: str, local: bool = False) -> pl.Series:
     Text with UTC offsets comes back in UTC. With `local`, times come back as the clock on the wall
     showed them, without a zone: right for the hour of day, wrong for putting them in order.
     """
-    values = table.frame[column]
+    values = table.column(column)
     if isinstance(values.dtype, pl.Datetime):
         return values.dt.replace_time_zone(None) if local else values
     if values.dtype == pl.Date:
@@ -137,7 +148,7 @@ def times(table: Table, column: str, local: bool = False) -> pl.Series:
 
 def _counts(table: Table, column: str) -> bool:
     """Whether a column of times holds plain numbers."""
-    values = table.frame[column]
+    values = table.column(column)
     if values.dtype.is_numeric():
         return True
     text = numerals.tidy(values.drop_nulls().head(100).cast(pl.String))
@@ -146,7 +157,7 @@ def _counts(table: Table, column: str) -> bool:
 
 def labels(table: Table, column: str) -> pl.Series:
     """The column as text, without stray spaces, with null for empty cells. NA is a label: Namibia."""
-    values = table.frame[column]
+    values = table.column(column)
     if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary):
         raise InputError(
             f"Column {column!r} of {table.name} should hold names, but holds {values.dtype}. "

@@ -88,14 +88,16 @@ def by_appearance(numbers: Numbers) -> tuple[Ints, Ints]:
 
 def labelled(table: Table, column: str) -> pl.Series:
     """The column's labels as an Enum, in the order of the alphabet. Each is spelled out only once."""
-    values = table.frame[column]
-    cells.labels(replace(table, frame=values.head(1).to_frame()), column)  # refuses what cannot be a label
+    values = table.column(column)
+    cells.labels(
+        replace(table, frame=values.head(1).to_frame(column)), column
+    )  # refuses what cannot be a label
     if values.dtype in (pl.Null, pl.Categorical):
         values = values.cast(pl.String)
     runs = values.rle().struct.unnest()
-    heads = runs["value"].alias(column)
+    heads = runs["value"].alias(values.name)
     distinct = heads.unique()
-    spelled = cells.labels(replace(table, frame=distinct.to_frame()), column)
+    spelled = cells.labels(replace(table, frame=distinct.to_frame(column)), column)
     enum = pl.Enum(spelled.drop_nulls().unique().sort())
     heads = heads.replace_strict(distinct, spelled.cast(enum), return_dtype=enum)
     return heads.gather(np.arange(len(heads), dtype=np.uint32).repeat(runs["len"].to_numpy()))

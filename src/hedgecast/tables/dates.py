@@ -57,7 +57,7 @@ def are_dates(values: pl.Series, date_format: str | None) -> bool:
 
 def parse(table: Table, column: str, local: bool) -> pl.Series:
     """The column as Date, or as Datetime if any cell has a clock time."""
-    cells = numerals.spell(table.frame[column])
+    cells = numerals.spell(table.column(column))
     date_format = table.dialect.date_format
     if date_format is None and (quick := _iso(cells)) is not None:
         return quick
@@ -211,7 +211,7 @@ class _Reading:
             return given
         orders = _orders(parts)
         if len(orders) > 1:
-            for other in self.table.frame.select(pl.col(pl.String)):
+            for other in self.table.texts():
                 if other.drop_nulls().head(1).str.contains(rf"^\s*{_UNORDERED}\b").any():
                     theirs = _orders(_split(other.unique().drop_nulls()))
                     orders = [order for order in orders if order in theirs] or orders

@@ -23,6 +23,8 @@ _SEPARATORS = "\t;|,"  # On a tie the earlier wins: commas also occur inside num
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 # Nobody writes an id or a period with this many decimals.
 _MEASURED = r"^-?\d+\.\d{5,}([eE][-+]?\d+)?$"
+# Ids and periods such as 1969.10 end in 0 one time in ten. So many decimals that never do are measurements.
+_ROUNDED, _PADDED, _MANY = r"^-?\d+\.\d+[1-9]$", r"\.\d+0$|^0\d", 60
 _NUMERIC = r"^[^\p{L}\d/:]*\d[^\p{L}/:-]*([eE][-+]?\d+)?$"
 _CHUNK_CELLS = 1_000_000
 _TOO_FEW = (
@@ -143,8 +145,10 @@ def _frame(rows: list[list[str]], width: int) -> pl.DataFrame:
 
 def _quickly(text: str, shape: _Shape, floats: bool) -> tuple[pl.DataFrame, pl.Series] | None:
     """The cells and their lines, if each line below the header is one whole row."""
-    start = _line(text, shape.line).end()
-    data = text[start:].rstrip("\n").encode()
+    start, end = _line(text, shape.line).end(), len(text)
+    while end > start and text[end - 1] == "\n":  # `rstrip` would copy the file once more.
+        end -= 1
+    data = text[start:end].encode()
     blanks = _measured(shape.sample) if floats else {}
     frame = _parse(data, shape, blanks)
     # A row of NA is a round, not an empty row, and only its text tells them apart.
@@ -167,7 +171,8 @@ def _measured(sample: pl.DataFrame) -> dict[str, str]:
     """The columns that plainly hold measurements, each with its spelling of a missing value."""
     cell = pl.all()
     missing = cell.is_in(numerals.MISSING)
-    plainly = sample.select(cell.str.contains(_MEASURED).sum() * 2 > (~missing).sum())
+    rounded = (cell.unique().str.contains(_ROUNDED).sum() >= _MANY) & ~cell.str.contains(_PADDED).any()
+    plainly = sample.select((cell.str.contains(_MEASURED).sum() * 2 > (~missing).sum()) | rounded)
     return {
         name: next((word for word in sample[name] if word in numerals.MISSING), "NA")
         for name, measured in plainly.row(0, named=True).items()

@@ -8,7 +8,7 @@ import polars as pl
 
 from hedgecast.errors import InputError
 from hedgecast.tables import numerals
-from hedgecast.tables.table import Dialect, Table, headers
+from hedgecast.tables.table import Dialect, Table, headers, literal
 
 
 def to_table(obj: Any, dialect: Dialect = Dialect()) -> Table:  # noqa: B008
@@ -41,7 +41,7 @@ def like(obj: Any, frame: pl.DataFrame) -> Any:
     if _is_pandas(obj):
         import pandas as pd
 
-        return pd.DataFrame({column.name: _to_pandas(column) for column in frame})
+        return pd.DataFrame({column.name: _to_pandas(literal(column)) for column in frame})
     if _is_arrow(obj):
         table = frame.to_arrow()
         return table if hasattr(obj, "to_batches") else _batch(table)
@@ -92,35 +92,33 @@ def _from_pandas(frame: Any) -> list[pl.Series]:
         if name is None and (values.dtype.kind == "M" or hasattr(values, "to_timestamp")):
             name = "time"
         if name is not None and str(name) not in taken:
-            columns.append(_from_pandas_column(str(name), values.to_series()))
-    return columns + [_from_pandas_column(str(name), values) for name, values in frame.items()]
+            columns.append(_from_pandas_column(values.to_series()).alias(str(name)))
+    return columns + [_from_pandas_column(values).alias(str(name)) for name, values in frame.items()]
 
 
-def _from_pandas_column(name: str, values: Any) -> pl.Series:
+def _from_pandas_column(values: Any) -> pl.Series:
     """Through NumPy and plain lists, because pandas does not bring PyArrow with it."""
     if values.dtype == "category":
         codes = pl.Series(values.cat.codes.to_numpy()).replace(-1, None)
-        return _from_pandas_column(name, values.cat.categories.to_series()).gather(codes)
+        return _from_pandas_column(values.cat.categories.to_series()).gather(codes)
     if hasattr(values.array, "to_timestamp"):
         values = values.dt.to_timestamp()
     if zone := getattr(values.dtype, "tz", None):
-        utc = pl.Series(name, values.dt.tz_convert(None).dt.as_unit("us").to_numpy()).dt.replace_time_zone(
-            "UTC"
-        )
+        utc = pl.Series(values.dt.tz_convert(None).dt.as_unit("us").to_numpy()).dt.replace_time_zone("UTC")
         try:
             return utc.dt.convert_time_zone(str(zone))
         except pl.exceptions.PolarsError:  # A fixed offset, which Polars cannot hold.
-            return pl.Series(name, values.astype(str).to_numpy(object, na_value=None).tolist())
+            return pl.Series(values.astype(str).to_numpy(object, na_value=None).tolist())
     if type(values.dtype).__module__.startswith("numpy") and values.dtype.kind != "O":
         if values.dtype.kind in "Mm":
             values = values.dt.as_unit("us")
-        return pl.Series(name, values.to_numpy())
+        return pl.Series(values.to_numpy())
     if hasattr(values.array, "__arrow_array__") and getattr(values.dtype, "storage", "") == "pyarrow":
-        return pl.Series(name, values.array.__arrow_array__())
+        return pl.Series(values.array.__arrow_array__())
     if values.dtype.kind in "iuf":
         filled = values.to_numpy(values.dtype.numpy_dtype, na_value=0)
-        return pl.Series(name, filled).set(pl.Series(values.isna().to_numpy()), None)
-    return numerals.column(name, values.astype(object).where(values.notna(), None).tolist())
+        return pl.Series(filled).set(pl.Series(values.isna().to_numpy()), None)
+    return numerals.column("", values.astype(object).where(values.notna(), None).tolist())
 
 
 def _to_pandas(column: pl.Series) -> Any:

@@ -60,8 +60,9 @@ def assemble(table: Table, header: Sequence[str], lines: pl.Series, at: int, uni
         inside = kept.cum_max(reverse=True)
         if len(given) == frame.width == 1:
             kept = inside  # In a lone column, an empty row is a missing value.
-        elif skipped := (inside & ~kept).sum():
-            notes += (f"Empty rows of {table.name} were left out: {skipped:,}.",)
+        elif gaps := tuple(kept.cum_sum().filter(inside & ~kept)):
+            notes += (f"Empty rows of {table.name} were left out: {len(gaps):,}.",)
+            table = replace(table, gaps=gaps)
         frame, lines = frame.filter(kept), lines.filter(kept)
     table = replace(table, frame=frame, notes=notes, locate=lambda row: f"{unit} {lines[row]} of {name}")
     table = name_columns(table, names)
@@ -105,12 +106,10 @@ def _refuse_totals(table: Table) -> None:
         return
     last, before = table.frame.row(-1), table.frame.row(-2)
     gaps = any(cell is None and above is not None for cell, above in zip(last, before, strict=True))
-    for values, cell, above in zip(table.frame, last, before, strict=True):
+    for name, cell, above in zip(table.frame.columns, last, before, strict=True):
         total = isinstance(cell, str) and re.fullmatch(r"(grand )?totals?:?|sum", cell.lower())
-        if total and (gaps or is_value(above or "")) and (values == cell).sum() == 1:
-            raise table.refuse(
-                values.name, values == cell, "The last row, {}, sums up the others", "Remove it."
-            )
+        if total and (gaps or is_value(above or "")) and (found := table.column(name) == cell).sum() == 1:
+            raise table.refuse(name, found, "The last row, {}, sums up the others", "Remove it.")
 
 
 def with_types(table: Table, floats: bool) -> Table:
@@ -140,4 +139,5 @@ def with_types(table: Table, floats: bool) -> Table:
 
 def stripped(frame: pl.DataFrame) -> pl.DataFrame:
     """Text without the spaces around it, and null where there is nothing else."""
-    return frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    text = pl.col(pl.String).str.strip_chars()
+    return frame.with_columns(pl.when(text != "").then(text).name.keep())

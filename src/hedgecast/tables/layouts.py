@@ -51,7 +51,7 @@ def gather(table: Table, options: Options, partial: bool = False) -> tuple[Facts
     if options.outcome_file is not None:
         second = load(options.outcome_file, options)
         second = replace(second, name="the outcome table") if second.name == Table.name else second
-        facts = outcomes.attach(facts, second, options)
+        facts = outcomes.attach(facts, second, options, table.gaps if roles.layout == "wide" else ())
     warnings = []
     if roles.nixtla and roles.outcome and not roles.origin and options.ahead is options.issued_at is None:
         warnings.append(

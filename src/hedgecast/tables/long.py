@@ -99,7 +99,7 @@ def gather(table: Table, roles: Roles, options: Options) -> tuple[Facts, Long]:
                 cure = "Decimal odds are 1 or more. If these are probabilities, drop --odds."
                 raise table.refuse(roles.value, bad, "{} cannot be decimal odds", cure)
         facts = _probabilities(facts, offered, options.odds)
-        spelled = table.frame[roles.class_].gather(at[firsts(part)])
+        spelled = table.column(roles.class_).gather(at[firsts(part)])
     heads = Table(table.frame[at[opening]], table.name, table.dialect, semicolons=table.semicolons)
     return facts, Long(heads, roles, round[opening], part[opening], spelled)
 

@@ -15,8 +15,11 @@ from hedgecast.tables.roles import Roles, assign, plain
 from hedgecast.tables.table import Table
 
 
-def attach(facts: Facts, table: Table, options: Options) -> Facts:
-    """Add the outcomes of a second table, joined on the keys, or by position if there are none."""
+def attach(facts: Facts, table: Table, options: Options, gaps: tuple[int, ...] = ()) -> Facts:
+    """Add the outcomes of a second table, joined on the keys, or by position if there are none.
+
+    `gaps` are the empty rows that were left out between the rounds.
+    """
     roles = _roles(facts.roles, table, options)
     found = rows.keyed(table, roles, Options(), facts.classes)
     if roles.time and facts.roles.time:
@@ -27,6 +30,12 @@ def attach(facts: Facts, table: Table, options: Options) -> Facts:
         elif not facts.roles.series:
             found = found.with_columns(series=pl.lit(""))
     else:
+        if gaps != table.gaps:
+            raise InputError(
+                f"{table.name} is matched to the forecasts by position, but the two do not have their empty "
+                f"rows in the same places (first before round {min({*gaps} ^ {*table.gaps} or gaps) + 1:,}). "
+                "Remove the empty rows, or write NA in them, or give both tables a time column."
+            )
         how, found = "matched by position", _by_position(facts, found, table, roles)
     reports = stacked([facts.reports, found.filter(pl.col("y").is_not_null())])
     note = f"Outcomes are column {roles.outcome!r} of {table.name}, {how}."

@@ -167,11 +167,11 @@ def _fallbacks(table: Table, role: str, free: Sequence[str]) -> list[str]:
     if role == "outcome":  # A hub's `target` is the name of what is forecast.
         return [name for name in matches if cells.looks_numeric(table, name)]
     if role == "time" and matches:  # Real dates outrank a `year`, and an expert may well be called T.
-        if any(_holds_dates(table.frame[name]) for name in free if name not in matches):
+        if any(_holds_dates(table.column(name)) for name in free if name not in matches):
             return []
         counts = ("t", "round", "day", "week")
         return [
-            name for name in matches if plain(name) not in counts or not _has_fractions(table.frame[name])
+            name for name in matches if plain(name) not in counts or not _has_fractions(table.column(name))
         ]
     return matches
 
@@ -192,7 +192,7 @@ def _is_horizon(table: Table, column: str) -> bool:
     name = plain(column)
     if name not in SPELLINGS["horizon"].split() and not re.search(r"(^|_)horizon(_|$)|^lead_|_ahead$", name):
         return False
-    return name == "horizon" or not _has_fractions(table.frame[column])
+    return name == "horizon" or not _has_fractions(table.column(column))
 
 
 def _group(given: str | None, words: tuple[str, ...], table: Table, option: str) -> str | None:
@@ -229,7 +229,7 @@ def _refuse_doubt(table: Table, roles: Roles, options: Options) -> None:
     if not (roles.time and timed):
         role = "origin" if roles.time else "time"
         for name in roles.rest:
-            if _holds_dates(table.frame[name]):
+            if _holds_dates(table.column(name)):
                 raise InputError(
                     f"Column {name!r} of {table.name} holds dates, but has no role. If it is the {role}, "
                     f"pass --{role} {name}; if not, leave it out with --ignore."

@@ -111,7 +111,7 @@ def telling_apart(table: Table, key: Numbers, columns: Sequence[str], among: Int
     """
     found = {}
     for name in columns:
-        values = table.frame[name].gather(among)
+        values = table.column(name).gather(among)
         if values.dtype.is_nested() or values.dtype == pl.Object:
             continue
         number = codes(values)
@@ -144,9 +144,9 @@ def repeated(table: Table, roles: Roles, what: str, rows: tuple[int, int], colum
 def typed(table: Table, roles: Roles, numbers: Sequence[str]) -> pl.DataFrame:
     """The table with real times and numbers in the columns that spell them as text."""
     columns = [
-        cells.numbers(table, name).alias(name) for name in numbers if table.frame[name].dtype == pl.String
+        cells.numbers(table, name).alias(name) for name in numbers if table.column(name).dtype == pl.String
     ]
     for role in ("time", "origin", "known_at"):
-        if (name := getattr(roles, role)) and table.frame[name].dtype == pl.String:
+        if (name := getattr(roles, role)) and table.column(name).dtype == pl.String:
             columns.append(cells.times(table, name).alias(name))
     return table.frame.with_columns(columns)

@@ -9,7 +9,7 @@ import polars as pl
 
 from hedgecast.errors import InputError
 from hedgecast.tables import cells, numerals
-from hedgecast.tables.table import Table
+from hedgecast.tables.table import Table, literal
 
 
 def stack(tables: Sequence[Table]) -> Table:
@@ -28,7 +28,7 @@ def stack(tables: Sequence[Table]) -> Table:
             name = values.name if values.name in pieces else known.get(_key(values.name), values.name)
             if name != values.name and (name in table.frame or i in pieces[name]):
                 name = values.name  # This table has both spellings, so they are two columns.
-            pieces.setdefault(name, {})[i] = _with_points(table, values) if respell else values
+            pieces.setdefault(name, {})[i] = _with_points(table, values.name) if respell else literal(values)
     columns = []
     for name, parts in pieces.items():
         alike = _reconcile(name, parts, dialect.decimal or ".")
@@ -50,6 +50,7 @@ def stack(tables: Sequence[Table]) -> Table:
         tuple(dict.fromkeys(note for table in tables for note in table.notes)),
         locate,
         first.semicolons and not respell,
+        tuple(start + gap for start, table in zip(starts, tables, strict=False) for gap in table.gaps),
     )
 
 
@@ -57,16 +58,13 @@ def _key(name: str) -> str:
     return "_".join(name.casefold().split())
 
 
-def _with_points(table: Table, values: pl.Series) -> pl.Series:
-    if (
-        values.dtype != pl.String
-        or table.dialect.decimal == "."
-        or not cells.looks_numeric(table, values.name)
-    ):
+def _with_points(table: Table, column: str) -> pl.Series:
+    values = table.column(column)
+    if values.dtype != pl.String or table.dialect.decimal == "." or not cells.looks_numeric(table, column):
         return values
     text = numerals.tidy(values)
     marked = text.str.contains("[.,]").fill_null(False)
-    return numerals.plain(text, cells.decimal_mark(table, text)).zip_with(marked, values)
+    return numerals.plain(text, cells.decimal_mark(table, column, text)).zip_with(marked, values)
 
 
 def _reconcile(name: str, parts: dict[int, pl.Series], mark: str) -> dict[int, pl.Series]:

@@ -42,6 +42,15 @@ class Table:
     locate: Callable[[int], str] | None = None
     # Semicolons go with decimal commas, so between them 1.234 may well be a whole number.
     semicolons: bool = False
+    gaps: tuple[int, ...] = ()  # for each empty row that was left out, the row of `frame` below it
+
+    def column(self, name: str) -> pl.Series:
+        """A column that is safe to compute on."""
+        return literal(self.frame[name])
+
+    def texts(self) -> list[pl.Series]:
+        """The columns of text."""
+        return [literal(values) for values in self.frame if values.dtype == pl.String]
 
     def place(self, row: int) -> str:
         """Where the user finds a row of `frame` (counted from 0), such as "line 12 of today.csv"."""
@@ -56,6 +65,17 @@ class Table:
         return InputError(
             f"{cause.replace('{}', shown)} ({self.place(rows[0])}, column {column!r}{more}). {cure}"
         )
+
+
+def literal(values: pl.Series) -> pl.Series:
+    """Polars takes a name such as ^a$ for a pattern, even in a column's own methods. A space defuses it."""
+    name = values.name
+    return values.alias(f"{name} ") if name == "*" or name[:1] + name[-1:] == "^$" else values
+
+
+def each(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
+    """The frame with every column changed, whatever its name."""
+    return pl.DataFrame([change(literal(values)).alias(values.name) for values in frame])
 
 
 def headers(raw: Sequence[str], place: str) -> list[str]:

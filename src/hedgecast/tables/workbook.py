@@ -11,7 +11,7 @@ import polars as pl
 
 from hedgecast.errors import InputError, SettingError
 from hedgecast.tables import grid, numerals
-from hedgecast.tables.table import Dialect, Table
+from hedgecast.tables.table import Dialect, Table, each, literal
 
 if TYPE_CHECKING:
     from fastexcel import DType, ExcelReader
@@ -27,7 +27,7 @@ def read(data: bytes, name: str, dialect: Dialect) -> Table:
 
     try:
         _check_size(data, name)
-        book = fastexcel.read_excel(data)
+        book = fastexcel.read_excel(_errors_as_text(data))
         if dialect.sheet is not None and dialect.sheet not in book.sheet_names:
             raise SettingError(
                 f"{name} has no sheet {dialect.sheet!r}. Pass --sheet with one of {book.sheet_names}."
@@ -86,6 +86,21 @@ def _check_size(data: bytes, name: str) -> None:
                     )
 
 
+def _errors_as_text(data: bytes) -> bytes:
+    """fastexcel reads an error cell as empty, so a broken formula would pass for a sleeping expert."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        sheets = [member for member in archive.namelist() if "worksheets/" in member]
+        if not any(re.search(rb"v>#(?!N/A<)", archive.read(member)) for member in sheets):
+            return data
+        repacked = io.BytesIO()
+        with zipfile.ZipFile(repacked, "w") as copy:
+            for member in dict.fromkeys(archive.namelist()):
+                copy.writestr(
+                    member, re.sub(rb'(<(?:\w+:)?c [^>]*\bt=)"e"', rb'\1"str"', archive.read(member))
+                )
+    return repacked.getvalue()
+
+
 def _in_full(shown: pl.Series, exact: pl.Series) -> pl.Series:
     """fastexcel rounds a number to nine decimals when it gives it as text. Put the rest back."""
     rounded = shown.cast(pl.Float64, strict=False) != exact
@@ -115,9 +130,9 @@ def write(frame: pl.DataFrame, path: Path, name: str) -> None:
             f"{name} would have {frame.height:,} rows and {frame.width:,} columns, but a sheet holds "
             f"{_SHEET_ROWS - 1:,} and {_SHEET_COLUMNS:,}. Write a .csv or .parquet file."
         )
-    columns = [_for_sheet(column) for column in frame]
+    columns = each(frame, _for_sheet).get_columns()
     for column in columns:
-        if column.dtype == pl.String and (column.str.len_chars() > _CELL_CHARACTERS).any():
+        if column.dtype == pl.String and (literal(column).str.len_chars() > _CELL_CHARACTERS).any():
             raise SettingError(
                 f"Column {column.name!r} has text too long for a cell of {name}. Write a .csv file."
             )
