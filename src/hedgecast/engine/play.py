@@ -101,10 +101,13 @@ def play(
     keep_weights: bool = False,
     threads: int | None = None,
     progress: Progress | None = None,
+    issued: Floats | None = None,
 ) -> Run:
-    """Forecast every round from the outcomes known at its origin."""
+    """Forecast every round from the outcomes known at its origin. Forecasts already `issued` stand."""
     check(rounds, target)
     learner = Learner(rule, target, rounds.forecasts.shape[2], rounds.pool, prior)
     sheet = learner.sheet_of(rounds, keep_weights)
+    if issued is not None:
+        sheet.issued[:] = issued
     drive(learner, rounds, sheet, threads, progress)
     return Run.of(rounds, learner, sheet, keep_weights)

@@ -44,8 +44,10 @@ class Played:
         return play(self.panel.rounds, self.panel.target, self.rule, self.prior, True, self.threads)
 
 
-def learn(panel: Panel, rule: Rule, options: Options, progress: Progress) -> tuple[Played, Played | None]:
-    """Combine the forecasts and, if there are any, their intervals."""
+def learn(
+    panel: Panel, rule: Rule, options: Options, progress: Progress, play: Callable[..., Run] = play
+) -> tuple[Played, Played | None]:
+    """Combine the forecasts and then, if there are any, their intervals, with one call of `play` for each."""
     prior = priors(options.prior, panel.experts)
 
     def played(panel: Panel, rule: Rule, stage: str, keep_weights: bool) -> Played:

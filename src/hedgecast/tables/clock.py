@@ -141,8 +141,7 @@ def shifted(times: pl.Series, span: Span, later: bool, option: str) -> pl.Series
     return times
 
 
-def day_before(keys: pl.DataFrame, given: str | ClockTime) -> pl.Series:
-    """That time of day, on the wall clock, on the day before each round's time."""
+def time_of_day(given: str | ClockTime) -> ClockTime:
     try:
         at = (
             given
@@ -153,7 +152,12 @@ def day_before(keys: pl.DataFrame, given: str | ClockTime) -> pl.Series:
         at = None
     if at is None or at.tzinfo:
         raise SettingError(f"--issued-at takes a time of day, such as 09:00, but got {given!r}.")
-    times = keys["time"]
+    return at
+
+
+def day_before(keys: pl.DataFrame, given: str | ClockTime) -> pl.Series:
+    """That time of day, on the wall clock, on the day before each round's time."""
+    at, times = time_of_day(given), keys["time"]
     if not times.dtype.is_temporal():
         raise SettingError(
             "--issued-at needs dates, but the times are plain numbers. Use --ahead or --origin."

@@ -40,6 +40,7 @@ class Facts:
 
     `reports` holds further outcomes by `series`, `time` and perhaps `known_at`: other versions, and outcomes
     that came apart from their rounds. An outcome holds for every round of its series and time.
+    `timeline` holds the `series` and `time` of rounds that are kept elsewhere. They count as steps.
     """
 
     keys: pl.DataFrame
@@ -54,6 +55,7 @@ class Facts:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     locate: Callable[[int, int | None], str] | None = None  # a round's, and an expert's, place in the input
+    timeline: pl.DataFrame | None = None
 
     @cached_property
     def series(self) -> Numbers:

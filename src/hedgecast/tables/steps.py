@@ -4,6 +4,7 @@ Counting the times that are there needs no calendar, so it is right for months, 
 written 1969.4 alike. Across a gap it errs toward knowing less, and no later row can change it.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +20,10 @@ SHORTEST_DAY = 23 * 3600 * 10**6  # in microseconds, when the clocks go forward
 
 class Steps:
     def __init__(self, facts: Facts) -> None:
+        self._size = facts.keys.height
+        if facts.timeline is not None:
+            given = facts.keys.select(pl.col("series").cast(pl.String), "time")
+            facts = replace(facts, keys=pl.concat([given, facts.timeline]))
         self._facts = facts
 
     @cached_property
@@ -32,7 +37,7 @@ class Steps:
         wanted = facts.slots + max(-slots, min(steps, slots))
         round = self._rounds[wanted.clip(0, max(slots - 1, 0))]
         beyond = (wanted < 0) | (wanted >= slots) | (facts.series[round] != facts.series)
-        return facts.keys["time"].gather(round).set(pl.Series(beyond), None)
+        return facts.keys["time"].gather(round).set(pl.Series(beyond), None).head(self._size)
 
     def under_a_day(self) -> bool:
         times = self._facts.keys["time"]
@@ -46,12 +51,13 @@ class Steps:
         times, origins = clock.alike(self._facts.keys["time"], origins)
         if not origins.count():
             return pl.repeat(None, len(origins), dtype=pl.Int64, eager=True)
+        origins = origins.extend_constant(None, len(times) - self._size)
         if times.dtype.is_temporal():
             times, origins = _on_the_calendar(series, times, origins)
         elapsed = _numbers(times) - _numbers(origins)
         step = min(_step(series, times), _step(series, origins))
         step = step if np.isfinite(step) else elapsed[elapsed > 0].min(initial=np.inf)
-        return pl.Series(np.ceil(elapsed / step - 1e-6), nan_to_null=True).cast(pl.Int64)
+        return pl.Series(np.ceil(elapsed / step - 1e-6), nan_to_null=True).cast(pl.Int64).head(self._size)
 
 
 def _on_the_calendar(series: Numbers, times: pl.Series, origins: pl.Series) -> tuple[pl.Series, pl.Series]:

@@ -35,9 +35,7 @@ class Timing:
 def timed(facts: Facts, settled: Settled, options: Options) -> Timing:
     steps, times = Steps(facts), facts.keys["time"]
     lag = Span.of(options.lag or 0, "--lag")
-    by_lag = times
-    if lag:
-        by_lag = steps.moved(lag.steps) if lag.steps else clock.shifted(times, lag, True, "--lag")
+    by_lag = lagged(times, steps, lag)
     # Once an outcome can become known between two times, a step back is no longer "any moment before".
     between = settled.known_at is not None or (bool(lag) and not lag.steps)
     origin, ahead, notes = _origins(facts, settled, options, steps, between)
@@ -70,6 +68,13 @@ def timed(facts: Facts, settled: Settled, options: Options) -> Timing:
     if (options.by or "").lower() == "horizon" and "group" not in facts.keys:
         horizon = steps.horizons(origin.set(ahead.is_not_null(), None)).fill_null(ahead)
     return Timing(times, origin, known_at, versions, horizon, tuple(notes))
+
+
+def lagged(times: pl.Series, steps: Steps, lag: Span) -> pl.Series:
+    """When the outcomes at these times are known, unless the table says."""
+    if not lag:
+        return times
+    return steps.moved(lag.steps) if lag.steps else clock.shifted(times, lag, True, "--lag")
 
 
 def _origins(

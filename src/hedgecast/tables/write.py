@@ -14,7 +14,7 @@ import polars as pl
 
 from hedgecast.errors import SettingError
 from hedgecast.tables import numerals, workbook
-from hedgecast.tables.table import Dialect
+from hedgecast.tables.table import Dialect, each
 
 _TEXT = {".csv": "csv", ".txt": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 _BINARY = {".parquet": "parquet", ".arrow": "arrow", ".feather": "arrow", ".ipc": "arrow", ".xlsx": "xlsx"}
@@ -96,8 +96,7 @@ class Stage:
             with _writing(target):
                 temporary.replace(target)
         for folder in {target.parent for target in self._files}:
-            with suppress(OSError):  # Windows and some network disks cannot sync a folder.
-                _sync(folder)
+            sync_folder(folder)
 
     def _discard(self) -> None:
         for temporary in [*self._files.values(), *(temporary for _, temporary in self._streams)]:
@@ -159,6 +158,11 @@ def _inherit(temporary: Path, target: Path) -> None:
     shutil.copymode(target, temporary)
 
 
+def sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # Windows and some network disks cannot sync a folder.
+        _sync(folder)
+
+
 def _sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_WRONLY)
     try:
@@ -190,7 +194,7 @@ def _write_table(frame: pl.DataFrame, path: Path, kind: str, name: str, dialect:
         else:
             commas = dialect.decimal == ","
             separator = "\t" if kind == "tsv" else ";" if commas else ","
-            text = pl.DataFrame([_for_text(column) for column in frame])
+            text = each(frame, _for_text)
             text.write_csv(file, separator=separator, decimal_comma=commas, **packing)  # type: ignore[call-overload]
 
 
