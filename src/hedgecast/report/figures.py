@@ -1,0 +1,60 @@
+"""Every figure, by name."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from hedgecast.errors import SettingError
+from hedgecast.report import behind, calibration, forecasts, helped, trust, where
+from hedgecast.report.record import Record
+from hedgecast.report.style import Chart, label
+from hedgecast.tables.options import choices
+
+
+class Kind(NamedTuple):
+    draw: Callable[[Record], Chart | None]  # None where the figure does not apply
+    needs: str = ""  # for it to apply
+    series: Literal["all", "any", "one"] = "any"  # it is of all series together, of either, or of one
+
+
+_SCORES = "a scored round"
+FIGURES = {
+    "ranking": Kind(helped.ranking, _SCORES, "all"),
+    "lead": Kind(helped.lead, "a scored round, and a plain mean whose loss is positive and finite"),
+    "running_loss": Kind(helped.running_loss, _SCORES),
+    "latest": Kind(forecasts.latest, "a series too long for the figure 'forecasts' to show in detail", "one"),
+    "forecasts": Kind(forecasts.whole, series="one"),
+    "weights": Kind(trust.weights),
+    "presence": Kind(trust.presence, "experts who sleep, or more than ten"),
+    "next_weights": Kind(trust.next_weights, "a forecast"),
+    "weight_spread": Kind(trust.spread, "a forecast"),
+    "contributions": Kind(trust.contributions, "a forecast, and for classes an outcome"),
+    "regret": Kind(behind.regret, _SCORES, "all"),
+    "by_series": Kind(where.by_series, "two scored series", "all"),
+    "all_series": Kind(where.all_series, f"more than {where.MOST_BARS} scored series", "all"),
+    "by_group": Kind(where.by_group, "--by with a column", "all"),
+    "by_horizon": Kind(where.by_horizon, "origins, and two scored horizons", "all"),
+    "by_hour": Kind(where.by_hour, "two scored hours of the day", "all"),
+    "coverage": Kind(calibration.coverage, "scored intervals", "all"),
+    "reliability": Kind(calibration.reliability, "scored probabilities"),
+    "bias": Kind(calibration.bias, _SCORES),
+}
+
+
+def figure(record: Record, name: str, series: object = None) -> Any:
+    """One figure as a `plotly.graph_objects.Figure`."""
+    if name not in FIGURES:
+        raise SettingError(f"There is no figure called {name!r}. {choices(name, list(FIGURES))}")
+    kind = FIGURES[name]
+    if series is not None:
+        if kind.series == "all":
+            raise SettingError(f"The figure {name!r} is of all series together. Leave out the series.")
+        record = record.named(series)
+    elif kind.series == "one" and record.outcomes.size:
+        record = record.featured[0][1]
+    chart = kind.draw(record) if record.outcomes.size else None
+    if chart is None:
+        raise SettingError(f"The figure {name!r} needs {kind.needs or 'a round'}. Choose another figure.")
+    drawn = chart.figure()
+    if record.series is not None:
+        drawn.layout.title.text += f": {label(record.whole.series_names[record.series], 60)}"
+    return drawn

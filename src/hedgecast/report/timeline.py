@@ -1,0 +1,145 @@
+"""Fit any number of rounds onto a time axis of a few hundred points."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hedgecast.compiled import Floats, Ints
+from hedgecast.tables import clock
+
+DAY = 86_400_000
+MOST_GAPS = 60  # a pause is drawn as a gap if it takes up more of the axis than one part in so many
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Times are plain numbers inside the report: for dates, milliseconds on the wall clock."""
+
+    title: str
+    dated: bool
+
+    @staticmethod
+    def numbers(times: pl.Series) -> Floats:
+        ticks = clock.wall(times).dt.epoch("ms") if times.dtype.is_temporal() else times
+        return ticks.cast(pl.Float64).to_numpy()
+
+    def shown(self, times: Floats) -> NDArray[Any]:
+        """Dates go to Plotly as text, because it would move numbers into the reader's time zone."""
+        return np.datetime_as_string(times.astype("datetime64[ms]"), "auto") if self.dated else times
+
+    def spelled(self, time: float) -> str:
+        """One time, for a sentence."""
+        return str(self.shown(np.array([time]))[0]).replace("T", " ") if self.dated else f"{time:.15g}"
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        spelling = {"type": "date"} if self.dated else {"exponentformat": "none"}
+        return {"title": {"text": self.title}, "showgrid": False, "ticks": "outside", **spelling}
+
+
+def stretches(times: Floats) -> Ints:
+    """For times in order, a number that goes up after each long pause, such as a hub's summer break.
+
+    >>> stretches(np.array([1.0, 2, 3, 50, 51])).tolist()
+    [0, 0, 0, 1, 1]
+    """
+    steps = np.diff(times, prepend=times[:1])
+    if times.size < 3:
+        return np.zeros(times.size, np.int64)
+    return np.cumsum(steps > max(5 * np.median(steps[1:]), np.ptp(times) / MOST_GAPS))
+
+
+def extremes(values: Floats, most: int) -> Ints:
+    """The positions of about `most` values: the ends, and the lowest and highest of each short run.
+
+    >>> extremes(np.array([0.0, 1, 9, 1, 1, 1, -7, 1, 2, 1]), 4).tolist()
+    [0, 2, 6, 8, 9]
+    """
+    if values.size <= most:
+        return np.arange(values.size)
+    width = -(-2 * values.size // most)
+    runs = np.append(values, np.full(-values.size % width, np.nan)).reshape(-1, width)
+    missing, starts = np.isnan(runs), np.arange(0, values.size, width)
+    lows, highs = np.where(missing, np.inf, runs).argmin(1), np.where(missing, -np.inf, runs).argmax(1)
+    return np.unique(np.concatenate([[0, values.size - 1], starts + lows, starts + highs]))
+
+
+def _starts(stretch: Ints, most: int) -> Ints:
+    """Where to cut into about `most` equal runs, none of which spans a pause."""
+    even = np.arange(0, stretch.size, -(-stretch.size // most))
+    return np.union1d(even, np.flatnonzero(np.diff(stretch)) + 1)
+
+
+@dataclass(frozen=True)
+class Trail:
+    """Times in order, along which lines and bands are drawn with at most about `most` points."""
+
+    times: Floats
+    most: int
+
+    @cached_property
+    def stretch(self) -> Ints:
+        return stretches(self.times)
+
+    def line(self, values: Floats) -> tuple[Floats, Floats]:
+        """A line that keeps every spike, with a NaN in each pause."""
+        kept = extremes(values, self.most)
+        pauses = np.flatnonzero(np.diff(self.stretch[kept])) + 1
+        times = self.times[kept]
+        return np.insert(times, pauses, times[pauses]), np.insert(values[kept], pauses, np.nan)
+
+    def band(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """Outlines, with a NaN between them, that hold everything from `low` to `high`."""
+        starts = _starts(self.stretch, self.most if low.size <= self.most else self.most // 3)
+        low, high = np.fmin.reduceat(low, starts), np.fmax.reduceat(high, starts)
+        middles = (starts + np.append(starts[1:], self.times.size) - 1) // 2
+        times, present = self.times[middles], np.flatnonzero(~np.isnan(low + high))
+        breaks = (np.diff(present) > 1) | (np.diff(self.stretch[starts[present]]) > 0)
+        pieces = [piece for piece in np.split(present, np.flatnonzero(breaks) + 1) if piece.size]
+        x = [np.r_[times[piece], times[piece[::-1]], times[piece[0]]] for piece in pieces]
+        y = [np.r_[low[piece], high[piece[::-1]], np.nan] for piece in pieces]
+        return np.concatenate([[], *x]), np.concatenate([[], *y])
+
+
+@dataclass(frozen=True)
+class Periods:
+    """Rounds in any order, gathered into consecutive periods."""
+
+    of_round: Ints
+    first: Floats  # each period's first time
+    last: Floats
+    edges: Floats  # of the cells of a chart: a cell for each period and each pause
+    cells: Ints  # each cell's period; -1 for a pause
+
+    @classmethod
+    def of(cls, times: Floats, most: int) -> "Periods":
+        distinct = np.unique(times)
+        stretch = stretches(distinct)
+        starts = _starts(stretch, most)
+        first, last = distinct[starts], distinct[np.append(starts[1:], distinct.size) - 1]
+        step = max(np.median(np.diff(distinct)), np.ptp(distinct) / 500) if distinct.size > 1 else 1.0
+        ends = np.append(np.flatnonzero(np.diff(stretch[starts])) + 1, starts.size)
+        edges = np.insert(first, ends, last[ends - 1] + step)
+        cells = np.insert(np.arange(starts.size), ends[:-1], -1)
+        return cls(first.searchsorted(times, "right") - 1, first, last, edges, cells)
+
+    @property
+    def size(self) -> int:
+        return self.first.size
+
+    def rows(self) -> list[Ints]:
+        """The rounds of each period."""
+        order = self.of_round.astype(np.int16).argsort(kind="stable")
+        return np.split(order, np.bincount(self.of_round).cumsum()[:-1])
+
+    def sums(self, values: NDArray[Any]) -> Floats:
+        """Sums by period, leaving out NaN."""
+        return np.bincount(self.of_round, np.where(np.isnan(values), 0.0, values), self.size).astype(float)
+
+    def spread(self, values: Floats) -> Floats:
+        """Values by period as values by cell, with NaN in the pauses."""
+        return np.append(values, np.nan)[self.cells]
