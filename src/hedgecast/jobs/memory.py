@@ -10,6 +10,7 @@ from hedgecast.errors import SettingError
 from hedgecast.jobs.learning import Progress, learn
 from hedgecast.jobs.result import Result
 from hedgecast.jobs.summary import summarise
+from hedgecast.report import destination
 from hedgecast.tables import folders, layouts, write
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
@@ -36,6 +37,8 @@ def combine(table: Any, **keywords: Any) -> Result:
 def run(source: Any, options: Options, progress: Progress | None = None) -> Result:
     """`combine`, for options that are already gathered."""
     tell = progress or (lambda stage, done, total: None)
+    if options.report is not None:
+        destination.check(options.report)
     folder = folders.only(source)
     if folder and folders.is_hub(folder):
         from hedgecast.jobs import hub

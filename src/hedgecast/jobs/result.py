@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -12,11 +12,15 @@ from hedgecast.compiled import Floats
 from hedgecast.jobs.learning import Played
 from hedgecast.jobs.weights import tidy
 from hedgecast.jobs.wording import describe
+from hedgecast.report import destination
 from hedgecast.tables import cells, frames
 from hedgecast.tables.layouts import Layout
 from hedgecast.tables.options import Options
 from hedgecast.tables.wide import Wide
-from hedgecast.tables.write import Stage
+from hedgecast.tables.write import Stage, staged
+
+if TYPE_CHECKING:
+    from hedgecast.report.record import Record
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +53,23 @@ class Result:
     def _weights(self) -> pl.DataFrame:
         return tidy(self.played, self.layout.table.frame.schema)
 
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML page, which opens offline, on how well combining went and why."""
+        with staged() as stage:
+            self.stage(stage, Options(report=path))
+
+    def figure(self, name: str, series: object = None) -> Any:
+        """One of the report's figures, such as "weights", as a Plotly figure: see docs/report.md."""
+        from hedgecast.report.figures import figure
+
+        return figure(self._record, name, series)
+
+    @cached_property
+    def _record(self) -> "Record":
+        from hedgecast.report.record import Record
+
+        return Record(self.played, self.bands, self.summary)
+
     def stage(self, stage: Stage, options: Options) -> None:
         """Write the outputs that the options ask for."""
         dialect = cells.spelling(self.layout.table) if options.output or options.weights else options.dialect
@@ -58,6 +79,11 @@ class Result:
             stage.table(self._output(typed=not spelled), path, dialect)
         if options.weights is not None:
             stage.table(self._weights, os.fspath(options.weights), dialect)
+        if options.report is not None:
+            from hedgecast.report.page import page
+
+            destination.check(options.report)
+            stage.text(page(self._record), os.fspath(options.report))
 
     @property
     def _edges(self) -> Floats | None:
@@ -73,3 +99,8 @@ class Result:
 
     def __repr__(self) -> str:
         return describe(self.summary)
+
+    def _repr_html_(self) -> str:
+        from hedgecast.report.page import notebook
+
+        return notebook(self.summary)

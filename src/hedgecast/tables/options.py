@@ -52,8 +52,10 @@ class Options:
     model_id: str | None = None
     file_format: str | None = None
     # The run
+    state: Path | None = None
     output: Path | None = None
     weights: Path | None = None
+    report: Path | None = None
     threads: int | None = None
 
     def __post_init__(self) -> None:
