@@ -132,7 +132,7 @@ def test_outcomes_stacked_below_the_forecasts():
         ("no series.*row 2", table(series=["a", None], y=[0, 0]), {}),
         ("'C', which is not an expert", table(y=[0]), {"prior": "C=2"}),
         ("positive numbers", table(y=[0]), {"prior": "A=-1"}),
-        ("--odds needs a long table", table(y=[0]), {"odds": True}),
+        ("--odds needs the prices of all classes", table(y=[0]), {"odds": True}),
     ],
 )
 def test_bad_input_gets_cause_place_and_cure(match, frame, options):

@@ -22,7 +22,8 @@ def tidy(played: Played, schema: pl.Schema) -> pl.DataFrame:
     offsets = pl.Series(np.repeat(run.offsets.ravel(), len(panel.experts)), nan_to_null=True)
     past = _spread(panel, keys, run.weights).with_columns(offset=offsets, next=False)
     roles = panel.facts.roles
-    streams = keys[firsts(panel.rounds.stream)].drop(roles.time or "round", roles.origin or [], strict=False)
+    timed = {roles.time or "round", roles.origin, *keys.columns[-1:] * ("event" in panel.keys)}
+    streams = pl.DataFrame([key for key in keys[firsts(panel.rounds.stream)] if key.name not in timed])
     return pl.concat(
         [past, _spread(panel, streams, run.next_weights()).with_columns(next=True)], how="diagonal"
     )
@@ -42,6 +43,8 @@ def _keys(panel: Panel, schema: pl.Schema) -> pl.DataFrame:
     columns[roles.time or "round"] = keys["time"] if roles.time else keys["time"] + 1
     if roles.origin:
         columns[roles.origin] = keys["origin"]
+    if "event" in keys:
+        columns["event_" if "event" in columns else "event"] = keys["event"]
     return pl.DataFrame({f"{name}_" if name in _OURS else name: values for name, values in columns.items()})
 
 

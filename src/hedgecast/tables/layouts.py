@@ -43,6 +43,11 @@ def gather(table: Table, options: Options, partial: bool = False) -> tuple[Facts
             raise
         # The user has already named the column that tells the rows apart.
         facts, layout = in_its_layout(table, replace(roles, series=(*roles.series, error.column)), options)
+    if partial and "event" in facts.keys:
+        raise InputError(
+            f"Rows of {table.name} share a time, and stored rounds need a name that finds them again. Pass "
+            "--series with the columns that tell them apart, and --pool all so that they learn together."
+        )
     if not (partial or facts.experts):
         raise InputError(
             f"{table.name} has no forecasts: none of its columns ({listed(table.frame.columns)}) is left "

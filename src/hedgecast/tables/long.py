@@ -1,6 +1,6 @@
 """The long layout: a row per round, expert and quantile level or class."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -8,7 +8,7 @@ import polars as pl
 from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import SettingError
 from hedgecast.rules.target import Kind
-from hedgecast.tables import cells, limits, rows
+from hedgecast.tables import books, cells, limits, rows
 from hedgecast.tables.codes import by_appearance, codes, count, firsts, labelled, ranks
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options, names
@@ -93,12 +93,12 @@ def gather(table: Table, roles: Roles, options: Options) -> tuple[Facts, Long]:
     if roles.class_:
         offered = np.zeros(shape[:2], bool)
         offered[round, part] = True
+        # A class that a round does not have gets probability 0 from everyone.
+        awake = ~np.isnan(forecasts).all(axis=1, keepdims=True)
+        forecasts[awake & ~offered[:, :, None]] = np.inf if options.odds else 0.0
         if options.odds:
-            bad = (values < 1).fill_null(False) & pl.Series(speaking)
-            if bad.any():
-                cure = "Decimal odds are 1 or more. If these are probabilities, drop --odds."
-                raise table.refuse(roles.value, bad, "{} cannot be decimal odds", cure)
-        facts = _probabilities(facts, offered, options.odds)
+            books.refuse_low_odds(table, roles.value, values.set(pl.Series(~speaking), None))
+            facts = books.without_margin(facts)
         spelled = table.column(roles.class_).gather(at[firsts(part)])
     heads = Table(table.frame[at[opening]], table.name, table.dialect, semicolons=table.semicolons)
     return facts, Long(heads, roles, round[opening], part[opening], spelled)
@@ -168,18 +168,3 @@ def _repeats(
         raise rows.repeated(table, roles, what, (at[before[second]], at[second]), column)
     note = f"Rows that repeat an earlier one count only once; the first is {table.place(at[second])}."
     return (note,) if repeats else ()
-
-
-def _probabilities(facts: Facts, offered: rows.Mask, odds: bool) -> Facts:
-    """Class probabilities from what was given. A class that a round does not have gets 0 from everyone."""
-    forecasts = 1 / facts.forecasts if odds else facts.forecasts
-    awake = ~np.isnan(forecasts).all(axis=1, keepdims=True)
-    forecasts[awake & ~offered[:, :, None]] = 0.0
-    if not odds:
-        return replace(facts, forecasts=forecasts)
-    with np.errstate(invalid="ignore"):
-        forecasts /= np.nansum(forecasts, axis=1, keepdims=True)
-    note = (
-        "Odds were turned into probabilities book by book: 1/odds, scaled to sum to 1 (proportional margin)."
-    )
-    return replace(facts, forecasts=forecasts, notes=(*facts.notes, note))

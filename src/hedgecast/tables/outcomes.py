@@ -125,7 +125,7 @@ class Settled:
 
 def settle(facts: Facts) -> Settled:
     keys, slots = facts.keys, facts.slots
-    if facts.reports is None and count(slots) == len(slots):
+    if facts.reports is None and (count(slots) == len(slots) or "event" in keys):
         return Settled(keys["y"].to_numpy(), keys.get_column("known_at", default=None))
     told = keys.select(name for name in ("known_at", "y") if name in keys).with_columns(slot=slots)
     unmatched = None

@@ -210,6 +210,9 @@ def _ignored(table: Table, options: Options, roles: Roles) -> tuple[str, ...]:
     wanted = names(options.ignore, columns)
     if roles.layout == "long":
         wanted = [name for name in wanted if plain(name) in map(plain, columns)]
+    else:  # An expert's name may begin the names of its columns, one for each class.
+        known = list(map(plain, columns))
+        wanted = [n for n in wanted if plain(n) in known or sum(c.startswith(plain(n)) for c in known) < 2]
     return tuple(find(name, columns, "--ignore", f"the columns of {table.name}") for name in wanted)
 
 

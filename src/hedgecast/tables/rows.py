@@ -17,6 +17,7 @@ from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import Table
 
 Mask = NDArray[np.bool_]
+EVENT = {"1": "yes", "true": "yes", "0": "no", "false": "no"}  # the classes that these outcomes stand for
 
 
 class RepeatedKeysError(InputError):
@@ -70,7 +71,11 @@ def outcomes(table: Table, column: str | None, classes: Sequence[str] = ()) -> p
     if not classes:
         return cells.numbers(table, column)
     names = labelled(table, column).cast(pl.String)
-    position = names.replace_strict(list(classes), range(len(classes)), default=None, return_dtype=pl.Float64)
+    lower = {name.lower(): float(k) for k, name in enumerate(classes)}
+    lower = {word: lower[name] for word, name in EVENT.items() if lower.keys() == {"no", "yes"}} | lower
+    known = {name: lower.get(name.lower()) for name in names.unique().drop_nulls()}
+    known |= {name: float(k) for k, name in enumerate(classes)}
+    position = names.replace_strict(known, default=None, return_dtype=pl.Float64)
     unknown = position.is_null() & ~numerals.is_missing(names)
     if unknown.any():
         cure = f"Spell it as one of {listed(classes)}, or leave it empty until it is known."
@@ -91,7 +96,9 @@ class Folded:
 def fold(rows: pl.DataFrame, reporting: Mask) -> Folded:
     """Group the rows by series, time and origin. Those marked `reporting` hold an outcome and no round."""
     kept = np.flatnonzero(~reporting)
-    key = rows.select(name for name in ("series", "time", "origin") if name in rows).filter(~reporting)
+    key = rows.select(name for name in ("series", "time", "origin", "event") if name in rows).filter(
+        ~reporting
+    )
     number, first = by_appearance(codes(*key))
     round, first = np.full(rows.height, -1), kept[first]
     round[kept] = number

@@ -1,4 +1,4 @@
-"""The wide layout: a row per round and a column per expert."""
+"""The wide layout: a row per round, and a column per expert or per expert and class."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats, Ints
-from hedgecast.errors import SettingError
-from hedgecast.tables import cells, intervals, limits, rows, suspects
-from hedgecast.tables.codes import codes, count
+from hedgecast.errors import InputError, SettingError
+from hedgecast.tables import books, cells, intervals, limits, rows, suspects
+from hedgecast.tables.codes import codes, count, firsts
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options, listed, names
 from hedgecast.tables.roles import COMBINED, Roles, find, is_ours
@@ -25,10 +25,12 @@ class Wide:
     numbers: Sequence[str]  # the columns that were read as numbers
     suffixes: tuple[str, ...] = ()  # of the intervals
     round: Ints | None = None  # for each row, -1 for none; None if each row is its own round
+    classes: tuple[str, ...] = ()
 
     def added(self, predictions: Floats, bands: Floats | None = None) -> pl.DataFrame:
         """The new columns, row by row."""
-        columns = {COMBINED: predictions[:, 0]}
+        ours = [f"{COMBINED}_{name}" for name in self.classes] or [COMBINED]
+        columns = {name: predictions[:, k] for k, name in enumerate(ours)}
         if bands is not None:
             columns |= {f"{COMBINED}-{suffix}": bands[:, k] for k, suffix in enumerate(self.suffixes)}
         new = pl.DataFrame(columns, nan_to_null=True)
@@ -46,37 +48,82 @@ class Wide:
 
 
 def gather(table: Table, roles: Roles, options: Options) -> tuple[Facts, Wide]:
-    if options.odds:
-        raise SettingError(
-            f"--odds needs a long table, with columns expert, class and value, but {table.name} has a column "
-            "per expert. A margin can only be removed from the prices of all classes."
-        )
-    keys = rows.keyed(table, roles, options)
-    edges = intervals.edges(roles.rest)
-    columns, notes, warnings = _experts(table, roles, options, edges, keys["time"])
-    models = _models(columns, edges, roles)
-    numbers = dict.fromkeys([*columns, *(edge.column for edge in edges if edge.model in models)])
-    facts = Facts(
-        keys,
-        intervals.matrix(pl.DataFrame(columns)).reshape(keys.height, 1, len(columns)),
-        tuple(models),
-        replace(roles, rest=tuple(name for name in roles.rest if name not in numbers)),
-        bands=intervals.bands(table, edges, models),
-        notes=tuple(notes),
-        warnings=tuple(warnings),
+    found = books.found(table, roles, options)
+    facts, numbers = _classes(table, roles, options, found) if found else _points(table, roles, options)
+    used = set(numbers)
+    facts = replace(
+        facts,
+        roles=replace(roles, rest=tuple(name for name in roles.rest if name not in used)),
         locate=lambda round, _: table.place(round),
     )
+    if found and roles.outcome and not roles.known_at and options.outcome_file is None:
+        facts = _events(table, facts)
+    keys = facts.keys
     suffixes = facts.bands.suffixes if facts.bands else ()
-    layout = Wide(table, roles, [*numbers, *filter(None, [roles.outcome])], suffixes)
+    layout = Wide(table, roles, numbers, suffixes, classes=facts.classes)
 
     reporting = _reporting(facts)
-    key = facts.slots
+    key = codes(keys["event"]) if "event" in keys else facts.slots
     if count(key) < len(key) and roles.origin:
         key = codes(key, keys["origin"])
     if count(key) == len(key) and not reporting.any():
         return facts, layout
     facts, round = _fold(table, facts, reporting)
     return facts, replace(layout, round=round)
+
+
+def _points(table: Table, roles: Roles, options: Options) -> tuple[Facts, list[str]]:
+    """The facts of a table of point forecasts, and the columns that were read as numbers."""
+    for name in names(options.ignore, table.frame.columns):
+        find(name, table.frame.columns, "--ignore", f"the columns of {table.name}")
+    keys = rows.keyed(table, roles, options)
+    edges = intervals.edges(roles.rest)
+    columns, notes, warnings = _experts(table, roles, options, edges, keys["time"])
+    models = _models(columns, edges, roles)
+    facts = Facts(
+        keys,
+        intervals.matrix(pl.DataFrame(columns)).reshape(keys.height, 1, len(columns)),
+        tuple(models),
+        bands=intervals.bands(table, edges, models),
+        notes=tuple(notes),
+        warnings=tuple(warnings),
+    )
+    banded = (edge.column for edge in edges if edge.model in models)
+    return facts, [*columns, *banded, *filter(None, [roles.outcome])]
+
+
+def _classes(table: Table, roles: Roles, options: Options, found: books.Books) -> tuple[Facts, list[str]]:
+    """The same for a table with a column per expert and class."""
+    columns = [column for book in found.columns.values() for column in book]
+    facts = Facts(
+        rows.keyed(table, roles, options, found.classes),
+        found.values(table),
+        tuple(found.columns),
+        kind="class",
+        levels=tuple(map(float, range(len(found.classes)))),
+        classes=found.classes,
+    )
+    if not options.odds:
+        return facts, columns
+    for column in columns:
+        books.refuse_low_odds(table, column, cells.numbers(table, column))
+    return books.without_margin(facts), columns
+
+
+def _events(table: Table, facts: Facts) -> Facts:
+    """Rows of one series and time that the leftover columns tell apart, like a day's matches, are rounds."""
+    roles, keys = facts.roles, facts.keys
+    if count(facts.slots) == keys.height:
+        return facts
+    spare = (table.column(name) for name in (*roles.rest, *roles.ignored, *filter(None, [roles.by])))
+    event = codes(facts.slots, *(v for v in spare if not v.dtype.is_nested() and v.dtype != pl.Object))
+    if count(event) == count(facts.slots):
+        return facts
+    note = (
+        "Rows that share a time are separate events, each with its own outcome, and none learns from "
+        "another. If they belong to different series, pass --series."
+    )
+    return replace(facts, keys=keys.with_columns(event=firsts(event)[event] + 1), notes=(*facts.notes, note))
 
 
 def _models(columns: Iterable[str], edges: Sequence[intervals.Edge], roles: Roles) -> list[str]:
@@ -143,13 +190,18 @@ def _reporting(facts: Facts) -> rows.Mask:
 def _fold(table: Table, facts: Facts, reporting: rows.Mask) -> tuple[Facts, Ints]:
     """Make one round of the rows that share their keys, which must agree on the forecasts."""
     folded = rows.fold(facts.keys, reporting)
-    round, given = folded.round, facts.forecasts[:, 0]
+    round, given = folded.round, facts.forecasts.reshape(len(reporting), -1)
     speaking = ~np.isnan(given).all(axis=1)
     source = folded.first.copy()  # the row that holds each round's forecasts
     source[round[speaking][::-1]] = np.flatnonzero(speaking)[::-1]
     again = np.flatnonzero(speaking)
     again = again[source[round[again]] != again]
 
+    if "event" in facts.keys and folded.reports is not None:
+        raise InputError(
+            f"Rows of {table.name} that share a time are separate events, but one at {folded.reports['time'][0]} "
+            "has its outcome on a second row. Keep one row for each event, or name the events with --series."
+        )
     notes = facts.notes
     if len(again):
         before = source[round[again]]
@@ -160,7 +212,7 @@ def _fold(table: Table, facts: Facts, reporting: rows.Mask) -> tuple[Facts, Ints
         repeats = len(np.unique(key[speaking])) < speaking.sum()
         columns = [*filter(None, [facts.roles.by, facts.roles.pool]), *facts.roles.rest]
         if differ.any():  # then a column of whole numbers may be a series that was taken for an expert
-            whole = (np.nan_to_num(given) % 1 == 0).all(axis=0)
+            whole = (np.nan_to_num(facts.forecasts) % 1 == 0).all(axis=(0, 1))
             columns += [
                 *facts.roles.ignored,
                 *(e for e in np.array(facts.experts)[whole].tolist() if e in table.frame),
