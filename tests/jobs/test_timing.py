@@ -206,3 +206,11 @@ def test_pools_and_groups():
 )
 def test_unclear_timing_is_refused(match, frame, options):
     refused(match, frame, **options)
+
+
+@pytest.mark.parametrize("pool", ["all", "region"])
+def test_one_step_ahead_holds_in_a_pool_for_a_late_start_and_across_a_gap(pool):
+    frame = table(series=list("aaaaabb"), region="r", time=[10, 20, 30, 40, 50, 30, 50], y=0)
+    assert seen(frame, pool=pool) == [0, 1, 2, 4, 5, 2, 5]
+    assert seen(frame.with_columns(known_at="time"), pool=pool) == [0, 1, 2, 4, 5, 2, 5]
+    assert seen(frame.with_columns(known_at=pl.col("time") + 1), pool=pool) == [0, 0, 1, 2, 4, 1, 4]

@@ -39,14 +39,14 @@ class Panel:
         """Put facts on a clock and into groups. `pooled` is the rule's default for --pool."""
         target = Target.of(options.loss, facts.kind, facts.levels)
         settled = outcomes.settle(facts)
-        timing = timed(facts, settled, options)
+        pool = (
+            facts.roles.pool or (options.pool or ("all" if pooled and facts.roles.time else "none")).lower()
+        )
+        timing = timed(facts, settled, options, pool)
         keys = facts.keys.drop("y", "local", strict=False)
         keys = keys.with_columns(origin=timing.origin, known_at=timing.known_at)
         if options.by is not None and "group" not in keys:
             keys = keys.with_columns(group=_hours(facts) if timing.horizon is None else timing.horizon)
-        pool = (
-            facts.roles.pool or (options.pool or ("all" if pooled and facts.roles.time else "none")).lower()
-        )
         stream, pools = _groups(facts, keys, pool)
         origin, known, versions = _clock(timing)
         rounds = Rounds(

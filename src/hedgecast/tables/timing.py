@@ -1,6 +1,6 @@
 """When each round was issued, and when its outcome was known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -32,13 +32,14 @@ class Timing:
     notes: tuple[str, ...]
 
 
-def timed(facts: Facts, settled: Settled, options: Options) -> Timing:
+def timed(facts: Facts, settled: Settled, options: Options, pool: str = "none") -> Timing:
     steps, times = Steps(facts), facts.keys["time"]
     lag = Span.of(options.lag or 0, "--lag")
     by_lag = lagged(times, steps, lag)
     # Once an outcome can become known between two times, a step back is no longer "any moment before".
     between = settled.known_at is not None or (bool(lag) and not lag.steps)
-    origin, ahead, notes = _origins(facts, settled, options, steps, between)
+    back = Steps(_by_pool(facts, pool)) if between else None
+    origin, ahead, notes = _origins(facts, settled, options, steps, back)
 
     versions = settled.versions
     given = [by_lag.clear(len(times)) if settled.known_at is None else settled.known_at]
@@ -77,8 +78,22 @@ def lagged(times: pl.Series, steps: Steps, lag: Span) -> pl.Series:
     return steps.moved(lag.steps) if lag.steps else clock.shifted(times, lag, True, "--lag")
 
 
+def _by_pool(facts: Facts, pool: str) -> Facts:
+    """Each pool as one series. Its steps reach a series that starts late or has gaps."""
+    keys, timeline = facts.keys, facts.timeline
+    if "pool" in keys:
+        pools = keys.select("series", "pool").unique("series").cast(pl.String)
+        timeline = None if timeline is None else timeline.join(pools, on="series")
+    elif pool == "none":
+        return facts
+    columns = (pl.col("pool") if "pool" in keys else pl.lit("")).alias("series"), pl.col("time")
+    return replace(
+        facts, keys=keys.select(columns), timeline=None if timeline is None else timeline.select(columns)
+    )
+
+
 def _origins(
-    facts: Facts, settled: Settled, options: Options, steps: Steps, between: bool
+    facts: Facts, settled: Settled, options: Options, steps: Steps, back: Steps | None
 ) -> tuple[pl.Series, pl.Series, list[str]]:
     """Each round's origin; its horizon, where the origin was counted in steps; and what was assumed."""
     times = facts.keys["time"]
@@ -106,7 +121,7 @@ def _origins(
         return origin, ahead, notes
     if facts.roles.origin and not asked:
         _refuse_empty(facts, lacking, "that is not after its series' last outcome")
-    assumed, counted, note = _assumed(facts, options, steps, between)
+    assumed, counted, note = _assumed(facts, options, steps, back)
     origin, assumed = clock.alike(origin, assumed)
     if counted:
         ahead = pl.select(pl.when(origin.is_null()).then(pl.lit(counted, pl.Int64))).to_series()
@@ -143,7 +158,7 @@ def _now(facts: Facts, settled: Settled, lacking: Mask) -> pl.Series:
 
 
 def _assumed(
-    facts: Facts, options: Options, steps: Steps, between: bool
+    facts: Facts, options: Options, steps: Steps, back: Steps | None
 ) -> tuple[pl.Series, int | None, str]:
     """The origins that the options give, the steps ahead if that is how they were counted, and a note."""
     times, roles = facts.keys["time"], facts.roles
@@ -173,4 +188,4 @@ def _assumed(
             f"blocks, and to assume one step ahead would leak outcomes. {_THREE_WAYS}"
         )
     note = "No origin was given, so forecasts are taken as one step ahead: strictly earlier times are known."
-    return steps.moved(-1) if between else clock.just_before(times), 1, note
+    return back.moved(-1) if back else clock.just_before(times), 1, note
