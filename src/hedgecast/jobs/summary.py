@@ -18,12 +18,7 @@ Summary = dict[str, Any]
 def summarise(played: Played, bands: Played | None = None) -> Summary:
     panel = played.panel
     summary = {
-        "rounds": len(panel.rounds.outcomes),
-        "series": count(panel.facts.series),
-        "experts": len(panel.experts),
-        "kind": panel.target.kind,
-        "rule": str(played.rule),
-        "loss_name": panel.target.loss.name if panel.target.kind == "quantile" else str(panel.target.loss),
+        **heading(played),
         **certified(played.run),
         **judged(played.verdict, panel.experts),
         **assumed(panel),
@@ -32,6 +27,18 @@ def summarise(played: Played, bands: Played | None = None) -> Summary:
         summary["quantiles"] = _quantiles(bands.verdict)
         summary["notes"] += bands.panel.notes
     return strict(summary)
+
+
+def heading(played: Played) -> Summary:
+    panel = played.panel
+    return {
+        "rounds": len(panel.rounds.outcomes),
+        "series": count(panel.facts.series),
+        "experts": len(panel.experts),
+        "kind": panel.target.kind,
+        "rule": str(played.rule),
+        "loss_name": panel.target.loss.name if panel.target.kind == "quantile" else str(panel.target.loss),
+    }
 
 
 def certified(run: Certified) -> Summary:

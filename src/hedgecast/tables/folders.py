@@ -1,6 +1,7 @@
 """Folders of tables: find the files in one, and write one whole or not at all."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,8 @@ import polars as pl
 from hedgecast.errors import InputError, SettingError
 from hedgecast.tables import read
 from hedgecast.tables.table import Dialect, Table
+
+PART = "hedgecast-{:05}.parquet"  # the files of an output folder
 
 
 def only(source: Any) -> Path | None:
@@ -84,6 +87,10 @@ def with_partitions(table: Table, path: Path, folder: Path) -> Table:
         if name not in table.frame
     )
     return replace(table, frame=table.frame.with_columns(columns))
+
+
+def is_part(path: Path) -> bool:
+    return path.is_file() and bool(re.fullmatch(r"hedgecast-\d{5,}\.parquet", path.name))
 
 
 def check(path: Path, ours: Callable[[Path], bool] | None = None) -> None:

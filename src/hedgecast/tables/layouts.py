@@ -27,12 +27,14 @@ def load(source: Any, options: Options) -> Table:
     return read.stack(tables)
 
 
-def gather(table: Table, options: Options, partial: bool = False) -> tuple[Facts, Layout]:
+def gather(
+    table: Table, options: Options, partial: bool = False, roles: Roles | None = None
+) -> tuple[Facts, Layout]:
     """What a table says, and the way back to its rows.
 
     A `partial` table adds to facts that are kept elsewhere, so it may lack outcomes or forecasts.
     """
-    roles = assign(table, options)
+    roles = roles or assign(table, options)
     if not partial:
         _refuse_incomplete(table, roles, options)
     in_its_layout = long.gather if roles.layout == "long" else wide.gather

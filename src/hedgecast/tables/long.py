@@ -51,13 +51,14 @@ def gather(table: Table, roles: Roles, options: Options) -> tuple[Facts, Long]:
             f"--odds needs a column called class, and {table.name} has none. Add it, or drop --odds."
         )
     who = labelled(table, roles.expert)
-    everyone = who.dtype.categories.to_list()  # type: ignore[attr-defined]
+    here = who.dtype.categories  # type: ignore[attr-defined]
+    everyone = table.whole.extended("experts", here).unique().sort().to_list()
     experts = _chosen(everyone, table, options)
     limits.check_experts(len(experts))
     if everyone and not experts:
         raise SettingError(f"No expert of {table.name} is left to combine. Check --experts and --ignore.")
     position = {name: i for i, name in enumerate(experts)}
-    number = pl.Series([position.get(name, -1) for name in everyone], dtype=pl.Int64)
+    number = pl.Series([position.get(name, -1) for name in here], dtype=pl.Int64)
     expert = number.gather(who.to_physical()).fill_null(-1).to_numpy()
 
     values = cells.numbers(table, roles.value)
@@ -99,9 +100,16 @@ def gather(table: Table, roles: Roles, options: Options) -> tuple[Facts, Long]:
         if options.odds:
             books.refuse_low_odds(table, roles.value, values.set(pl.Series(~speaking), None))
             facts = books.without_margin(facts)
-        spelled = table.column(roles.class_).gather(at[firsts(part)])
+        spelled = _spelled(table, roles.class_, at[firsts(ranks(part))], classes)
     heads = Table(table.frame[at[opening]], table.name, table.dialect, semicolons=table.semicolons)
     return facts, Long(heads, roles, round[opening], part[opening], spelled)
+
+
+def _spelled(table: Table, column: str, rows: Ints, classes: tuple[str, ...]) -> pl.Series:
+    """The classes as the input spells them, given a row of each."""
+    given = table.whole.extended("spellings of classes", table.column(column).gather(rows))
+    names = cells.labels(Table(given.to_frame(column)), column).to_list()
+    return given.gather([names.index(name) for name in classes if name in names])
 
 
 def _chosen(everyone: list[str], table: Table, options: Options) -> tuple[str, ...]:
@@ -137,8 +145,11 @@ def _parts(
     if (bad := bad & pl.Series(speaking)).any():
         raise table.refuse(column, bad, cause, cure)
     values = values.filter(speaking)
-    part[speaking] = codes(values)
-    distinct = tuple(values.gather(firsts(part[speaking])))
+    local = codes(values)
+    here = values.gather(firsts(local)).cast(pl.Float64 if roles.quantile else pl.String)
+    everywhere = table.whole.extended("levels or classes", here).unique().sort()
+    part[speaking] = everywhere.search_sorted(here).to_numpy()[local]
+    distinct = tuple(everywhere)
     if roles.quantile:
         return "quantile", part, distinct, ()
     return "class", part, tuple(map(float, range(len(distinct)))), distinct

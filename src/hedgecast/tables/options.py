@@ -57,6 +57,7 @@ class Options:
     weights: Path | None = None
     report: Path | None = None
     threads: int | None = None
+    cluster: Any = None  # "local", an address, or a Dask cluster or client
 
     def __post_init__(self) -> None:
         if self.ahead is not None and self.issued_at is not None:
@@ -76,7 +77,7 @@ class Options:
     def refuse(self, fields: Sequence[str], beside: str) -> None:
         """Refuse, by name, any of these options that was given."""
         for name in fields:
-            if getattr(self, name) is not None and getattr(self, name) is not False:
+            if (given := getattr(self, name, None)) is not None and given is not False:
                 raise SettingError(f"--{name.replace('_', '-')} cannot be used with {beside}. Drop it.")
 
     @property

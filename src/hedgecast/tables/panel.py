@@ -14,6 +14,7 @@ from hedgecast.tables.codes import Numbers, codes, count, firsts, ranks
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options, listed
 from hedgecast.tables.timing import Timing, timed
+from hedgecast.tables.whole import Whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,7 @@ class Panel:
         if options.by is not None and "group" not in keys:
             keys = keys.with_columns(group=_hours(facts) if timing.horizon is None else timing.horizon)
         stream, pools = _groups(facts, keys, pool)
-        origin, known, versions = _clock(timing)
+        origin, known, versions = _clock(timing, facts.whole)
         rounds = Rounds(
             facts.forecasts,
             settled.y,
@@ -61,18 +62,22 @@ class Panel:
 
         notes, warnings = list(facts.notes), list(facts.warnings)
         if versions is not None:
+            corrected = facts.whole.total("corrected rounds", len(np.unique(versions.round)))
             notes.append(
-                f"Rounds with a corrected outcome: {len(np.unique(versions.round)):,}. "
+                f"Rounds with a corrected outcome: {corrected:,}. "
                 "Each forecast used the versions known at its origin; scores use the latest."
             )
         if settled.unmatched is not None and settled.unmatched.height:
-            lost = f"Outcomes that match no round by series and time: {settled.unmatched.height:,}."
+            strays = facts.whole.total("outcomes with no round", settled.unmatched.height)
+            lost = f"Outcomes that match no round by series and time: {strays:,}."
             (warnings if np.isnan(settled.y).all() else notes).append(lost)
         if facts.kind != "class":
+            size = facts.whole.total("rounds", keys.height)
             warnings += [
                 f"Expert {name!r} is identical to the outcome, which is likely a leak. "
                 f"If it is no forecast, pass --ignore {name}."
                 for name in suspects.copies(facts.forecasts, settled.y, facts.experts)
+                if 2 * facts.whole.total(f"rounds that {name} copies", keys.height) > size
             ]
         by = facts.roles.by or (options.by and options.by.lower())
         return cls(facts, rounds, target, keys, by, pool, timing.notes, tuple(notes), tuple(warnings))
@@ -87,6 +92,7 @@ class Panel:
         if bands is None:
             return None
         forecasts, lacking = intervals.completed(bands.forecasts, self.facts.forecasts)
+        lacking = np.unique(self.facts.whole.extended("experts with gaps", pl.Series(lacking)))
         note = (
             f"Intervals are missing for forecasts of {listed([self.experts[i] for i in lacking])}. "
             "The other experts' widths were centred on those points."
@@ -131,10 +137,14 @@ def _groups(facts: Facts, keys: pl.DataFrame, pool: str) -> tuple[Numbers, Numbe
     return stream, pools if group is None else codes(pools, group[first])
 
 
-def _clock(timing: Timing) -> tuple[Ints, Ints, Versions | None]:
+def _clock(timing: Timing, whole: Whole) -> tuple[Ints, Ints, Versions | None]:
     """Origins, and when outcomes were known, as small integers in the same order."""
-    versions, size = timing.versions, len(timing.origin)
-    columns = [timing.origin, timing.known_at, *([] if versions is None else [versions["known_at"]])]
+    versions, count = timing.versions, len(timing.origin)
+    known_at = pl.concat(
+        [timing.known_at, *([] if versions is None else [versions["known_at"]])], rechunk=False
+    )
+    columns = whole.extended("origins", timing.origin), whole.extended("times of outcomes", known_at)
+    size = len(columns[0])
     stamps = pl.concat([column.to_physical() for column in columns], rechunk=False)
     if stamps.dtype.is_float():
         stamps = stamps.rank("dense").cast(pl.Int64)
@@ -144,7 +154,7 @@ def _clock(timing: Timing) -> tuple[Ints, Ints, Versions | None]:
     ticks = np.concatenate([chunk.to_numpy() for chunk in stamps.get_chunks()], dtype=np.int64)
     if timing.time.dtype == pl.Datetime:  # The engine sorts fastest when times take few bits.
         ticks[:] = ranks(ticks)
-    origin, known, corrected = np.split(ticks, [size, 2 * size])
+    origin, (known, corrected) = ticks[:count], np.split(ticks[size : size + len(known_at)], [count])
     if versions is None:
         return origin, known, None
     rounds = versions["round"].cast(pl.Int64).to_numpy()

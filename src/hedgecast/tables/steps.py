@@ -14,6 +14,7 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.tables import clock
 from hedgecast.tables.codes import Numbers, codes, firsts
 from hedgecast.tables.facts import Facts
+from hedgecast.tables.whole import Whole
 
 SHORTEST_DAY = 23 * 3600 * 10**6  # in microseconds, when the clocks go forward
 
@@ -47,25 +48,33 @@ class Steps:
 
     def horizons(self, origins: pl.Series) -> pl.Series:
         """The steps from each origin to its time: months or business days if the table runs on those."""
-        series = self._facts.series
+        series, whole = self._facts.series, self._facts.whole
         times, origins = clock.alike(self._facts.keys["time"], origins)
-        if not origins.count():
+        if not whole.total("origins to count horizons from", origins.count()):
             return pl.repeat(None, len(origins), dtype=pl.Int64, eager=True)
         origins = origins.extend_constant(None, len(times) - self._size)
         if times.dtype.is_temporal():
-            times, origins = _on_the_calendar(series, times, origins)
+            times, origins = _on_the_calendar(series, times, origins, whole)
         elapsed = _numbers(times) - _numbers(origins)
-        step = min(_step(series, times), _step(series, origins))
-        step = step if np.isfinite(step) else elapsed[elapsed > 0].min(initial=np.inf)
+        step = _least(whole, "steps", min(_step(series, times), _step(series, origins)))
+        if not np.isfinite(step):
+            step = _least(whole, "horizons", elapsed[elapsed > 0].min(initial=np.inf))
         return pl.Series(np.ceil(elapsed / step - 1e-6), nan_to_null=True).cast(pl.Int64).head(self._size)
 
 
-def _on_the_calendar(series: Numbers, times: pl.Series, origins: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _least(whole: Whole, question: str, gap: float) -> float:
+    return float(whole.extended(question, pl.Series([float(gap)])).to_numpy().min())
+
+
+def _on_the_calendar(
+    series: Numbers, times: pl.Series, origins: pl.Series, whole: Whole
+) -> tuple[pl.Series, pl.Series]:
     """Times and origins on a scale on which the table's steps are equally long."""
-    if _step(series, times) < SHORTEST_DAY and times.dtype == pl.Datetime:
+    if times.dtype == pl.Datetime and _least(whole, "gaps", _step(series, times)) < SHORTEST_DAY:
         return times, origins
     times, origins = clock.wall(times), clock.wall(origins)
-    days, issued = times.dt.date().unique(), origins.dt.date().drop_nulls().unique()
+    days = whole.extended("days", times.dt.date()).unique()
+    issued = whole.extended("days of issue", origins.dt.date()).drop_nulls().unique()
     if len(days) > 1 and (days.dt.day().n_unique() == 1 or (days == days.dt.month_end()).all()):
         return times.dt.year() * 12 + times.dt.month(), origins.dt.year() * 12 + origins.dt.month()
     weekdays = pl.concat([days, issued]).dt.weekday()

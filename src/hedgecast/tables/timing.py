@@ -105,9 +105,10 @@ def _origins(
     notes = [f"Each round uses the outcomes known at its origin, in column {facts.roles.origin!r}."] * bool(
         facts.roles.origin
     )
-    if asked and origin.count() == len(origin) > 0:
+    missing = facts.whole.total("rounds with no origin", origin.null_count())
+    if asked and len(origin) and not missing:
         notes.append(f"{asked} was not used, because every round has an origin.")
-    if not origin.has_nulls():
+    if not missing:
         return origin, ahead, notes
 
     lacking = origin.is_null().to_numpy()
@@ -116,7 +117,8 @@ def _origins(
     if not asked and (now := _now(facts, settled, lacking)).count():
         origin, now = clock.alike(origin, now)
         origin, lacking = origin.fill_null(now), lacking & now.is_null().to_numpy()
-        notes.append(f"Rounds after their series' last outcome ({now.count():,}) use all outcomes up to it.")
+        later = facts.whole.total("rounds of a forecast frame", now.count())
+        notes.append(f"Rounds after their series' last outcome ({later:,}) use all outcomes up to it.")
     if not lacking.any():
         return origin, ahead, notes
     if facts.roles.origin and not asked:
@@ -140,7 +142,7 @@ def _now(facts: Facts, settled: Settled, lacking: Mask) -> pl.Series:
     """The origins of a forecast frame, and null for all other rounds."""
     times, pending = facts.keys["time"], np.isnan(settled.y)
     at = np.flatnonzero(lacking & pending)
-    if not len(at):
+    if not facts.whole.total("rounds with no origin or outcome", len(at)):
         return times.clear(len(times))
     rounds = pl.DataFrame({"series": facts.series, "time": times})
     seen = [rounds.filter(~pending)]
@@ -151,7 +153,7 @@ def _now(facts: Facts, settled: Settled, lacking: Mask) -> pl.Series:
     asked = rounds[at].join(ends, on="series", how="left", maintain_order="left")
     # A series with no outcome yet is issued at the table's last one, or else just before its first time.
     start = clock.just_before(asked.select(pl.min("time").over("series")).to_series())
-    latest = pl.lit(ends.select(pl.max("last")).to_series()).first()
+    latest = pl.lit(facts.whole.extended("last outcomes", ends.select(pl.max("last")).to_series())).max()
     now = pl.col("last").fill_null(pl.min_horizontal(start, latest))
     origin = asked.select(pl.when(now < pl.col("time")).then(now)).to_series()
     return origin.clear(len(times)).scatter(at, origin)

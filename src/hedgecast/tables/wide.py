@@ -78,7 +78,7 @@ def _points(table: Table, roles: Roles, options: Options) -> tuple[Facts, list[s
         find(name, table.frame.columns, "--ignore", f"the columns of {table.name}")
     keys = rows.keyed(table, roles, options)
     edges = intervals.edges(roles.rest)
-    columns, notes, warnings = _experts(table, roles, options, edges, keys["time"])
+    columns, notes, warnings = experts(table, roles, options, edges, keys["time"])
     models = _models(columns, edges, roles)
     facts = Facts(
         keys,
@@ -132,7 +132,7 @@ def _models(columns: Iterable[str], edges: Sequence[intervals.Edge], roles: Role
     return [medians.get(column, column) for column in columns]
 
 
-def _experts(
+def experts(
     table: Table, roles: Roles, options: Options, edges: Sequence[intervals.Edge], times: pl.Series
 ) -> tuple[dict[str, pl.Series], list[str], list[str]]:
     """The experts' columns as numbers, with notes and warnings on the columns that were in doubt."""

@@ -139,6 +139,11 @@ def _is_stream(path: str | Path) -> bool:
     return os.access(target, os.F_OK) and not (target.is_file() or target.is_dir())
 
 
+def names_a_table(path: str | os.PathLike[str]) -> bool:
+    """Whether a path is that of one table, by its extension or as a stream."""
+    return str(path).lower().endswith(tuple(_FORMATS)) or _is_stream(os.fspath(path))
+
+
 def _format(path: str | Path) -> str:
     kind = next((kind for suffix, kind in _FORMATS.items() if str(path).lower().endswith(suffix)), None)
     if kind is None and not _is_stream(path):
