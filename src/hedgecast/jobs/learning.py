@@ -66,7 +66,7 @@ def learn(
         return Played(panel, rule, run, run.predictions, prior, options.threads)
 
     progress("Learning", 0, None)
-    points = played(panel, rule, "Learning", options.weights is not None)
+    points = played(panel, rule, "Learning", bool(options.weights or options.report))
     banded = panel.banded()
     if banded is None or panel.facts.bands is None:
         return points, None
