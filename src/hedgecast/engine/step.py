@@ -14,7 +14,7 @@ from hedgecast.compiled import Floats, Ints, piece
 from hedgecast.engine import layout as at
 from hedgecast.intrinsics import larger, matrix, row, vector
 from hedgecast.rules.base import Advice, Node, RegretRule, State
-from hedgecast.rules.shared import dot, gap, scale
+from hedgecast.rules.shared import TIE, dot, gap, scale
 
 FORECAST, LEARN, CLOSE, CERTIFY = range(4)
 
@@ -129,8 +129,10 @@ def make_step(index: int, node: Node, inputs: tuple[int, ...], loss: Any) -> Ste
             return y
 
         if members:
-            for j in range(n):
-                now.x[j], now.c[j] = turn.notes[inputs[j]], 1.0
+            first = turn.notes[inputs[0]]
+            for j in range(n):  # members that agree but for rounding must cost exactly the same
+                given = turn.notes[inputs[j]]
+                now.x[j], now.c[j] = first if abs(given - first) <= TIE * abs(first) else given, 1.0
         z = turn.notes[index]
         stale = shadowed and head[at.CHANGED] > turn.notes[turn.notes.size - 1]
         averages_losses = regrets and not (settings[at.GRADIENT] or settings[at.OWN_LOSS])

@@ -88,7 +88,7 @@ class Blend(Rule):
         cost = max(loss.value(y, z, now.a) - now.context[LEAST_LOSS], 0.0)
         # The parabola with this loss and slope, steadied by the usual ones. It is exact for squared loss.
         curvature = unit * (slope * slope + now.context[USUAL_SLOPE]) / (2.0 * (cost + usual))
-        if finite(curvature):
+        if usual > 0.0 and finite(curvature):  # with no usual loss, 0 / 0 would hang on rounding
             pull = curvature * (z - x[0]) - unit * slope
             for i in range(1, n):
                 s.vectors[OPEN_B, i] += (x[i] - x[0]) * pull
