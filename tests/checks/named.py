@@ -91,14 +91,17 @@ def no_leak(game):
 def weights_explain_the_forecast(game):
     run, x, kind = game.play(), np.nan_to_num(game.rounds.forecasts), game.task.target.kind
     awake, rules = twin.confidences(game.rounds) > 0, [node.rule for node in nodes(game.root)]
-    issued, size = awake.any(2), 1e-9 * (1e-3 + abs(x * run.weights).sum(2) + abs(run.offsets))
+    largest = max(
+        1, abs(x).max(), abs(np.nan_to_num(game.rounds.outcomes)).max()
+    )  # members' shifts may cancel
+    issued, size = awake.any(2), 1e-12 * largest + 1e-9 * (abs(x * run.weights).sum(2) + abs(run.offsets))
     assert_array_equal(np.isfinite(run.predictions), issued)
     assert (abs((run.weights * x).sum(2) + run.offsets - run.predictions) <= size)[issued].all()
     assert not run.weights[~awake].any()
     if all(rule.normalised for rule in rules):
         assert (run.weights >= 0).all()
         assert_allclose(run.weights.sum(2), issued, atol=1e-12)
-    if kind == "point" and not any(rule.has("forecast") for rule in rules) and rules[0].normalised:
+    if kind == "point" and all(rule.normalised and not rule.has("forecast") for rule in rules):
         assert (abs(run.offsets) <= size)[issued].all()
     if game.task.scoring.probabilities:
         assert not ((run.predictions < 0) | (run.predictions > 1)).any()
@@ -163,6 +166,20 @@ def shadow_is_within_the_bound_less_drift(game):
     if run.bound is not None and experts.any():
         shadow = np.min([shadow for _, shadow in paths], 0)[experts].max()
         assert shadow <= run.bound - run.drift + slack(game, run), (shadow, run.bound, run.drift)
+
+
+@check(ROUGH, exempt=NO_BOUND)
+def the_proved_part_suffices_for_prompt_outcomes(game):
+    """With nobody asleep and no outcome late, the shadow is what was issued. This needs no twin."""
+    rounds, rules = game.rounds, [node.rule for node in nodes(game.root)]
+    guarded = any(rule.screens for rule in rules) and not game.task.scoring.probabilities
+    if guarded or any(getattr(rule, "randomized", False) for rule in rules):
+        return  # what a guard or a coin costs is rightly drift
+    game = game.with_rounds(known=rounds.origin + 1, confidence=None).rows(
+        ~np.isnan(rounds.forecasts).any((1, 2))
+    )
+    run = game.play()
+    assert run.bound is None or run.regret <= run.bound - run.drift + slack(game, run)
 
 
 @check(exempt=NO_TWIN)

@@ -114,6 +114,7 @@ BROKEN = {
     "weights_explain_the_forecast": ShortSeller(),
     "regret_is_within_the_bound": Contrarian(),
     "shadow_is_within_the_bound_less_drift": Boaster(),
+    "the_proved_part_suffices_for_prompt_outcomes": Boaster(),
     "agrees_with_its_twin": Hasty(eta=0.7),
     "streaming_equals_replay": Restless(),
     "one_by_one_equals_replay": Restless(),

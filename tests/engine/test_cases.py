@@ -106,6 +106,16 @@ def test_c18_the_default_ignores_the_units(unit):
     assert_allclose(hc.replay(x * unit, y * unit).weights, hc.replay(x, y).weights, rtol=0, atol=1e-9)
 
 
+@pytest.mark.parametrize("experts", [1, 2])
+def test_c18_members_that_agree_but_for_rounding_are_no_evidence(experts):
+    for seed in range(20):
+        noise = np.random.default_rng(seed).normal(size=(10, 1 + experts))
+        x, y = 50000 + noise[:, 1:], 50000 + noise[:, 0]
+        assert_allclose(
+            hc.replay(x * 1e9, y * 1e9).predictions / 1e9, hc.replay(x, y).predictions, rtol=0, atol=1e-7
+        )
+
+
 def test_c19_each_group_has_its_own_weights():
     rows = [(0, 1, 0), (0, 2, 1), (2, 3, NAN), (2, 4, NAN)]
     assert_allclose(played(rows)[2:], [1 / 2, 1 / 2])
@@ -141,3 +151,12 @@ def test_c24_a_users_loss_works_on_every_path():
     model = hc.Combiner(H, lopsided)
     model.update([8, 12], 10)
     assert_allclose([run.predictions[1], pickle.loads(pickle.dumps(model)).predict([8, 12])], 200 / 17)
+
+
+@pytest.mark.parametrize("first", [0, 1e-200])
+@interpreted
+def test_c17_a_guard_does_not_make_the_loss_undefined(first):
+    run = hc.replay(
+        [[1, 2]] * 3 + [[first, first]] + [[1, 2]] * 3, [1, 2, 1, 1000, 1, 2, 1], "auto", "percentage"
+    )
+    assert run.regret <= run.bound < 100

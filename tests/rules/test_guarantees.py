@@ -109,3 +109,12 @@ def test_vanishing_probabilities_do_no_harm(rule, tiny):
     x = [[tiny, 0.0]] * 3 + [[0.9, 0.1]] * 20
     run = hc.replay(x, [0] * 3 + [1] * 20, rule, "brier")
     assert run.predictions[-1] > 0.7 and run.regret <= run.bound
+
+
+@pytest.mark.parametrize("gradient", [True, False])
+def test_a_leader_whose_regret_is_forgotten_to_nothing_is_still_followed_exactly(gradient):
+    y = np.random.default_rng(0).normal(size=2500)
+    x = y[:, None] + [0.3, 2.0] + np.outer(np.arange(y.size) % 2, [0, 1])
+    run = hc.replay(x, y, rules.MLPoly(forgetting=0.7, gradient=gradient))
+    assert_allclose(run.predictions[5:], x[5:, 0])
+    assert_allclose(run.weights.sum(1), 1)

@@ -84,7 +84,7 @@ class Vovk(WMC):
             near, far = y, 1 - y
             for _ in range(45):
                 middle = (near + far) / 2
-                near, far = (middle, far) if self.costs(y, [middle])[0] <= delta else (near, middle)
+                near, far = (middle, far) if self.costs(y, [middle])[0] <= delta + 1e-14 else (near, middle)
             ends.append(near)
         return np.mean(ends)
 

@@ -74,6 +74,7 @@ def _stack(node, rounds, loss, x, c, prior):
         return _single(node.rule, rounds, loss, x, c, prior)
     members = [_stack(member, rounds, loss, x, c, prior) for member in node.inputs]
     z = np.stack([member.forecasts for member in members], -1)
+    z = np.where(abs(z - z[..., :1]) <= NOISE * abs(z), z[..., :1], z)
     over_members = np.array(node.prior or [1] * len(members))
     top = _single(node.rule, rounds, loss, np.nan_to_num(z), 1.0 - np.isnan(z), over_members)
     weights = sum(top.weights[..., [j]] * member.weights for j, member in enumerate(members))

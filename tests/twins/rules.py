@@ -164,7 +164,8 @@ class AggregatingWithoutRange(Mean):
 
     def forecast(self, q, table, part):
         mean = q @ table[part]
-        return substitute(q, table[part], mean - self.width, mean + self.width) if self.width else mean
+        wide = self.width > 1e-9 * abs(mean)
+        return substitute(q, table[part], mean - self.width, mean + self.width) if wide else mean
 
     def see(self, c, x, y, shadow):
         self.errors.append(abs(y - shadow))
