@@ -150,3 +150,43 @@ def test_limits_refuse_before_the_memory_is_taken():
 def test_too_many_columns_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "MAX_EXPERTS", 1)
     refused("2 experts", table(y=[0]))
+
+
+def test_a_long_table_under_other_names_is_read_or_explained():
+    long = table(time=[1, 2], y=0).unpivot(["A", "B"], index=["time", "y"])
+    assert forecasts(long.rename({"variable": "model", "value": "yhat"})) == pytest.approx([1 / 2, 1 / 3])
+    refused("If each is an expert, call that column expert", long)
+
+
+def test_ends_of_intervals_are_not_taken_for_experts():
+    frame = table(y=[0, 1], A_lower=-1.0, A_upper=1.0)
+    refused("'A_lower', 'A_upper' of the table look like ends of intervals", frame)
+    assert halved(frame, experts="A,B").summary["experts"] == 2
+
+
+def test_a_feature_with_fractions_is_not_an_expert_unnoticed():
+    frame = pl.DataFrame({"y": [100.5, 103, 99, 101, 98, 104]})
+    frame = frame.with_columns(A=pl.col("y") + 1, B=pl.col("y") - 2, celsius=pl.col("y") / 20)
+    (warning,) = halved(frame).summary["warnings"]
+    assert "--ignore celsius" in warning
+
+
+def test_names_that_are_nearly_the_same_are_called_out():
+    frame = table(series=["North", "north", "south"], time=1, y=0)
+    assert "'North', 'north' were kept apart" in halved(frame).summary["warnings"][0]
+
+
+def test_an_event_may_be_spelled_yes_and_no():
+    assert forecasts(table(y=["No", "no", "Yes"])) == pytest.approx([1 / 2, 1 / 3, 1 / 5])
+
+
+@pytest.mark.parametrize("option", [{"by": ["a"]}, {"pool": True}, {"weights": True}, {"prior": [1, 2]}])
+def test_a_keyword_of_the_wrong_type_is_refused(option):
+    refused(f"The option {next(iter(option))} takes", table(y=[0]), **option)
+
+
+@pytest.mark.parametrize("spelling", ["A-LO-80", "A_lo_80", "A.lo.80", "A Lo 80"])
+def test_intervals_survive_a_respelling(spelling):
+    upper = spelling[:2] + "hi" + spelling[4:]
+    result = halved(table(y=[0], **{spelling: -1, upper: 1}), rule="mean")
+    assert result.forecasts.select("hedgecast-lo-80", "hedgecast-hi-80").row(0) == (-0.5, 1.5)

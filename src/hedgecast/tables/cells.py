@@ -10,7 +10,7 @@ from hedgecast.tables.table import Dialect, Table
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum, pl.Null)
 _SERIAL_DAYS = (25_569, 73_051)  # 1970 to 2100, as spreadsheets count.
-_TRUTH = {"true": "1", "false": "0"}
+_TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 # Not numbers, but meant as such: a spreadsheet's error, or a number with a unit or a slip in it.
 _MEANT_AS_NUMBER = "|".join(
     [

@@ -40,6 +40,8 @@ class Span:
         >>> Span.of("1d 12h", "--ahead")
         Span(text='1d 12h', steps=None, calendar='1d', seconds=43200)
         """
+        if isinstance(given, np.timedelta64):
+            given = given.astype("m8[us]").item()
         text = f"{given:.0f}" if isinstance(given, Real) and given % 1 == 0 else str(given).strip()
         if isinstance(given, timedelta) and given >= timedelta(0):
             return cls(

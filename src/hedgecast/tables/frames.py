@@ -98,6 +98,8 @@ def _from_pandas(frame: Any) -> list[pl.Series]:
 
 def _from_pandas_column(values: Any) -> pl.Series:
     """Through NumPy and plain lists, because pandas does not bring PyArrow with it."""
+    if hasattr(values.array, "to_dense"):
+        values = values.sparse.to_dense()
     if values.dtype == "category":
         codes = pl.Series(values.cat.codes.to_numpy()).replace(-1, None)
         return _from_pandas_column(values.cat.categories.to_series()).gather(codes)

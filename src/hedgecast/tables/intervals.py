@@ -14,7 +14,7 @@ from hedgecast.tables.facts import Bands
 from hedgecast.tables.table import Table
 
 _BLOCK_CELLS = 250_000
-_COLUMN = re.compile(r"(?P<model>.+)-(?P<suffix>(?P<side>lo|hi|q)-(?P<percent>\d+(\.\d+)?))")
+_COLUMN = re.compile(r"(?i)(?P<model>.+)(?P<join>[-_. ])(?P<side>lo|hi|q)(?P=join)(?P<percent>\d+(\.\d+)?)")
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,19 @@ def edges(columns: Sequence[str]) -> list[Edge]:
     >>> edges(["A", "A-lo-80"])
     [Edge(column='A-lo-80', model='A', suffix='lo-80', level=0.1)]
     """
-    found = []
+    found, named = [], set(columns)
     for match in filter(None, map(_COLUMN.fullmatch, columns)):
-        share = float(match["percent"]) / 100
-        level = {"lo": (1 - share) / 2, "hi": (1 + share) / 2, "q": share}[match["side"]]
+        # R and SQL respell the dashes. Such a name is an interval only beside its model.
+        if match["join"] != "-" and match["model"] not in named:
+            continue
+        side, share = match["side"].lower(), float(match["percent"]) / 100
+        level = {"lo": (1 - share) / 2, "hi": (1 + share) / 2, "q": share}[side]
         if not 0 < level < 1:
             raise InputError(
                 f"Column {match[0]!r} is named like an interval, but its level is not below 100%. "
                 "Rename it, or leave it out with --ignore."
             )
-        found.append(Edge(match[0], match["model"], match["suffix"], round(level, 9)))
+        found.append(Edge(match[0], match["model"], f"{side}-{match['percent']}", round(level, 9)))
     return found
 
 

@@ -1,10 +1,11 @@
 """The settings of one job. Python's keywords and the command's options are these fields."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import time as ClockTime
 from datetime import timedelta
 from difflib import get_close_matches
+from numbers import Integral
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,12 @@ if TYPE_CHECKING:
 
 Names = str | Sequence[str]  # a list of names, or one text with commas between them
 Path = str | PathLike[str]
+_TYPES: tuple[tuple[tuple[type, ...], str, str], ...] = (
+    ((str,), "one name", "by pool decimal date_format encoding sheet"),
+    ((str, PathLike), "the path of a file", "state output weights report"),
+    ((str, Mapping), "a dict of expert to weight", "prior"),
+    ((Integral,), "a whole number", "threads"),
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,10 @@ class Options:
     cluster: Any = None  # "local", an address, or a Dask cluster or client
 
     def __post_init__(self) -> None:
+        for kinds, what, options in _TYPES:
+            for name in options.split():
+                if not isinstance(given := getattr(self, name), (*kinds, type(None))):
+                    raise SettingError(f"The option {name} takes {what}, but got {given!r}.")
         if self.ahead is not None and self.issued_at is not None:
             raise SettingError("--ahead and --issued-at both say when forecasts were issued. Pass only one.")
         if self.threads is not None and self.threads < 1:
@@ -95,7 +106,7 @@ def names(given: Names | None, known: Sequence[str] = ()) -> list[str]:
         return []
     if isinstance(given, str):
         return [given] if given in known else [name.strip() for name in given.split(",") if name.strip()]
-    return [str(name) for name in given]
+    return [str(name) for name in (given if isinstance(given, Iterable) else [given])]
 
 
 def listed(items: Sequence[str], most: int = 8) -> str:

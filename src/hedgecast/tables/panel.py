@@ -79,6 +79,13 @@ class Panel:
                 for name in suspects.copies(facts.forecasts, settled.y, facts.experts)
                 if 2 * facts.whole.total(f"rounds that {name} copies", keys.height) > size
             ]
+        spelled = {"series": facts.keys["series"].unique().cast(pl.String).sort()}
+        spelled |= {"experts": pl.Series(facts.experts, dtype=pl.String)} if facts.roles.expert else {}
+        warnings += [
+            f"The {what} {listed(alike)} were kept apart. If they are one, spell them alike."
+            for what, labels in spelled.items()
+            if (alike := suspects.lookalikes(labels))
+        ]
         by = facts.roles.by or (options.by and options.by.lower())
         return cls(facts, rounds, target, keys, by, pool, timing.notes, tuple(notes), tuple(warnings))
 

@@ -22,7 +22,7 @@ SPELLINGS = {
     "known_at": "known_at as_of asof",
     "series": "series unique_id",
     "expert": "expert model model_id forecaster bookmaker",
-    "value": "value forecast prediction probability odds",
+    "value": "value forecast prediction probability odds yhat y_hat y_pred",
     "quantile": "quantile quantile_level",
     "class": "class",
     "horizon": "horizon h step steps lead lead_time leadtime ahead steps_ahead forecast_horizon",

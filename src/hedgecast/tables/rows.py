@@ -128,8 +128,13 @@ def telling_apart(table: Table, key: Numbers, columns: Sequence[str], among: Int
     return min(found, key=found.__getitem__, default=None)
 
 
-def repeated(table: Table, roles: Roles, what: str, rows: tuple[int, int], column: str | None) -> InputError:
-    """The error for two rows that have the same keys, and `column` to tell them apart, if one does."""
+def repeated(
+    table: Table, roles: Roles, what: str, rows: tuple[int, int], column: str | None, lone: bool = False
+) -> InputError:
+    """The error for two rows that have the same keys, and `column` to tell them apart, if one does.
+
+    A wide table with a `lone` expert is likely a long one whose columns have other names.
+    """
     keys = [*roles.keys, *filter(None, [roles.expert, roles.quantile, roles.class_])]
     if column is None and roles.time is None:
         cure = "The rounds of a long table need a time column: name it with --time."
@@ -142,6 +147,8 @@ def repeated(table: Table, roles: Roles, what: str, rows: tuple[int, int], colum
         cure = (
             f"Column {column!r} tells them apart: if each of its values is a series, pass --series {series}."
         )
+    if column is not None and lone:
+        cure += " If each is an expert, call that column expert, and the column of forecasts value."
     places = " and ".join(table.place(row) for row in rows)
     error = RepeatedKeysError(f"Two rows have the same {listed(keys)}{what} ({places}). {cure}")
     error.column = column

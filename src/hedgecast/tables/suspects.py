@@ -1,6 +1,7 @@
 """Numeric columns that are plainly no forecast, and experts that are too good to be true."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,6 +12,8 @@ from hedgecast.tables.roles import plain
 
 SAMPLE_ROWS = 2000
 _FEWEST_ROWS = 6  # fewer numbers than this fall into a pattern by chance
+_BY_HAND = 200  # columns
+_END = re.compile(r"(.+?)_(?:(?:lower|upper|lo|hi)(?:_?bound|_?\d+)?|q(?:\d\d+|0_\d+))")
 _ANY = (-np.inf, np.inf)
 # What a column of whole numbers is if it has such a name, and stays in such a range.
 _NAMED = (
@@ -40,17 +43,41 @@ def bystanders(columns: Mapping[str, pl.Series], times: pl.Series) -> tuple[dict
     years = times.head(SAMPLE_ROWS).dt.year().to_numpy() if times.dtype.is_temporal() else None
     doubtful = {name: what for name in unnamed if (what := _by_pattern(whole[name], years))}
     others = [values for name, values in sample.items() if name not in certain and name not in doubtful]
-    if unnamed and len(others) >= 2:
+    # A table of hundreds of models is made by a program, and not from a table of features.
+    judged = [name for name in sample if name not in certain] if len(sample) <= _BY_HAND else unnamed
+    if judged and len(others) >= 2 and len(times) >= _FEWEST_ROWS:
         stacked = np.array(others)
         centre = np.nanmedian(np.where(np.isfinite(stacked).any(axis=0), stacked, np.inf), axis=0)
         half, spread = _size(centre) / 2, np.median([_size(values - centre) for values in others])
-        for name in unnamed:
+        for name in judged:
             gap = _size(sample[name] - centre)
             if name in doubtful and gap > max(half, 3 * spread):
                 certain[name] = doubtful.pop(name)
             elif name not in doubtful and gap > max(half, 10 * spread):
                 doubtful[name] = "an id or a feature, far from the other experts"
     return certain, doubtful
+
+
+def interval_ends(columns: Sequence[str]) -> list[str]:
+    """The columns that are named like two or more quantiles of one model.
+
+    >>> interval_ends(["gbm", "gbm_lower", "gbm_upper", "arma_q1", "arma_q2", "a_q10", "a_q0.9", "b_hi"])
+    ['gbm_lower', 'gbm_upper', 'a_q10', 'a_q0.9']
+    """
+    models = {name: end[1] for name in columns if (end := _END.fullmatch(plain(name)))}
+    ends = Counter(models.values())
+    return [name for name, model in models.items() if ends[model] > 1]
+
+
+def lookalikes(labels: pl.Series) -> list[str]:
+    """Some distinct labels that differ only in letter case, width, unprintable marks or a last point.
+
+    >>> lookalikes(pl.Series(["gbm", "ets", "GBM."]))
+    ['gbm', 'GBM.']
+    """
+    bare = labels.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\p{C}|\.$", "")
+    twice = bare.filter(bare.is_duplicated())
+    return labels.filter(bare == twice[0]).to_list() if len(twice) else []
 
 
 def _size(values: Floats) -> float:

@@ -157,6 +157,12 @@ def experts(
     numeric = [name for name in candidates if cells.looks_numeric(table, name)]
     limits.check_experts(len(numeric))
     columns = {name: cells.numbers(table, name) for name in numeric}
+    if ends := suspects.interval_ends(numeric):
+        raise InputError(
+            f"Columns {listed(ends)} of {table.name} look like ends of intervals, which are not experts. To "
+            "combine intervals, name them as in gbm-lo-80 and gbm-hi-80 beside gbm, or give a long table with "
+            "a quantile column. Otherwise list the experts with --experts."
+        )
     certain, doubtful = suspects.bystanders(columns, times)
     if roles.horizon in roles.rest:
         certain[str(roles.horizon)] = "a horizon"
@@ -223,7 +229,12 @@ def _fold(table: Table, facts: Facts, reporting: rows.Mask) -> tuple[Facts, Ints
         if column or differ.any():
             what = ", but different forecasts" if differ.any() else ""
             raise rows.repeated(
-                table, facts.roles, what, (before[differ.argmax()], again[differ.argmax()]), column
+                table,
+                facts.roles,
+                what,
+                (before[differ.argmax()], again[differ.argmax()]),
+                column,
+                len({*facts.experts} - {column}) == 1,
             )
         if repeats:
             notes += (
