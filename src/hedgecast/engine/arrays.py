@@ -70,6 +70,7 @@ def replay(
     check(rounds, target)
     learner = Learner(rules.resolve(rule), target, x.shape[1], one, prior)
     sheet = learner.sheet_of(rounds, keep_weights)
+    sheet = sheet.sharing_notes(sheet.lines, 1 << delay.bit_length())
     for chunk in chunks(learner, schedule.delayed(count, delay)):
         learner.run(chunk, sheet)
 

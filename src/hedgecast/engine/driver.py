@@ -2,7 +2,6 @@
 
 import os
 import threading
-from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -14,6 +13,7 @@ from hedgecast.compiled import Ints
 from hedgecast.engine import schedule
 from hedgecast.engine.learner import Learner, Sheet
 from hedgecast.engine.rounds import Rounds
+from hedgecast.engine.step import FORECAST
 
 Progress = Callable[[int, int], None]
 CHUNK_CELLS = 4_000_000  # between two chances to see Ctrl-C and to show progress
@@ -31,30 +31,39 @@ def drive(
     sheet: Sheet,
     threads: int | None = None,
     progress: Progress | None = None,
+    keep_notes: bool = True,
 ) -> None:
-    """Run all the events of `rounds`."""
+    """Run all the events of `rounds`. Without `keep_notes`, the sheet cannot learn more outcomes afterwards."""
     if rounds.versions is not None and rounds.versions.round.size:
         _with_corrections(learner, rounds, sheet, progress)
         return
-    events = schedule.ordered(rounds, by_pool=True)
+    lines = np.empty(rounds.stream.size, np.int32)
     stop, lock, done = threading.Event(), threading.Lock(), 0
 
-    def work(share: Ints) -> None:
+    def work(pools: range | None) -> None:
         nonlocal done
-        for chunk in chunks(learner, share):
+        rows = None
+        if pools is not None:
+            rows = np.flatnonzero(
+                ((rounds.pool >= pools.start) & (rounds.pool < pools.stop)).take(rounds.stream)
+            )
+        events, own = schedule.ordered(rounds, True, rows), sheet
+        if not keep_notes and len(learner.nodes) > 1:
+            own = sheet.sharing_notes(lines, schedule.take_turns(events, lines))
+        for chunk in chunks(learner, events):
             if stop.is_set():
                 return
-            learner.run(chunk, sheet)
-            with lock:
-                done += chunk.size
-                if progress:
-                    progress(done, events.size)
+            learner.run(chunk, own)
+            if progress:
+                with lock:
+                    done += int((chunk & 3 == FORECAST).sum())
+                    progress(done, lines.size)
 
-    shares = _whole_pools(rounds, events, min(threads or cores(), rounds.forecasts.size * 8 // CHUNK_CELLS))
-    if len(shares) == 1:
-        work(events)
+    shares = _whole_pools(rounds, min(threads or cores(), rounds.forecasts.size * 8 // CHUNK_CELLS))
+    if len(shares) < 2:
+        work(None)
         return
-    learner.run(events[:0], sheet)  # compile here, where Ctrl-C is seen
+    learner.run(np.empty(0, np.int64), sheet)  # compile here, where Ctrl-C is seen
     with ThreadPoolExecutor(len(shares)) as pool:  # made for each call, so that forking is safe
         try:
             list(pool.map(work, shares))
@@ -66,15 +75,13 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _whole_pools(rounds: Rounds, events: Ints, count: int) -> list[Ints]:
-    """Cut `events` into about `count` equal shares, only between pools."""
-
-    def pool_at(position: int) -> int:
-        return int(rounds.pool[rounds.stream[events[position] >> 2]])
-
-    positions = range(events.size)
-    cuts = {bisect_left(positions, pool_at(k * events.size // count), key=pool_at) for k in range(1, count)}
-    return [events[start:stop] for start, stop in pairwise([0, *sorted(cuts - {0}), events.size])]
+def _whole_pools(rounds: Rounds, count: int) -> list[range]:
+    """Up to `count` ranges of pools, with about equally many rounds."""
+    if count < 2:
+        return []
+    sample = np.sort(rounds.pool[rounds.stream[:: rounds.stream.size // 1009 + 1]])
+    cuts = set(sample[np.arange(1, count) * sample.size // count].tolist()) - {0}
+    return [range(*ends) for ends in pairwise([0, *sorted(cuts), int(rounds.pool.max()) + 1])]
 
 
 def _with_corrections(learner: Learner, rounds: Rounds, sheet: Sheet, progress: Progress | None) -> None:

@@ -71,7 +71,7 @@ class Layout:
             n, split = own.size, 1 if rule.shared else parts
             slots = (streams if rule.local else pools) * split * rule.learns
             state = Table(stop, slots, HEAD + rule.scalars, isinstance(rule, RegretRule) + rule.rows(n), n)
-            tally = Table(state.stop, pools * rule.has("certificate"), TALLY, 2, n)
+            tally = Table(state.stop, pools * rule.shadowed, TALLY, 2, n)
             stop, block = tally.stop, state.block * (slots > 0)
             place[[START, TALLY_START, ROWS]] = state.start, tally.start, rule.rows(n)
             place[[PER_STREAM if rule.local else PER_POOL, PER_PART]] = block * split, block * (split > 1)

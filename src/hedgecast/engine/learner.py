@@ -1,7 +1,7 @@
 """A rule with its memory: the one object through which anything reaches the loop."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,8 +29,16 @@ class Sheet:
     outcomes: Floats  # (T,)
     streams: Codes  # (T,)
     issued: Floats  # (T, K); the loop fills in those that are NaN
+    lines: (
+        Codes  # (T,), or empty for 0, 1, ...; if `notes` is short, a round uses this line modulo its length
+    )
     notes: Floats  # (T, K, nodes + 1); written by FORECAST, and needed by LEARN
     explained: Floats  # (T, K, N + 1), the weights and then the offset; or empty
+
+    def sharing_notes(self, lines: Codes, count: int) -> "Sheet":
+        """This sheet with `count` lines of notes, a power of two. A stack's are otherwise as large as the input."""
+        notes = np.empty((count, *self.notes.shape[1:]))
+        return replace(self, lines=_readable(lines, np.int32), notes=notes)
 
 
 class Learner:
@@ -89,6 +97,7 @@ class Learner:
             _readable(outcomes, np.float64),
             _readable(streams, np.int32),
             np.full((rounds, parts), np.nan),
+            _readable((), np.int32),
             np.empty((rounds or 1, parts, len(self.nodes) + 1)),
             np.zeros((rounds * keep_weights, parts, n + 1)),
         )

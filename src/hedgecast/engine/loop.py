@@ -41,7 +41,7 @@ Loop = Callable[..., int]
 
 def loop(nodes: tuple[Node, ...], loss: Loss, kind: Kind) -> Loop:
     """The compiled loop for these learners. Settings that are numbers do not cause a new compilation."""
-    shape = tuple((type(node.rule), tuple(map(nodes.index, node.inputs))) for node in nodes)
+    shape = tuple((type(node.rule), len(node.inputs)) for node in nodes)
     if (key := (shape, type(loss), kind)) not in _loops:
         classes = [base for item in (*nodes, loss) for base in type(getattr(item, "rule", item)).__mro__[:-1]]
         _loops[key] = kernel(
@@ -72,7 +72,7 @@ def _in_order(steps: list[Step]) -> Step:
 
 def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind) -> Loop:
     loss: Any = _compiled(cast(Any, type(chosen)))
-    steps = [make_step(i, node, tuple(map(nodes.index, node.inputs)), loss) for i, node in enumerate(nodes)]
+    steps = [make_step(i, node, loss) for i, node in enumerate(nodes)]
     learners: Any = Parts(step=_in_order(steps))
     count, composed = len(nodes), len(nodes) > 1
     point, quantile, classes = kind == "point", kind == "quantile", kind == "class"
@@ -84,6 +84,7 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind) -> Loop:
         outcomes: Floats,
         streams: Codes,
         issued: Floats,
+        lines: Codes,
         notes: Floats,
         explained: Floats,
         pools: Codes,
@@ -98,25 +99,26 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind) -> Loop:
         x, c, losses = row(work, X, n), row(work, C, n), row(work, LOSSES, n)
         context, fresh = row(work, CONTEXT, CONTEXT_SIZE), row(work, WEIGHTS + count, parts)
         loaded, lead = -1, 2 + AHEAD // (8 + parts * n)  # `loaded` is the round that the scratch rows hold
+        wrap = notes.shape[0] - 1 if lines.size or notes.shape[0] < outcomes.size else -1
         for position in range(events.size):
             event, index = events[position] & 3, events[position] >> 2
             t, stream = (index, int(streams[index])) if event < CLOSE else (0, index)
             pool, warm, loaded = pools[stream], event == LEARN and t == loaded, -1
             totals = vector(memory, pool * (at.TOTALS + 2 * n), at.TOTALS + 2 * n)
-            table = matrix(forecasts, t * parts * n, parts, n)
+            table, line = matrix(forecasts, t * parts * n, parts, n), (lines[t] if lines.size else t) & wrap
             if not warm:  # a pool visits its rows in no order that the processor could foresee
                 soon = events[min(position + lead, events.size - 1)] >> 2
                 for cell in range(0, min(parts * n + 7, AHEAD), 8):
                     prefetch(forecasts, soon * parts * n + cell)
+                prefetch(lines, soon)
                 prefetch(notes, soon * parts * (count + 1))
-                prefetch(notes, soon * parts * (count + 1) + count)
                 prefetch(issued, soon * parts)
                 prefetch(outcomes, soon)
                 prefetch(streams, soon)
 
             for part in range(parts):
                 now = Advice(x, c, losses, table, context, part, parameters[part])
-                noted = vector(notes, (t * parts + part) * (count + 1), count + 1)
+                noted = vector(notes, (line * parts + part) * (count + 1), count + 1)
                 turn = Turn(explaining, stream, pool, now, noted, totals, memory, places, settings, work)
                 awake = warm or (event < CLOSE and chores.load(now, confidence, t, loss))
                 if event == LEARN:
@@ -147,7 +149,7 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind) -> Loop:
                     if math.isnan(issued[t, part]):  # a forecast once issued stays, even when relearning
                         issued[t, part] = fresh[part]
                         if explaining:
-                            explained[t, part, n] += fresh[part] - notes[t, part, count - 1]
+                            explained[t, part, n] += fresh[part] - notes[line, part, count - 1]
         return DONE
 
     return run

@@ -109,5 +109,5 @@ def play(
     sheet = learner.sheet_of(rounds, keep_weights)
     if issued is not None:
         sheet.issued[:] = issued
-    drive(learner, rounds, sheet, threads, progress)
+    drive(learner, rounds, sheet, threads, progress, keep_notes=False)
     return Run.of(rounds, learner, sheet, keep_weights)

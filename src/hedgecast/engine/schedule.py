@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgecast.compiled import Floats, Ints
-from hedgecast.engine.rounds import Rounds
+from hedgecast.engine.rounds import Codes, Rounds
 from hedgecast.engine.step import FORECAST, LEARN
 from hedgecast.errors import RoundError
+
+BLOCK = 1 << 15  # events whose temporaries fit in the cache
 
 
 class Correction(NamedTuple):
@@ -34,40 +36,61 @@ def delayed(rounds: int, delay: int) -> Ints:
     return events
 
 
-def ordered(rounds: Rounds, by_pool: bool) -> Ints:
-    """All events in time order; with `by_pool`, one pool after another."""
-    count, settled = rounds.origin.size, ~np.isnan(rounds.outcomes)
+def ordered(rounds: Rounds, by_pool: bool, rows: Ints | None = None) -> Ints:
+    """The events of all rounds, or of these `rows`, in time order; with `by_pool`, one pool after another."""
+    rows = np.arange(rounds.origin.size) if rows is None else rows
+    if not rows.size:
+        return rows
+    # Slices cost nothing, and rows mostly come pool by pool and mostly have an outcome.
+    issued = _as_slice(rows)
+    settled = ~np.isnan(rounds.outcomes[issued])
     if rounds.versions is not None:
-        settled[rounds.versions.round] = True
-    if (early := settled & (rounds.known <= rounds.origin)).any():
+        settled |= np.isin(rows, rounds.versions.round)
+    if (early := settled & (rounds.known[issued] <= rounds.origin[issued])).any():
         raise RoundError(
             "An outcome is already known at its own round's origin, so the round is not a forecast",
             "Check the origin, time and known-at columns, or drop such rows.",
-            int(early.argmax()),
+            int(rows[early.argmax()]),
         )
-    if not count:
-        return np.empty(0, np.int64)
-    learned = np.flatnonzero(settled)
+    kept = slice(None) if settled.all() else settled
+    learned, count = rows[kept], rows.size
     # Sorting (pool, time, outcome first, round) packed in one integer is several times faster than an argsort.
-    round_bits, pool_bits = count.bit_length(), int(rounds.pool.max()).bit_length() if by_pool else 0
-    keys = np.concatenate([rounds.origin, rounds.known[learned]])
+    round_bits, pool_bits = int(rows[-1]).bit_length(), int(rounds.pool.max()).bit_length() if by_pool else 0
+    keys = np.concatenate([rounds.known[issued][kept], rounds.origin[issued]])
+    outcomes, forecasts = keys[:-count], keys[-count:]
     time_bits = _compress(keys, room=62 - round_bits - pool_bits)
     if pool_bits:
-        pools = rounds.pool.astype(np.int64)[rounds.stream] << time_bits
-        keys[:count] |= pools
-        keys[count:] |= pools[learned]
+        pools = (rounds.pool.astype(np.int64) << time_bits).take(rounds.stream[issued])
+        forecasts |= pools
+        outcomes |= pools[kept]
     if pool_bits + time_bits + round_bits > 62:
-        events = np.concatenate([4 * learned + LEARN, 4 * np.arange(count) + FORECAST])
-        return events[np.roll(keys, -count).argsort(kind="stable")]
+        return np.concatenate([4 * learned + LEARN, 4 * rows + FORECAST])[keys.argsort(kind="stable")]
     keys <<= round_bits + 1
-    keys[:count] |= np.arange(1 << round_bits, (1 << round_bits) + count)
-    keys[count:] |= learned
+    forecasts |= rows
+    forecasts |= 1 << round_bits
+    outcomes |= learned
     keys.sort()
-    is_outcome = (keys & (1 << round_bits)) == 0
-    keys &= (1 << round_bits) - 1
-    keys <<= 2
-    keys += is_outcome
+    for start in range(0, keys.size, BLOCK):
+        block = keys[start : start + BLOCK]
+        block[:] = 4 * (block & ((1 << round_bits) - 1)) + (~block >> round_bits & LEARN)
     return keys
+
+
+def _as_slice(rows: Ints) -> Ints | slice:
+    return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == rows.size else rows
+
+
+def take_turns(events: Ints, lines: Codes) -> int:
+    """Number the rounds as they are forecast, and return a power of two that no pending two are apart by."""
+    blocks = [events[start : start + BLOCK] for start in range(0, events.size, BLOCK)]
+    issued, needed = 0, 1
+    for block in blocks:
+        is_forecast = block & 3 == FORECAST
+        so_far = issued + is_forecast.cumsum()
+        lines[block[is_forecast] >> 2] = so_far[is_forecast]
+        needed = max(needed, 1 + int((so_far - lines[block >> 2]).max()))
+        issued = int(so_far[-1])
+    return 1 << (needed - 1).bit_length()
 
 
 def _compress(times: Ints, room: int) -> int:

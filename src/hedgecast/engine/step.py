@@ -7,8 +7,9 @@
    An expert with no prior weight counts as asleep here, or it would set the scale of the others.
 """
 
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from hedgecast.compiled import Floats, Ints, piece
 from hedgecast.engine import layout as at
@@ -36,6 +37,17 @@ class Turn(NamedTuple):
     places: Ints
     settings: Floats
     work: Floats
+
+
+class Seat(NamedTuple):
+    """One learner's own part of the memory."""
+
+    state: State
+    head: Floats
+    batch: Floats
+    tally: Floats
+    settings: Floats
+    w: Floats
 
 
 Step = Callable[[int, bool, Turn, float], float]
@@ -68,120 +80,141 @@ def mix(s: State, now: Advice, w: Floats, normalise: bool) -> float:
     return total / mass
 
 
-def make_step(index: int, node: Node, inputs: tuple[int, ...], loss: Any) -> Step:
+@piece
+def _seat(turn: Turn, index: int, n: int, scalars: int, regrets: int) -> Seat:
+    memory, place = turn.memory, turn.places[index]
+    start = place[at.START] + turn.stream * place[at.PER_STREAM]
+    start += turn.pool * place[at.PER_POOL] + turn.now.part * place[at.PER_PART]
+    vectors, params, tally = start + at.HEAD + scalars, place[at.SETTINGS] + at.PARAMS, at.TALLY + 2 * n
+    state = State(
+        matrix(memory, vectors + n * regrets, place[at.ROWS], n),
+        vector(memory, start + at.HEAD, scalars),
+        vector(turn.settings, place[at.PRIOR], n),
+        vector(turn.settings, params, place[at.PRIOR] - params),
+        row(turn.work, SPARE, 3 * turn.work.shape[1]),
+    )
+    return Seat(
+        state,
+        vector(memory, start, at.HEAD),
+        vector(memory, vectors, n),
+        vector(memory, place[at.TALLY_START] + turn.pool * tally, tally),
+        vector(turn.settings, place[at.SETTINGS], at.PARAMS),
+        row(turn.work, WEIGHTS + index, n),
+    )
+
+
+@piece
+def _members(turn: Turn, index: int, n: int) -> Advice:
+    """What a node's inputs issued for this round, as its advice."""
+    work, now = turn.work, turn.now
+    x, c = row(work, MEMBER_X, n), row(work, MEMBER_C, n)
+    first = turn.notes[turn.places[index, at.FIRST_INPUT]]
+    for j in range(n):  # members that agree but for rounding must cost exactly the same
+        given = turn.notes[turn.places[index, at.FIRST_INPUT + j]]
+        x[j], c[j] = first if abs(given - first) <= TIE * abs(first) else given, 1.0
+    return Advice(x, c, row(work, MEMBER_LOSSES, n), now.table, now.context, now.part, now.a)
+
+
+@functools.cache
+def _closing(rule: Any) -> Callable[[Seat, int, Floats], None]:
+    """Learning an open batch, and counting certificates."""
+    update, forget, certificate = piece(rule.update), piece(rule.forget), piece(rule.certificate)
+    certified = rule.has("certificate")
+
+    def close(seat: Seat, event: int, totals: Floats) -> None:
+        # Regret is at most the certificate now, plus 1 - keep times each one before forgetting.
+        head, keep, counted = seat.head, seat.settings[at.FORGETTING], 0.0
+        if event == CERTIFY:
+            counted = 1.0 if head[at.CHANGED] else 0.0
+            head[at.CHANGED] = 0.0  # streams may share this learner
+        elif head[at.OPEN]:
+            update(seat.state, seat.batch)
+            totals[at.CLOCK] += 1.0
+            head[at.OPEN], head[at.CHANGED], counted = 0.0, totals[at.CLOCK], 1.0 - keep
+        if counted:
+            if certified:
+                certificate(seat.state, seat.w)
+                proved = vector(seat.tally, at.TALLY + at.PROVED * seat.w.size, seat.w.size)
+                for i in range(proved.size):
+                    proved[i] += counted * seat.w[i]
+            forget(seat.state, keep)
+
+    return piece(close)
+
+
+@functools.cache
+def _judging(loss: Any, regrets: bool, randomized: bool) -> Callable[[Seat, Advice, float, float], None]:
+    """Adding the shadow z's regrets to the open batch and to the tally."""
+    doubted = not loss.convex
+
+    def judge(seat: Seat, now: Advice, y: float, z: float) -> None:
+        n, own = now.x.size, loss.value(y, z, now.a)
+        if regrets:
+            if seat.settings[at.GRADIENT]:
+                slope, ours, theirs = loss.slope(y, y + gap(z, y), now.a), z, now.x
+            else:
+                slope, theirs = 1.0, now.losses
+                ours = own if seat.settings[at.OWN_LOSS] else dot(seat.w, now.losses)
+            is_open = seat.head[at.OPEN]
+            for i in range(n):
+                r = now.c[i] * slope * gap(ours, theirs[i])
+                seat.batch[i] = is_open * seat.batch[i] + (r if seat.state.prior[i] > 0.0 else 0.0)
+            if randomized:
+                own = ours
+            if doubted:
+                excess, size = 0.0, 0.0
+                for i in range(n):
+                    fed = slope * (ours - theirs[i])
+                    excess = larger(excess, now.c[i] * (own - now.losses[i] - fed))
+                    size = larger(size, now.c[i] * (abs(fed) + abs(own)))
+                seat.tally[at.EXCESS] += excess
+                seat.tally[at.SIZE] += size
+        shadow = vector(seat.tally, at.TALLY + at.SHADOW * n, n)
+        for i in range(n):
+            shadow[i] += now.c[i] * (own - now.losses[i])
+
+    return piece(judge)
+
+
+def make_step(index: int, node: Node, loss: Any) -> Step:
     """The step of the node at `index`. It takes and returns the outcome, which a guard may change.
 
     `warm` says that the round was forecast just before, so the scratch rows still hold its weights.
     """
     rule = node.rule
     weights, forecast, observe = piece(rule.weights), piece(rule.forecast), piece(rule.observe)
-    update, forget, certificate = piece(rule.update), piece(rule.forget), piece(rule.certificate)
     # Numba drops the branches that these constants rule out.
-    members, scalars, normalised = len(inputs), rule.scalars, rule.normalised
-    learns, forgets, certified = rule.learns, rule.has("forget"), rule.has("certificate")
+    members, scalars, normalised, screens = len(node.inputs), rule.scalars, rule.normalised, rule.screens
+    regrets, learns, shadowed = isinstance(rule, RegretRule), rule.learns, rule.shadowed
     substitutes = rule.has("forecast")
-    regrets = isinstance(rule, RegretRule)
-    randomized = isinstance(rule, RegretRule) and rule.randomized
-    shadowed, screens = regrets or certified, rule.screens
-    doubted = certified and regrets and not loss.convex
+    close, judge = _closing(cast(Any, type(rule))), _judging(loss, regrets, getattr(rule, "randomized", False))
 
     def step(event: int, warm: bool, turn: Turn, y: float) -> float:
-        now, memory, work, place = turn.now, turn.memory, turn.work, turn.places
-        n = now.x.size
-        if members:
-            n = members
-            x, c, losses = row(work, MEMBER_X, n), row(work, MEMBER_C, n), row(work, MEMBER_LOSSES, n)
-            now = Advice(x, c, losses, now.table, now.context, now.part, now.a)
-        start = place[index, at.START] + turn.stream * place[index, at.PER_STREAM]
-        start += turn.pool * place[index, at.PER_POOL] + now.part * place[index, at.PER_PART]
-        head, batch = vector(memory, start, at.HEAD), vector(memory, start + at.HEAD + scalars, n)
-        settings = vector(turn.settings, place[index, at.SETTINGS], at.PARAMS)
-        first_param = place[index, at.SETTINGS] + at.PARAMS
-        s = State(
-            matrix(memory, start + at.HEAD + scalars + n * regrets, place[index, at.ROWS], n),
-            vector(memory, start + at.HEAD, scalars),
-            vector(turn.settings, place[index, at.PRIOR], n),
-            vector(turn.settings, first_param, place[index, at.PRIOR] - first_param),
-            row(work, SPARE, 3 * work.shape[1]),
-        )
-        first_tally = place[index, at.TALLY_START] + turn.pool * (at.TALLY + 2 * n)
-        w = row(work, WEIGHTS + index, n)
-
+        seat = _seat(turn, index, members if members else turn.now.x.size, scalars, regrets)
         if learns and event != LEARN:
-            # Regret is at most the certificate now, plus 1 - keep times each one before forgetting.
-            keep, counted = settings[at.FORGETTING], 0.0
-            if event == CERTIFY:
-                counted = 1.0 if head[at.CHANGED] else 0.0
-                head[at.CHANGED] = 0.0  # streams may share this learner
-            elif head[at.OPEN]:
-                update(s, batch)
-                turn.totals[at.CLOCK] += 1.0
-                head[at.OPEN], head[at.CHANGED], counted = 0.0, turn.totals[at.CLOCK], 1.0 - keep
-            if counted:
-                if certified:
-                    certificate(s, w)
-                    proved = vector(memory, first_tally + at.TALLY + at.PROVED * n, n)
-                    for i in range(n):
-                        proved[i] += counted * w[i]
-                if forgets:
-                    forget(s, keep)
+            close(seat, event, turn.totals)
         if event >= CLOSE or (event == LEARN and not learns):
             return y
-
-        if members:
-            first = turn.notes[inputs[0]]
-            for j in range(n):  # members that agree but for rounding must cost exactly the same
-                given = turn.notes[inputs[j]]
-                now.x[j], now.c[j] = first if abs(given - first) <= TIE * abs(first) else given, 1.0
-        z = turn.notes[index]
-        stale = shadowed and head[at.CHANGED] > turn.notes[turn.notes.size - 1]
-        averages_losses = regrets and not (settings[at.GRADIENT] or settings[at.OWN_LOSS])
+        now, z = _members(turn, index, members) if members else turn.now, turn.notes[index]
+        stale = shadowed and seat.head[at.CHANGED] > turn.notes[turn.notes.size - 1]
+        averages_losses = regrets and not (seat.settings[at.GRADIENT] or seat.settings[at.OWN_LOSS])
         if event == FORECAST or stale or ((averages_losses or screens) and not warm):
-            weights(s, now, w)
-            mixed = (
-                mix(s, now, w, substitutes or averages_losses or turn.explaining)
-                if normalised
-                else dot(w, now.x)
-            )
-            z = forecast(s, now, w, mixed, loss)
-            work[OFFSETS, index] = z - mixed
+            weights(seat.state, now, seat.w)
+            if normalised:
+                mixed = mix(seat.state, now, seat.w, substitutes or averages_losses or turn.explaining)
+            else:
+                mixed = dot(seat.w, now.x)
+            z = forecast(seat.state, now, seat.w, mixed, loss)
+            turn.work[OFFSETS, index] = z - mixed
         if event == FORECAST:
             turn.notes[index] = z
             return y
-
-        is_open, head[at.OPEN] = head[at.OPEN], 1.0
         if shadowed:
             if members:
                 score(now, y, loss)
-            own = loss.value(y, z, now.a)
-            if regrets:
-                gradient = settings[at.GRADIENT] != 0.0
-                if gradient:
-                    slope, ours, theirs = loss.slope(y, y + gap(z, y), now.a), z, now.x
-                else:
-                    slope, ours, theirs = (
-                        1.0,
-                        own if settings[at.OWN_LOSS] else dot(w, now.losses),
-                        now.losses,
-                    )
-                for i in range(n):
-                    r = now.c[i] * slope * gap(ours, theirs[i])
-                    batch[i] = is_open * batch[i] + (r if s.prior[i] > 0.0 else 0.0)
-                if randomized:
-                    own = ours
-                if doubted:
-                    excess, size = 0.0, 0.0
-                    for i in range(n):
-                        fed = slope * (ours - theirs[i])
-                        excess = larger(excess, now.c[i] * (own - now.losses[i] - fed))
-                        size = larger(size, now.c[i] * (abs(fed) + abs(own)))
-                    memory[first_tally + at.EXCESS] += excess
-                    memory[first_tally + at.SIZE] += size
-            if certified:
-                shadow = vector(memory, first_tally + at.TALLY + at.SHADOW * n, n)
-                for i in range(n):
-                    shadow[i] += now.c[i] * (own - now.losses[i])
-        seen = observe(s, now, y, z, loss)
+            judge(seat, now, y, z)
+        seat.head[at.OPEN] = 1.0
+        seen = observe(seat.state, now, y, z, loss)
         if screens and seen != y:
             score(now, seen, loss)
         return seen

@@ -86,9 +86,15 @@ class Rule:
         """The settings, as the compiled methods find them in `State.params`."""
         return ()
 
-    def has(self, method: str) -> bool:
+    @classmethod
+    def has(cls, method: str) -> bool:
         """Whether the rule replaces the default of a compiled method."""
-        return getattr(self, method) is not getattr(Rule, method)
+        return getattr(cls, method) is not getattr(Rule, method)
+
+    @property
+    def shadowed(self) -> bool:
+        """Whether the loop compares each outcome with what the rule would forecast by then."""
+        return isinstance(self, RegretRule) or self.has("certificate")
 
     @property
     def learns(self) -> bool:

@@ -20,9 +20,10 @@ from hedgecast.rules.target import Target
 # The weights less their start; b; the slopes along d of the open batch, their fading sum, and its variance.
 MOVED, B, OPEN_B, OPEN_SLOPE, ECHO, VARIANCE = range(6)
 H = 6  # n rows, then n for the open batch
-ROUNDS, NOISE, OPEN_NOISE, EVIDENCE = range(4)
+ROUNDS, NOISE, OPEN_NOISE, EVIDENCE, UNUSED = range(5)
 KEEP, WEIGHT = range(2)
 CAUTION = 10.0  # the pull toward the starting weights, in units of noise
+NEWS = 0.0201  # solve again once this share of the evidence is new
 SIGNIFICANT = 3.0  # a correction with this squared t-statistic is half believed
 PERSISTENCE = (
     0.7  # how far errors are allowed to repeat from batch to batch, as overlapping horizons make them
@@ -43,6 +44,7 @@ def _close_batch(s: State, n: int) -> float:
             v[H + i, j], v[H + n + i, j] = keep * v[H + i, j] + share * v[H + n + i, j], 0.0
     s.scalars[NOISE] = keep * s.scalars[NOISE] + share * s.scalars[OPEN_NOISE]
     s.scalars[EVIDENCE] = keep * s.scalars[EVIDENCE] + share * rounds
+    s.scalars[UNUSED] += share * rounds
     s.scalars[ROUNDS] = s.scalars[OPEN_NOISE] = 0.0
     return (s.scalars[NOISE] + 1.0) / (s.scalars[EVIDENCE] + 1.0)
 
@@ -58,7 +60,7 @@ class Blend(Rule):
     """
 
     name = "blend"
-    scalars = 4
+    scalars = 5
     needs_members = peeks = True
     normalised = False
     forgetting: float = 0.995
@@ -103,6 +105,9 @@ class Blend(Rule):
     def update(s: State, r: Floats) -> None:
         v, n, pull = s.vectors, r.size, s.spare
         caution = CAUTION * _close_batch(s, n)
+        if s.scalars[UNUSED] < NEWS * s.scalars[EVIDENCE]:
+            return
+        s.scalars[UNUSED] = 0.0
         for i in range(n):
             pull[i] = v[B, i] - caution * v[MOVED, i]
             for j in range(1, n):
