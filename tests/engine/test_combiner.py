@@ -3,6 +3,8 @@ import math
 import pickle
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from checks.interpreter import interpreted
 from numpy.testing import assert_allclose
@@ -206,3 +208,17 @@ def test_a_rule_that_counts_its_experts_needs_them_up_front():
 def test_a_roster_must_name_each_expert_once(experts):
     with pytest.raises(SettingError, match="List each once"):
         hc.Combiner(experts=experts)
+
+
+def test_rows_and_frames_with_labels_go_by_name():
+    model = hc.Combiner("mlpoly")
+    model.update(pd.DataFrame({"good": [1.0, 1.0], "bad": [5.0, 5.0]}), [1.0, 1.0])
+    model.update(pl.DataFrame({"bad": [5.0], "good": [1.0]}), [1.0])
+    assert model.predict(pd.Series({"bad": 9.0, "good": 2.0})) == 2.0
+
+
+def test_an_issued_probability_of_37_is_refused():
+    model = hc.Combiner("mlpoly", "brier", experts=2)
+    with pytest.raises(hc.HedgecastError, match="37"):
+        model.update([0.2, 0.6], 1.0, forecast=37.0)
+    assert model.regret == 0

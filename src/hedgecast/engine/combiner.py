@@ -77,6 +77,7 @@ class Combiner(Certified):
         ):
             self._lookback.hint(self._updates, quick)
             return quick
+        x, confidence = _labelled(x), _labelled(confidence)
         names = self._names([x])
         if not names:
             return math.nan
@@ -93,15 +94,10 @@ class Combiner(Certified):
         For an outcome that arrives after other updates, pass the `forecast` that was issued for it.
         """
         self._lookback.save(self._updates, self._learner.memory)
-        if (
-            forecast is None
-            and confidence is None
-            and self._shortcut
-            and self._shortcut.run(UPDATE, x, y) is not None
-        ):
+        if confidence is None and self._update_quickly(x, y, forecast):
             self._updates += 1
             return
-        outcomes = numbers(y, "outcomes")
+        x, confidence, outcomes = _labelled(x), _labelled(confidence), numbers(y, "outcomes")
         if outcomes.ndim == 0:
             x, confidence, outcomes = [x], None if confidence is None else [confidence], outcomes.reshape(1)
         elif not (isinstance(x, Sequence) and all(isinstance(row, Mapping) for row in x)):
@@ -123,6 +119,7 @@ class Combiner(Certified):
                 raise InputError(
                     f"The issued forecasts {issued} do not fit. Pass what predict gave for each round."
                 )
+            check_forecasts(issued.reshape(*sheet.issued.shape, 1), self.target)
             lookback.recall(self._updates, learner, sheet, issued.reshape(sheet.issued.shape))
         learner.run(np.append(4 * np.arange(outcomes.size) + LEARN, CLOSE), sheet)
         self._updates += 1
@@ -139,6 +136,18 @@ class Combiner(Certified):
     @property
     def certificate(self) -> Certificate:
         return self._learner.certificate()
+
+    def _update_quickly(self, x: Any, y: Any, forecast: Any) -> bool:
+        shortcut, lookback, update = self._shortcut, self._lookback, self._updates
+        if shortcut is None or not (forecast is None or isinstance(forecast, float)):
+            return False
+        if forecast is None or lookback.states is None:
+            return shortcut.run(UPDATE, x, y, math.nan if forecast is None else forecast) is not None
+        lateness = next(lookback.candidates(update, forecast))
+        if shortcut.run(UPDATE, x, y, forecast, lookback.state(update, lateness)) is None:
+            return False
+        lookback.found(update, forecast, lateness)
+        return True
 
     def _names(self, rows: Any) -> list[Hashable]:
         """The experts so far, then any that are new in `rows`."""
@@ -210,6 +219,14 @@ class Combiner(Certified):
 
     def __repr__(self) -> str:
         return f"Combiner(rule='{self.rule}', loss='{self.target.loss}', experts={len(self.experts)})"
+
+
+def _labelled(x: Any) -> Any:
+    """A pandas row, or a frame of any kind, as dicts: their experts go by name, not by position."""
+    if hasattr(x, "columns"):
+        names = getattr(x, "column_names", x.columns)
+        return [dict(zip(names, row, strict=True)) for row in numbers(x, "forecasts")]
+    return x.to_dict() if hasattr(x, "to_dict") else x
 
 
 def _table(rows: Any, names: list[Hashable], absent: Any, what: str) -> Floats:

@@ -6,6 +6,7 @@ a late outcome arrives, those that chase the latest error look far better than t
 forecast is looked up. Several can fit, as when one expert is awake: hints then tell which was asked.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -56,25 +57,36 @@ class Lookback:
         fitted.lateness, fitted.hints = self.lateness, self.hints
         return fitted
 
+    def candidates(self, update: int, total: float) -> Iterator[int]:
+        """How many updates ago a forecast may have been issued, the likeliest first."""
+        reach = min(update + 1, self.depth)
+        # A steady delay starts with several forecasts from the first state.
+        for late in chain((update, self.lateness, self.lateness + 1), range(reach)):
+            if self.hints.get(update - late, {}).get(total):
+                yield late
+        yield from (self.lateness, min(self.lateness + 1, reach - 1), *range(reach))
+
+    def state(self, update: int, lateness: int) -> Floats:
+        assert self.states is not None
+        return self.states[(update - lateness) % self.depth]
+
+    def found(self, update: int, total: float, lateness: int) -> None:
+        self.lateness = lateness
+        if waiting := self.hints.get(update - lateness, {}).get(total):
+            self.hints[update - lateness][total] = waiting - 1
+
     def recall(self, update: int, learner: Learner, sheet: Sheet, issued: Floats) -> None:
         """Put the `issued` forecasts on the sheet, with the members' forecasts that went into them."""
         sheet.issued[:] = np.where(np.isnan(issued), sheet.issued, issued)
         if self.states is None:
             return
         then, trial = learner.copy(), replace(sheet, issued=issued.copy(), notes=sheet.notes.copy())
-        reach = min(update + 1, self.depth)
         for t in np.flatnonzero(~np.isnan(issued).all(1)):
-            guesses, total = (
-                (self.lateness, min(self.lateness + 1, reach - 1), *range(reach)),
-                np.nansum(issued[t]),
-            )
-            # A steady delay starts with several forecasts from the first state.
-            hinted = (late for late in (update, *guesses) if self.hints.get(update - late, {}).get(total))
-            for lateness in chain(hinted, guesses):
-                then.memory, trial.issued[t] = self.states[(update - lateness) % self.depth], np.nan
+            total = np.nansum(issued[t])
+            for lateness in self.candidates(update, total):
+                then.memory, trial.issued[t] = self.state(update, lateness), np.nan
                 then.run(np.array([4 * t + FORECAST]), trial)
                 if not (abs(trial.issued[t] - issued[t]) > 1e-14 * abs(issued[t])).any():
-                    sheet.notes[t], self.lateness = trial.notes[t], lateness
-                    if waiting := self.hints.get(update - lateness, {}).get(total):
-                        self.hints[update - lateness][total] = waiting - 1
+                    sheet.notes[t] = trial.notes[t]
+                    self.found(update, total, lateness)
                     break

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from hedgecast.compiled import entry_point
+from hedgecast.compiled import Floats, entry_point
 from hedgecast.engine.learner import Learner
 from hedgecast.engine.loop import DONE
 from hedgecast.engine.step import CLOSE, FORECAST, LEARN
 
 PREDICT, UPDATE = np.array([FORECAST]), np.array([FORECAST, LEARN, CLOSE])
+SETTLE = UPDATE[1:]
 NUMBER = (float, int, np.number)
 
 
@@ -38,8 +39,13 @@ class Shortcut:
         self._probabilities = learner.target.loss.probabilities
         self._lock = threading.Lock()
 
-    def run(self, events: Any, x: Any, y: Any) -> float | None:
-        """The forecast, or None for anything unusual, with nothing changed. The long way then handles it."""
+    def run(
+        self, events: Any, x: Any, y: Any, issued: Any = math.nan, then: Floats | None = None
+    ) -> float | None:
+        """The forecast, or None for anything unusual, with nothing changed. The long way then handles it.
+
+        `then` is the memory from which a stack is thought to have `issued` its forecast.
+        """
         if type(x) is dict:
             try:
                 values = self._pick(x) if len(x) == len(self._names) else self._some(x)
@@ -51,15 +57,22 @@ class Shortcut:
             values = x
         else:
             return None
+        if not (isinstance(y, NUMBER) and isinstance(issued, NUMBER)):
+            return None
         with self._lock:
             try:
-                if not isinstance(y, NUMBER):
-                    return None
-                self._pack(self._view, 0, y, math.nan, *values)
+                self._pack(self._view, 0, y, issued if then is None else math.nan, *values)
             except (struct.error, TypeError):
                 return None
-            if self._probabilities and not (0 <= min(y, *values) <= max(y, *values) <= 1):
+            if self._probabilities and not (
+                0 <= min(y, *values) <= max(y, *values) <= 1 and not abs(issued - 0.5) > 0.5
+            ):
                 return None
+            if then is not None:
+                *sheet, _, work = self._arguments
+                if self._loop(PREDICT, *sheet, then, work) != DONE or self._view[1] != issued:
+                    return None
+                events = SETTLE
             return self._view[1] if self._loop(events, *self._arguments) == DONE else None
 
     def _some(self, x: dict[Hashable, Any]) -> list[Any]:

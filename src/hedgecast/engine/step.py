@@ -187,7 +187,10 @@ def make_step(index: int, node: Node, loss: Any) -> Step:
     members, scalars, normalised, screens = len(node.inputs), rule.scalars, rule.normalised, rule.screens
     regrets, learns, shadowed = isinstance(rule, RegretRule), rule.learns, rule.shadowed
     substitutes = rule.has("forecast")
-    close, judge = _closing(cast(Any, type(rule))), _judging(loss, regrets, getattr(rule, "randomized", False))
+    close, judge = (
+        _closing(cast(Any, type(rule))),
+        _judging(loss, regrets, getattr(rule, "randomized", False)),
+    )
 
     def step(event: int, warm: bool, turn: Turn, y: float) -> float:
         seat = _seat(turn, index, members if members else turn.now.x.size, scalars, regrets)

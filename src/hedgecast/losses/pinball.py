@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from hedgecast.errors import SettingError
@@ -23,7 +24,7 @@ class Pinball(Loss):
     level: float = 0.5
 
     def __post_init__(self) -> None:
-        if not 0 < self.level < 1:
+        if not (isinstance(self.level, Real) and 0 < float(self.level) < 1):
             raise SettingError(
                 f"Pinball loss needs a level between 0 and 1, but got {self.level}. "
                 "For the 90% quantile, use pinball:0.9."

@@ -73,6 +73,13 @@ class Rule:
     local: bool = False
     shared: bool = False
 
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if isinstance(field.default, bool) and getattr(self, field.name) not in (True, False):
+                raise SettingError(
+                    f"The setting {field.name} must be True or False, not {getattr(self, field.name)!r}."
+                )
+
     def wire(self, target: Target, experts: int) -> Node:
         """The learner to run: settle defaults here, and refuse a loss that does not fit."""
         return Node(self)
@@ -172,6 +179,7 @@ class RegretRule(Rule):
     forgetting: float = 1.0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.forgetting != 1:
             self.require("forgetting", 0, 1, cure="It is the share of the past to keep, such as 0.99.")
             if not self.has("forget"):
