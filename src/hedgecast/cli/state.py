@@ -1,0 +1,55 @@
+"""`hedgecast state`."""
+
+import json
+
+import click
+
+
+@click.group(short_help="Look into a state file.")
+def state() -> None:
+    """Look into a state file that `combine --state` keeps. Neither command changes it."""
+
+
+@state.command()
+@click.argument("file")
+@click.option(
+    "--weights", metavar="FILE", help="Write the weights of every round, and the next round's, here."
+)
+@click.option("--report", metavar="FILE", help="Write a report on the whole track record here.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def show(file: str, weights: str | None, report: str | None, as_json: bool) -> None:
+    """Show the track record, the current weights, and the rounds that wait for an outcome."""
+    from hedgecast.jobs import record, standing
+    from hedgecast.tables import write
+    from hedgecast.tables.options import Options
+
+    piped = "-" in (weights, report)
+    if piped and as_json:
+        raise click.UsageError("--json and a table cannot both go to standard output. Write it to a file.")
+    record.spare(file, weights, report)
+    whole = record.track_record(file)
+    with write.staged() as stage:
+        whole.stage(stage, Options(weights=weights, report=report))
+    summary = standing.standing(whole)
+    text = json.dumps(summary, indent=2, allow_nan=False) if as_json else standing.described(summary)
+    click.echo(text, err=piped)
+
+
+@state.command()
+@click.argument("file")
+@click.option("-o", "--output", metavar="OUT", help="Write here, in the format of the extension.")
+@click.option("--json", "as_json", is_flag=True, help="Print the rows as one JSON array.")
+def export(file: str, output: str | None, as_json: bool) -> None:
+    """Write every stored fact as a table: by default, CSV on standard output."""
+    from hedgecast.jobs import record
+    from hedgecast.ledger.export import export as facts
+    from hedgecast.tables import write
+
+    if as_json and output is not None:
+        raise click.UsageError("--json prints the table. To write JSON to a file, pass only -o FILE.jsonl.")
+    record.spare(file, output)
+    table = facts(file)
+    if as_json:
+        click.echo(table.write_json())
+    else:
+        write.write(table, output or "-")

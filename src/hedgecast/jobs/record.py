@@ -1,0 +1,103 @@
+"""The whole track record in a state file. Reading it changes nothing."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hedgecast import rules
+from hedgecast.engine import Run, play
+from hedgecast.errors import SettingError
+from hedgecast.jobs.learning import Played, learn
+from hedgecast.jobs.result import Result
+from hedgecast.jobs.resume import score, tracked
+from hedgecast.jobs.summary import Summary, summarise
+from hedgecast.ledger import file, settings
+from hedgecast.ledger.book import Book
+from hedgecast.ledger.store import Ledger
+from hedgecast.tables import options as given
+from hedgecast.tables.codes import ranks
+from hedgecast.tables.layouts import Layout
+from hedgecast.tables.long import Long
+from hedgecast.tables.options import Options
+from hedgecast.tables.panel import Panel
+from hedgecast.tables.table import Table
+from hedgecast.tables.wide import Wide
+
+
+def track_record(state: given.Path, **keywords: Any) -> Result:
+    """Every round in a state file, as `combine` would return them, with the forecasts as they were issued.
+
+    The keywords are only needed for a `rule` or a `loss` of your own, which the file cannot hold.
+    """
+    path = os.fspath(state)
+    with file.reading(path) as db:
+        ledger = Ledger(db, path)
+        return replayed(ledger, settings.settle(ledger, Options.of(**keywords)))
+
+
+def replayed(ledger: Ledger, options: Options) -> Result:
+    book = Book(ledger, ledger.everything(), ledger.streams())
+    panel, issued = book.panel(options), iter(book.issued)
+    rounds = panel.rounds  # A stream has no round if its only one was blank, and was later filled in.
+    rounds = replace(
+        rounds, stream=ranks(rounds.stream).astype(np.int32), pool=rounds.pool[np.unique(rounds.stream)]
+    )
+    panel = replace(panel, rounds=rounds)
+    settings.recognise_loss(ledger, panel.target, rounds)
+
+    def as_issued(*arguments: Any) -> Run:
+        return play(*arguments, issued=next(issued))  # type: ignore[misc]
+
+    rule, settled = rules.resolve(options.rule or "auto"), ~np.isnan(rounds.outcomes)
+    points, bands = (
+        one and tracked(one, score(book, one, settled), len(settled))
+        for one in learn(panel, rule, replace(options, weights=None), lambda *_: None, as_issued)
+    )
+    assert points is not None
+    return Result(points, bands, summary(book, points, bands), _layout(panel), ledger.path)
+
+
+def summary(book: Book, points: Played, bands: Played | None) -> Summary:
+    ledger = book.ledger
+    return summarise(points, bands) | {
+        "rounds": ledger.count("rounds"),
+        "series": book.streams["series"].n_unique(),
+        "state": {"path": ledger.path, "format": file.FORMAT, "runs": ledger.count("runs")},
+    }
+
+
+def _layout(panel: Panel) -> Layout:
+    """The rounds as a table with the user's names: wide for points, and else long."""
+    facts, keys = panel.facts, panel.keys
+    roles, series = facts.roles, facts.roles.series if len(facts.roles.series) < 2 else ("series",)
+    names = {
+        "series": next(iter(series), None),
+        "time": roles.time,
+        "origin": roles.origin,
+        "group": roles.by,
+    }
+    columns = {name: keys[role] for role, name in names.items() if name}
+    frame = pl.DataFrame(columns).with_columns(pl.col(pl.Enum).cast(pl.String))
+    roles = replace(roles, series=series, known_at=None)
+    if facts.kind == "point":
+        experts = {
+            name: facts.forecasts[:, 0, i] for i, name in enumerate(facts.experts) if name not in columns
+        }
+        values = pl.DataFrame({roles.outcome or "y": panel.rounds.outcomes} | experts, nan_to_null=True)
+        return Wide(Table(frame.with_columns(values)), roles, (), facts.bands.suffixes if facts.bands else ())
+    round, part = np.divmod(np.arange(facts.forecasts[..., 0].size), panel.target.width)
+    parts = pl.Series(roles.quantile or roles.class_, facts.classes or facts.levels)
+    table = Table(frame[round].with_columns(parts.gather(part)))
+    return Long(table, roles, round, part, parts if facts.classes else None)
+
+
+def spare(state: str, *outputs: given.Path | None) -> None:
+    for output in outputs:
+        if output is not None and Path(output).resolve() == Path(state).resolve():
+            raise SettingError(
+                f"{output} is the state file, and an output would overwrite it. Choose another path."
+            )

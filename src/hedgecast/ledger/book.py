@@ -1,0 +1,144 @@
+"""Stored rounds as a panel, on a clock that keeps the order in which things arrived."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from hedgecast.compiled import Floats, Ints
+from hedgecast.engine import Rounds, Target, Versions
+from hedgecast.ledger.delivery import stored_roles
+from hedgecast.ledger.store import SLOT, Ledger, Stored
+from hedgecast.tables.codes import codes
+from hedgecast.tables.facts import Bands, Facts
+from hedgecast.tables.options import Options
+from hedgecast.tables.panel import Panel
+from hedgecast.tables.rows import Mask
+
+FINE = 2**20  # ticks to the unit, where times have fractions
+
+
+@dataclass(frozen=True, eq=False)
+class Book:
+    ledger: Ledger
+    stored: Stored
+    streams: pl.DataFrame
+
+    @cached_property
+    def ids(self) -> Ints:
+        return self.stored.rounds["id"].to_numpy()
+
+    @cached_property
+    def versions(self) -> pl.DataFrame:
+        """A row for each round, by position, and version of its outcome."""
+        rounds = self.stored.rounds.select(*SLOT, round=pl.int_range(pl.len()))
+        return rounds.join(self.stored.outcomes, on=SLOT).sort("round", "version")
+
+    @cached_property
+    def keys(self) -> pl.DataFrame:
+        """The rounds, with their streams' columns, the latest `y`, and when the first was `known`."""
+        first = self.versions.filter(pl.col("version") == 1)
+        last = self.versions.filter(pl.col("round").is_last_distinct())
+        size = len(self.ids)
+        return self.stored.rounds.with_columns(
+            *self.streams.select("group", "pool", "frontier")[self.stored.rounds["stream"]],
+            known=first["known"].clear(size).scatter(first["round"], first["known"]),
+            y=last["y"].clear(size).scatter(last["round"], last["y"]),
+        )
+
+    @property
+    def issued(self) -> list[Floats]:
+        """The forecasts as issued, and their intervals."""
+        return np.split(self.stored.issued, [self.ledger.roster.width], axis=1)
+
+    def among(self, *ids: Ints) -> Mask:
+        return np.isin(self.ids, np.concatenate(ids))
+
+    @cached_property
+    def reached(self) -> Mask:
+        """The rounds whose outcomes are known by their pool's latest origin. No others may be learned yet."""
+        return (self.keys["known"] <= self.keys["frontier"]).fill_null(False).to_numpy()
+
+    def timed(self, as_delivered: bool = True) -> Rounds:
+        """The engine's rounds. Unless `as_delivered`, as if every outcome had come when it was due."""
+        keys, versions, size = self.keys, self.versions, len(self.ids)
+        stamps = pl.concat([keys["origin"], versions["known" if as_delivered else "due"]])
+        runs = pl.concat([keys["run"], versions["run"]]) * as_delivered
+        ticks = codes(stamps, runs).astype(np.int64)
+        ticks[size:][stamps[size:].is_null().to_numpy()] = len(ticks)
+        origin, when, round = ticks[:size], ticks[size:], versions["round"].to_numpy()
+        if not as_delivered:
+            when = np.maximum(when, origin[round] + 1)
+        first = (versions["version"] == 1).to_numpy()
+        known = np.full(size, len(ticks))
+        known[round[first]] = when[first]
+        changed = np.isin(round, round[~first])
+        return Rounds(
+            self._split[0],
+            keys["y"].to_numpy(),
+            origin,
+            known,
+            keys["stream"].cast(pl.Int32).to_numpy(),
+            self.streams["learner"].to_numpy(),
+            Versions(round[changed], when[changed], versions["y"].to_numpy()[changed])
+            if changed.any()
+            else None,
+        )
+
+    def for_scoring(self, rounds: Rounds, chosen: Mask) -> tuple[Rounds, Ints]:
+        """Some rounds and their series, on a clock that is the same in every run, so that scores add up."""
+        keys = self.keys.filter(chosen).select(
+            pl.col("origin").fill_null(pl.col("time") - 1),
+            pl.col("known").fill_null(pl.col("time")),
+            "series",
+        )
+        if self.ledger.calendar.kind == "real":
+            keys = keys.with_columns((pl.col("origin", "known") * FINE).floor().clip(-(2**61), 2**61))
+        origin, known, series = (column.cast(pl.Int64).to_numpy() for column in keys)
+        some = Rounds(
+            rounds.forecasts[chosen],
+            rounds.outcomes[chosen],
+            origin,
+            known,
+            rounds.stream[chosen],
+            rounds.pool,
+        )
+        return some, series
+
+    @cached_property
+    def _split(self) -> tuple[Floats, Bands | None]:
+        return self.ledger.roster.split(self.stored.cells)
+
+    def panel(self, options: Options, notes: tuple[str, ...] = (), warnings: tuple[str, ...] = ()) -> Panel:
+        ledger, keys = self.ledger, self.keys
+        roster, roles, stored = ledger.roster, stored_roles(ledger), ledger.settings["options"]
+        assert roles is not None
+        by = roles.by or (stored["by"] and stored["by"].lower())
+        named = pl.DataFrame(
+            {
+                "series": ledger.names.cast(pl.Enum(ledger.names.sort())).gather(keys["series"]),
+                **{name: ledger.calendar.times(keys[name]) for name in ("time", "origin")},
+                "known_at": ledger.calendar.times(keys["known"]),
+                **(
+                    {"group": keys["group"] if roles.by else keys["group"].cast(pl.Int64, strict=False)}
+                    if by
+                    else {}
+                ),
+                **({"pool": keys["pool"]} if roles.pool else {}),
+            }
+        )
+        forecasts, bands = self._split
+        facts = Facts(
+            named.drop("known_at", *["origin"] * (not roles.origin)).with_columns(keys["y"]),
+            forecasts,
+            roster.experts,
+            replace(roles, ignored=tuple(name for name in roles.ignored if name not in roles.rest)),
+            roster.kind,
+            roster.target_levels,
+            roster.classes,
+            bands,
+        )
+        target = Target.of(options.loss, roster.kind, roster.target_levels)
+        timing = tuple(ledger.settings["timing"])
+        return Panel(facts, self.timed(), target, named, by, stored["pool"], timing, notes, warnings)

@@ -1,0 +1,181 @@
+"""Read a day's table in the light of earlier ones: a single row shows little about its columns."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from hedgecast.errors import InputError, StateError
+from hedgecast.ledger.roster import Roster
+from hedgecast.ledger.store import Ledger
+from hedgecast.tables import layouts, outcomes, rows
+from hedgecast.tables.codes import labelled
+from hedgecast.tables.facts import Facts
+from hedgecast.tables.options import Options, listed, names
+from hedgecast.tables.roles import Roles, assign, plain
+from hedgecast.tables.table import Table
+from hedgecast.tables.wide import Wide
+
+_COLUMNS = ("outcome", "time", "origin", "known_at")
+
+
+@dataclass(frozen=True, eq=False)
+class Delivery:
+    """What one run was given."""
+
+    facts: Facts  # under the table's own roster, and without outcomes
+    told: pl.DataFrame  # series, time, known_at and y; a class is its position in the ledger's roster
+    layout: layouts.Layout
+
+
+def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -> Delivery:
+    """The facts in a table and in its outcome file. The ledger's roster and roles grow to hold them."""
+    before = stored_roles(ledger)
+    fitted = replace(_fitted(ledger, before, table, options, apart=second is not None), outcome_file=None)
+    named = assign(table, fitted).outcome if ledger.roster.classes else None
+    blind = table
+    if named and not _books(
+        ledger, table
+    ):  # The class that happened may be one that only earlier tables list.
+        blind = replace(table, frame=table.frame.with_columns(pl.lit(None, pl.String).alias(named)))
+    facts, layout = layouts.gather(blind, fitted, partial=True)
+    missed = [name for name in facts.roles.rest if name in ledger.roster.experts]
+    if missed and facts.roles.layout == "wide" and fitted.experts is None:
+        found = [name for name in table.frame.columns if name in {*facts.experts, *missed}]
+        facts, layout = layouts.gather(blind, replace(fitted, experts=found), partial=True)
+    _check(ledger, before, facts, table, options)
+    if facts.keys.height:
+        ledger.roster = ledger.roster.joined(Roster.of(facts))
+
+    reports = [facts.keys, facts.reports]
+    if named:
+        reports = [rows.keyed(table, facts.roles, fitted, ledger.roster.classes)]
+        layout = replace(layout, table=table) if isinstance(layout, Wide) else layout
+    if second is not None:
+        columns = _fitted(ledger, before, second, replace(options, series=None, time=None, origin=None), True)
+        wanted = replace(
+            options, **{name: getattr(options, name) or getattr(columns, name) for name in _COLUMNS}
+        )
+        attached = outcomes.attach(
+            replace(facts, classes=ledger.roster.classes, reports=None), second, wanted
+        )
+        facts = replace(facts, notes=attached.notes)
+        reports.append(attached.reports)
+    elif before is None and not (facts.roles.outcome or facts.roles.nixtla):
+        warning = (
+            f"{table.name} has no outcome column, so {listed(facts.experts)} were all taken for experts. "
+            "If one of them is the outcome, delete the state file and name it with --outcome."
+        )
+        facts = replace(facts, warnings=(*facts.warnings, warning))
+    told = outcomes.stacked(reports).drop_nulls("y")
+    if "known_at" not in told:
+        told = told.with_columns(known_at=pl.lit(None, told["time"].dtype))
+    _remember(ledger, before, facts, table, options)
+    return Delivery(replace(facts, reports=None), told, layout)
+
+
+def stored_roles(ledger: Ledger) -> Roles | None:
+    fields: dict[str, Any] | None = ledger.settings.get("roles")
+    if fields is None:
+        return None
+    return Roles(**fields | {name: tuple(fields[name]) for name in ("series", "rest", "ignored")})
+
+
+def _fitted(ledger: Ledger, before: Roles | None, table: Table, options: Options, apart: bool) -> Options:
+    """The options for this table: the stored roles, as far as it has those columns."""
+    columns = table.frame.columns
+    here = set(map(plain, columns))
+
+    def present(name: str | None) -> str | None:
+        return name if name and plain(name) in here else None
+
+    if apart:  # These two may be columns of the outcome file alone.
+        options = replace(options, outcome=present(options.outcome), known_at=present(options.known_at))
+    if before is None:
+        return options
+    chosen: dict[str, Any] = {}
+    for role in (*_COLUMNS, "series"):
+        stored, given = getattr(before, role), getattr(options, role)
+        old = list(stored) if role == "series" else [stored] * bool(stored)
+        new = names(given, columns) if role == "series" else [given] * bool(given)
+        usable, same = old and all(map(present, old)), list(map(plain, old)) == list(map(plain, new))
+        if new and not same and (usable or (role == "series" and not old)):
+            option = f"--{role.replace('_', '-')}"
+            raise StateError(
+                f"{option} {','.join(new)} conflicts with {ledger.path}, which takes it from "
+                f"{listed(old) or 'no column'}. Nothing was changed. Drop the option, or use a new state file."
+            )
+        chosen[role] = stored if usable else None if same else given
+    chosen |= {role: present(getattr(before, role)) for role in ("by", "pool") if getattr(before, role)}
+
+    long, books = present(before.expert) and present(before.value), _books(ledger, table)
+    speakers = next((name for name in columns if long and plain(name) == plain(str(before.expert))), None)
+    offered = labelled(table, speakers).drop_nulls().unique().to_list() if speakers else [*columns, *books]
+    wanted, unwanted = (_listed(ledger, options, name, offered) for name in ("experts", "ignore"))
+    if options.experts is None and ledger.settings["experts"] is None:
+        chosen["experts"], unwanted = None, [*unwanted, *before.rest]
+    else:
+        chosen["experts"] = wanted
+        unwanted += offered if long and not wanted else []
+    known = {*here, *map(plain, offered)}
+    chosen["ignore"] = [name for name in unwanted if plain(name) in known]
+    return replace(options, **chosen, odds=options.odds and bool(long or books))
+
+
+def _books(ledger: Ledger, table: Table) -> list[str]:
+    """The known experts that have a column for each class in a wide table."""
+    roles, columns = stored_roles(ledger), table.frame.columns
+    if not (roles and roles.layout == "wide" and ledger.roster.classes):
+        return []
+    return [expert for expert in ledger.roster.experts if any(name.startswith(expert) for name in columns)]
+
+
+def _listed(ledger: Ledger, options: Options, option: str, offered: list[str]) -> list[str]:
+    """The names in --experts or --ignore. Those that the file already knows may be absent today."""
+    stored, given = ledger.settings[option] or [], getattr(options, option)
+    if option == "ignore":
+        return stored if given is None else names(given, offered)
+    absent = {*map(plain, (*stored, *ledger.roster.experts))} - {*map(plain, offered)}
+    return [
+        name for name in (stored if given is None else names(given, offered)) if plain(name) not in absent
+    ]
+
+
+def _check(ledger: Ledger, before: Roles | None, facts: Facts, table: Table, options: Options) -> None:
+    roles = facts.roles
+    if not roles.time:
+        raise InputError(
+            f"{table.name} has no time column, and --state needs one to tell new rounds from old ones. "
+            "Add one, or name it with --time."
+        )
+    if before is None:
+        if not facts.keys.height:
+            raise InputError(
+                f"{table.name} has no forecasts, and a state file starts with some. Check --state "
+                f"{ledger.path}, which does not exist, or send forecasts first."
+            )
+    elif bool(roles.series) != bool(before.series) or 1 < len(roles.series) != len(before.series):
+        raise StateError(
+            f"{ledger.path} tells series apart by {listed(before.series) or 'no column'}, but {table.name} "
+            f"has {listed(roles.series) or 'no series column'}. Give it the same columns."
+        )
+
+
+def _remember(ledger: Ledger, before: Roles | None, facts: Facts, table: Table, options: Options) -> None:
+    roles = facts.roles
+    # A column that was no expert in a long history must not become one in a single row.
+    rest = [
+        name
+        for name in roles.rest
+        if table.frame[name].count() and name != roles.horizon and name not in ledger.roster.experts
+    ]
+    if before is not None:
+        rest = [name for name in dict.fromkeys([*before.rest, *rest]) if name not in ledger.roster.experts]
+        roles = replace(before, **{name: getattr(before, name) or getattr(roles, name) for name in _COLUMNS})
+    ledger.settings["roles"] = asdict(
+        replace(roles, rest=tuple(rest), outcome=roles.outcome or options.outcome)
+    )
+    for name in ("experts", "ignore"):
+        given = getattr(options, name)
+        known = [*table.frame.columns, *facts.experts]
+        ledger.settings[name] = ledger.settings.get(name) if given is None else names(given, known)

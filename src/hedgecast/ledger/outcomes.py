@@ -1,0 +1,106 @@
+"""Tell new outcomes and corrections from old news, and settle from when each counts.
+
+| column | |
+|---|---|
+| `known_at` | as the table gave it, if it did |
+| `due` | when it was known by the rules of timing; null while a --lag in steps has not passed |
+| `known` | when the learner has it: not before the origins that were issued without it |
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from hedgecast.ledger.delivery import Delivery
+from hedgecast.ledger.store import SLOT, Ledger, Stored
+from hedgecast.tables.clock import Span
+from hedgecast.tables.facts import Facts
+from hedgecast.tables.outcomes import settle
+from hedgecast.tables.steps import Steps
+from hedgecast.tables.timing import lagged
+
+
+@dataclass(frozen=True, eq=False)
+class News:
+    versions: pl.DataFrame  # series, time, version, y, known_at
+    stale: int  # series and times for which only a superseded value was given
+
+    def beside(self, near: Stored) -> pl.DataFrame:
+        """The first `known_at` and the latest `y` of each series and time, stored or new."""
+        both = pl.concat([near.outcomes.select(self.versions.columns), self.versions])
+        return both.group_by(SLOT).agg(pl.col("known_at").first(), pl.col("y").last())
+
+
+def stamped(ledger: Ledger, told: pl.DataFrame) -> pl.DataFrame:
+    stamps = ledger.calendar.stamps
+    return told.with_columns(ledger.numbered(told["series"]), stamps(told["time"]), stamps(told["known_at"]))
+
+
+def sift(ledger: Ledger, delivery: Delivery, told: pl.DataFrame, near: Stored) -> News:
+    """What `told` adds. A superseded value comes back only with a `known_at` later than its correction's."""
+    y, stated = pl.col("y"), pl.col("known_at")
+    latest = near.outcomes.unique(SLOT, keep="last").select(
+        *SLOT, "version", now="y", stated="known_at", since=pl.coalesce("known_at", "known")
+    )
+    seen = near.outcomes.group_by(*SLOT, "y").agg(seen=pl.lit(True), then=pl.max("known_at"))
+    told = told.unique().join(latest, on=SLOT, how="left").join(seen, on=[*SLOT, "y"], how="left")
+    renewed = (stated > pl.max_horizontal("since", "then")).fill_null(False)
+    old = (y != pl.col("now")) & ((pl.col("seen").fill_null(False) & ~renewed) | (stated < pl.col("stated")))
+    current = told.filter(~old.fill_null(False))
+    stale = told.join(current, on=SLOT, how="anti").n_unique(SLOT) if current.height < told.height else 0
+    _refuse_doubt(ledger, delivery, current)
+
+    # What repeats the value before it is no version.
+    early = (y == pl.col("now")) & (stated < pl.col("stated"))
+    current = current.filter(~early.fill_null(False)).sort(*SLOT, "known_at")
+    opens = (pl.col("series") != pl.col("series").shift()) | (pl.col("time") != pl.col("time").shift())
+    current = current.filter(y.ne_missing(pl.when(opens.fill_null(True)).then("now").otherwise(y.shift())))
+    position = pl.int_range(pl.len())
+    nth = position - pl.when(opens.fill_null(True)).then(position).forward_fill()
+    return News(current.select(*SLOT, pl.col("version").fill_null(0) + nth + 1, y, stated), stale)
+
+
+def _refuse_doubt(ledger: Ledger, delivery: Delivery, told: pl.DataFrame) -> None:
+    """Two values with nothing to order them are refused as in any table."""
+    told = told.filter(told.select(SLOT).is_duplicated())
+    if told.height:
+        keys = _named(ledger, told).with_columns(told["y"], ledger.calendar.times(told["known_at"]))
+        roles, classes = delivery.facts.roles, ledger.roster.classes
+        settle(Facts(keys, np.empty((told.height, 1, 0)), (), roles, classes=classes))
+
+
+def _named(ledger: Ledger, slots: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame(
+        {"series": ledger.names.gather(slots["series"]), "time": ledger.calendar.times(slots["time"])}
+    )
+
+
+def enter(
+    ledger: Ledger, news: News, near: Stored, new_rounds: pl.DataFrame, streams: pl.DataFrame, lag: Span
+) -> pl.DataFrame:
+    """Store the news, and return it. `near` and `streams` are as they were before this run."""
+    rows, slots = news.versions, news.versions.select(SLOT)
+    if lag.steps:  # Only rounds are steps, and those that came today may be the ones an outcome waited for.
+        slots = pl.concat([near.rounds.select(SLOT), new_rounds.select(SLOT)])
+        rows = pl.concat([near.outcomes.filter(pl.col("known").is_null()).select(rows.columns), rows])
+    slots = slots.unique()
+    keys = _named(ledger, slots)
+    later = lagged(keys["time"], Steps(Facts(keys, np.empty((keys.height, 1, 0)), ())), lag)
+    passed = near.rounds.join(streams, on="stream").group_by(SLOT).agg(pl.max("frontier"))
+    rows = (
+        rows.join(slots.with_columns(lagged=ledger.calendar.stamps(later)), on=SLOT, how="left")
+        .join(passed, on=SLOT, how="left")
+        .join(near.outcomes.group_by(SLOT).agg(before=pl.max("known")), on=SLOT, how="left")
+        .sort(*SLOT, "version")
+        .with_columns(due=pl.coalesce("known_at", "lagged"))
+    )
+    due = pl.col("due")
+    rows = rows.with_columns(
+        known=pl.when(due.is_not_null()).then(pl.max_horizontal(due, "frontier", "before"))
+    )
+    undated = (pl.col("version") > 1) & pl.col("known_at").is_null()  # a correction was not there at its time
+    rows = rows.with_columns(due=pl.when(undated).then("known").otherwise(due))
+    rows = rows.join(near.outcomes, on=[*SLOT, "version", "known"], how="anti", nulls_equal=True)
+    ledger.add_outcomes(rows)
+    return rows

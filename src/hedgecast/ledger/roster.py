@@ -1,0 +1,108 @@
+"""Who forecasts what. Each round is stored under the roster of its day, and read under today's."""
+
+import json
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from hedgecast.compiled import Floats, Ints
+from hedgecast.errors import StateError
+from hedgecast.rules.target import Kind
+from hedgecast.tables import limits
+from hedgecast.tables.facts import Bands, Facts
+
+
+@dataclass(frozen=True)
+class Roster:
+    """A round's cells are (parts, experts). The parts are the forecast's own, and then its intervals."""
+
+    kind: Kind = "point"
+    experts: tuple[str, ...] = ()
+    levels: tuple[float, ...] = ()  # of quantiles
+    classes: tuple[str, ...] = ()
+    band_levels: tuple[float, ...] = ()
+    band_suffixes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, facts: Facts) -> "Roster":
+        bands = (facts.bands.levels, facts.bands.suffixes) if facts.bands else ((), ())
+        return cls(facts.kind, facts.experts, () if facts.classes else facts.levels, facts.classes, *bands)
+
+    @classmethod
+    def loads(cls, text: str) -> "Roster":
+        fields = json.loads(text)
+        return cls(fields.pop("kind"), **{name: tuple(values) for name, values in fields.items()})
+
+    def dumps(self) -> str:
+        return json.dumps(asdict(self))
+
+    @property
+    def width(self) -> int:
+        """The number of parts, without the intervals."""
+        return len(self.levels or self.classes) or 1
+
+    @property
+    def parts(self) -> tuple[object, ...]:
+        return (*(self.levels or self.classes or [None]), *self.band_levels)
+
+    @property
+    def target_levels(self) -> tuple[float, ...]:
+        return self.levels or tuple(map(float, range(len(self.classes))))
+
+    def joined(self, other: "Roster") -> "Roster":
+        """The roster that holds both. New experts come last, and parts stay in order."""
+        if not (self.experts and other.experts):
+            return self if self.experts else other
+        if other.kind != self.kind:
+            raise StateError(
+                f"The state file holds {self.kind} forecasts, but these are {other.kind} forecasts. "
+                "Keep them in a state file of their own."
+            )
+        experts = tuple(dict.fromkeys((*self.experts, *other.experts)))
+        limits.check_experts(len(experts))
+        bands = dict(
+            zip(other.band_levels + self.band_levels, other.band_suffixes + self.band_suffixes, strict=True)
+        )
+        return Roster(
+            self.kind,
+            experts,
+            tuple(sorted({*self.levels, *other.levels})),
+            tuple(sorted({*self.classes, *other.classes})),
+            tuple(sorted(bands)),
+            tuple(bands[level] for level in sorted(bands)),
+        )
+
+    def places(self, old: "Roster") -> tuple[Ints, Ints]:
+        """Where the parts and the experts of a smaller roster are in this one."""
+        return _positions(old.parts, self.parts), _positions(old.experts, self.experts)
+
+    def fit(self, cells: Floats, old: "Roster") -> Floats:
+        """Cells (T, parts, experts) of a smaller roster, under this one."""
+        if old == self:
+            return cells
+        parts, experts = self.places(old)
+        wider = np.full((len(cells), len(parts), len(self.experts)), np.nan)
+        wider[:, :, experts] = cells
+        return self.fit_parts(wider, old)
+
+    def fit_parts(self, values: Floats, old: "Roster") -> Floats:
+        """Values (T, parts, ...) with this roster's parts. A class that was not on offer has probability 0."""
+        wider = np.full((len(values), len(self.parts), *values.shape[2:]), np.nan)
+        if self.classes:
+            wider[:] = np.where(np.isnan(values).all(axis=1, keepdims=True), np.nan, 0.0)
+        wider[:, _positions(old.parts, self.parts)] = values
+        return wider
+
+    def split(self, cells: Floats) -> tuple[Floats, Bands | None]:
+        """The forecasts and the intervals of `Facts`."""
+        forecasts, edges = map(np.ascontiguousarray, np.split(cells, [self.width], axis=1))
+        return forecasts, Bands(edges, self.band_levels, self.band_suffixes) if self.band_levels else None
+
+
+def cells_of(facts: Facts) -> Floats:
+    return np.concatenate([facts.forecasts, facts.bands.forecasts], 1) if facts.bands else facts.forecasts
+
+
+def _positions(items: tuple[object, ...], among: tuple[object, ...]) -> Ints:
+    position = {item: i for i, item in enumerate(among)}
+    return np.array([position[item] for item in items], np.int64)

@@ -1,0 +1,68 @@
+"""Run the daily job in a process of its own, under duress."""
+
+import itertools
+import multiprocessing
+import os
+import signal
+import sqlite3
+import sys
+
+REFUSED = 3
+
+
+def start(folder, table, **duress):
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["hedgecast.jobs.daily"])
+    process = context.Process(target=_job, args=(str(folder), str(table)), kwargs=duress)
+    process.start()
+    return process
+
+
+def run(folder, table, **duress):
+    """The exit code."""
+    process = start(folder, table, **duress)
+    process.join(120)
+    return process.exitcode
+
+
+def _job(folder, table, kill_at=None, room=None, fatal=False, output="out.csv"):
+    """Die before the write step `kill_at`, or find that no file can be written beyond `room` bytes."""
+    import resource
+
+    from feeding import RULE_H
+
+    import hedgecast as hc
+
+    steps, last, connect = itertools.count(), [None], sqlite3.connect
+
+    def step(what):
+        if what != last[0] and next(steps) == kill_at:
+            os.kill(os.getpid(), signal.SIGKILL)
+        last[0] = what
+
+    def statement(text):
+        words = text.split()[:3]
+        if words[0] in ("INSERT", "REPLACE", "UPDATE", "DELETE", "COMMIT") and not {"ranges", "chosen"} & {
+            *words
+        }:
+            step(words)
+
+    def traced(*arguments, **keywords):
+        db = connect(*arguments, **keywords)
+        db.set_trace_callback(statement)
+        return db
+
+    def audit(event, arguments):
+        if event in ("open", "os.rename", "os.link", "os.remove") and str(arguments[0]).startswith(folder):
+            step((event, arguments))
+
+    sqlite3.connect = traced
+    sys.addaudithook(audit)
+    if room is not None:
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL if fatal else signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+    try:
+        hc.combine(table, state=f"{folder}/s.db", output=f"{folder}/{output}", **RULE_H)
+    except hc.HedgecastError:
+        sys.exit(REFUSED)

@@ -1,0 +1,66 @@
+"""Feed a state file, a day at a time."""
+
+import sqlite3
+from contextlib import closing
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+from combining import HALVING_RULE, table
+
+import hedgecast as hc
+
+RULE_H = {"rule": HALVING_RULE, "loss": "absolute"}
+FACTS = ("settings", "runs", "rosters", "series", "streams", "rounds", "outcomes")
+
+
+def issue(state, options=RULE_H, **columns):
+    """The forecasts for rounds in which A says 0 and B says 1."""
+    return hc.combine(table(**columns), state=state, **options).forecasts["hedgecast"].to_list()
+
+
+def tell(state, **columns):
+    """Send outcomes alone, and return the summary."""
+    return hc.combine(pl.DataFrame(columns, strict=False), state=state).summary
+
+
+def sql(state, statement):
+    with closing(sqlite3.connect(state)) as db, db:
+        return db.execute(statement).fetchall()
+
+
+def facts(state):
+    return {name: sql(state, f"SELECT * FROM {name}") for name in FACTS}
+
+
+def history(
+    days=12, series=("north", "south"), experts="ABC", seed=0, step=timedelta(1), start=date(2025, 1, 1)
+):
+    rng = np.random.default_rng(seed)
+    keys = [(name, start + day * step) for day in range(days) for name in series]
+    y = 10 + rng.normal(size=len(keys))
+    frame = pl.DataFrame(keys, ["series", "time"], orient="row").with_columns(y=y)
+    return frame.with_columns(
+        **{name: y + rng.normal(i / 2, 1 + i, y.size) for i, name in enumerate(experts)}
+    )
+
+
+def day_by_day(state, frame, clock="time", **options):
+    """Each day's file has the outcomes so far that are new, and that day's forecasts. Options are given once."""
+    results, told = [], frame.clear()
+    for (day,), rows in frame.sort(clock, maintain_order=True).group_by(clock, maintain_order=True):
+        known = frame.filter(pl.col("time") < day if clock == "time" else pl.col("time") <= day)
+        news = known.filter(pl.col(clock) < day).join(told, on=["series", "time"], how="anti")
+        file = pl.concat([news, rows.with_columns(y=pl.lit(None, frame["y"].dtype))])
+        results.append(hc.combine(file, state=state, **({} if results else options)))
+        told = pl.concat([told, news])
+    return results
+
+
+def issued(results, like):
+    """The forecasts of many runs, in the order of the rows of `like`."""
+    keys = [name for name in ("series", "time", "origin", "quantile", "class") if name in like]
+    every = pl.concat([result.forecasts for result in results], how="diagonal_relaxed").unique(
+        keys, keep="first"
+    )
+    return like.select(keys).join(every, on=keys, how="left", maintain_order="left").select("^hedgecast.*$")

@@ -1,0 +1,107 @@
+"""Files that cannot be used, and the file of format 1 that every release must open."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+import polars as pl
+import pytest
+from combining import table
+from feeding import RULE_H, issue, sql
+from polars.testing import assert_frame_equal
+
+import hedgecast as hc
+from hedgecast.jobs.record import track_record
+from hedgecast.ledger import file
+from hedgecast.ledger.export import export
+
+HERE = Path(__file__).parent
+
+
+def cut(length):
+    return lambda path: path.write_bytes(path.read_bytes()[:length])
+
+
+def another_database(path):
+    path.unlink()
+    sql(path, "CREATE TABLE rounds (id)")
+
+
+@pytest.mark.parametrize(
+    ("harm", "match"),
+    [
+        (cut(0), "is empty"),
+        (cut(50), "damaged|not a hedgecast"),
+        (cut(8192), "damaged"),
+        (cut(-1), "damaged"),
+        (lambda path: path.write_text("time,y\n" + "1,2\n" * 500), "not a hedgecast state file"),
+        (another_database, "not a hedgecast state file"),
+        (lambda path: sql(path, "PRAGMA user_version = 2"), "format 2, from a newer release"),
+        (lambda path: sql(path, "UPDATE rounds SET forecasts = x'00'"), "damaged"),
+        (lambda path: sql(path, "UPDATE rosters SET value = '{'"), "damaged"),
+        (lambda path: sql(path, "DROP TABLE outcomes"), "damaged"),
+    ],
+)
+def test_a_file_that_cannot_be_used_is_left_as_it_is(tmp_path, harm, match):
+    state = tmp_path / "s.db"
+    issue(state, time=[1], y=[0])
+    harm(state)
+    before = state.read_bytes()
+    for use in (lambda: issue(state, time=[2]), lambda: track_record(state), lambda: export(str(state))):
+        with pytest.raises(hc.HedgecastError, match=match):
+            use()
+    assert state.read_bytes() == before and list(tmp_path.iterdir()) == [state]
+
+
+@pytest.mark.parametrize(
+    ("frame", "options"),
+    [
+        (table(time=[1], origin=[1], y=[0]), {}),
+        (table(time=[1], y=[2]), {"loss": "log"}),
+        (table(time=[1]), {"prior": "Z=2"}),
+        (table(time=[1], nested=[[1]]), {"output": "out.csv"}),
+        (table(time=[1]), {"report": "s.db"}),
+        (pl.DataFrame({"time": [1], "y": [0]}), {}),
+    ],
+)
+def test_a_first_run_that_is_refused_leaves_no_file(tmp_path, monkeypatch, frame, options):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(hc.HedgecastError):
+        hc.combine(frame, state="s.db", **RULE_H | options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_writer_does_not_wait_for_ever(tmp_path, monkeypatch):
+    state = tmp_path / "s.db"
+    issue(state, time=[1])
+    monkeypatch.setattr(file, "PATIENCE", 0.01)
+    with closing(sqlite3.connect(state)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(hc.HedgecastError, match="Another run has held"):
+            issue(state, time=[2])
+
+
+def test_names_stay_text(tmp_path):
+    state, name = tmp_path / "what?mode=ro #1%20.db", "'); DROP TABLE rounds; --"
+    frame = table(series=[name, "06"], time=[1, 1]).rename({"A": name})
+    hc.combine(frame, state=state, **RULE_H)
+    assert track_record(state).forecasts.select(frame.columns).equals(frame)
+    assert list(tmp_path.iterdir()) == [state]
+
+
+def test_format_1_opens_whole(tmp_path):
+    """The file and its export are never made anew. The forecasts below follow from halving weights."""
+    state = shutil.copy(HERE / "format1.db", tmp_path)
+    ours = export(str(state))
+    assert_frame_equal(ours, pl.read_csv(HERE / "format1.csv", schema=ours.schema))
+    record = track_record(state)
+    assert record.forecasts["hedgecast"].to_list()[:4] == pytest.approx([1 / 3, 1 / 3, 1 / 5, 1 / 2])
+    assert [record.summary[key] for key in ("rounds", "series", "experts", "scored")] == [6, 2, 3, 4]
+
+    frame = table(shop=["north", "süd"], time=[datetime(2025, 3, day, tzinfo=UTC) for day in (5, 6)])
+    result = hc.combine(frame, state=state)
+    # A starts 2 to 1 ahead. North had 1 (corrected) and 0; süd had 1, then 1 (late), and one is still to come.
+    assert result.forecasts["hedgecast"].to_list() == pytest.approx([1 / 3, 2 / 3])
+    assert (result.summary["rounds"], result.summary["scored"]) == (8, 5)

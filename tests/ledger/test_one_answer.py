@@ -1,0 +1,258 @@
+"""Fed day by day, a state file gives what one run over the whole history gives."""
+
+from datetime import date, datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from feeding import day_by_day, history, issued, sql
+from polars.testing import assert_frame_equal
+
+import hedgecast as hc
+from hedgecast.jobs.record import track_record
+
+FIGURES = ("rounds", "series", "experts", "scored", "not_scored", "regret", "bound", "drift", "mean_bound")
+
+
+def assert_same_summary(ours, theirs):
+    for key in (*FIGURES, "loss"):
+        assert ours[key] == theirs[key] or ours[key] == pytest.approx(theirs[key], rel=1e-6, abs=1e-9), key
+    for name, expert in theirs["by_expert"].items():
+        assert ours["by_expert"][name]["loss"] == pytest.approx(expert["loss"])
+
+
+def check(state, frame, clock="time", relearns=0, **options):
+    whole = hc.combine(frame, **options)
+    days = day_by_day(state, frame, clock, **options)
+    expected = whole.forecasts.select("^hedgecast.*$")
+    assert_frame_equal(issued(days, whole.forecasts), expected, rel_tol=1e-9)
+    assert sum(day.summary["state"]["relearned"] for day in days) == relearns
+
+    last = hc.combine(frame, state=state)
+    assert not last.summary["state"]["relearned"] and last.summary["state"]["new_rounds"] == 0
+    assert_frame_equal(last.forecasts, whole.forecasts, rel_tol=1e-9)
+    assert_same_summary(last.summary, whole.summary)
+    assert_same_summary(track_record(state).summary, whole.summary)
+    return whole, last
+
+
+def with_origins(frame, horizons=(1, 2, 3)):
+    """Each time forecast from several origins, and worse from further away."""
+    return pl.concat(
+        frame.with_columns(origin=pl.col("time") - timedelta(h), A=pl.col("A") + h / 3) for h in horizons
+    ).sort("origin", "series", "time")
+
+
+def as_long(frame, experts="ABC"):
+    return frame.unpivot(list(experts), index=["series", "time", "y"], variable_name="expert")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"rule": "mlpoly"},
+        {"rule": "mlpoly", "pool": "all", "prior": "A=3"},
+        {"ahead": 3},
+        {"ahead": "2d", "rule": "mlpoly"},
+        {"lag": 2},
+        {"lag": "36h", "rule": "mlpoly", "pool": "all"},
+        {"lag": 1, "ahead": 2, "rule": "mlpoly"},
+        {"issued_at": "09:00", "rule": "mlpoly"},
+    ],
+    ids=str,
+)
+def test_points(tmp_path, options):
+    whole, last = check(tmp_path / "s.db", history(), **options)
+    assert_frame_equal(last.weights, whole.weights, check_row_order=False, abs_tol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "times", [pl.col("time").rank("dense").cast(int), 1969 + pl.col("time").rank("dense") / 4]
+)
+def test_times_that_are_numbers(tmp_path, times):
+    check(tmp_path / "s.db", history().with_columns(times), rule="mlpoly", ahead=2)
+
+
+def test_the_test_of_chance_adds_up(tmp_path):
+    whole, last = check(tmp_path / "s.db", history(30), rule="mlpoly")
+    assert last.summary["against_mean"]["chance"] == pytest.approx(whole.summary["against_mean"]["chance"])
+
+
+@pytest.mark.parametrize("options", [{}, {"by": "horizon"}], ids=str)
+def test_overlapping_horizons(tmp_path, options):
+    frame = with_origins(history()).filter(pl.col("origin") >= date(2025, 1, 1))
+    check(tmp_path / "s.db", frame, "origin", **options)
+
+
+def test_horizons_are_counted_in_the_steps_of_earlier_files(tmp_path):
+    frame = with_origins(history(4, step=timedelta(7)))
+    hc.combine(frame[:6], state=tmp_path / "s.db", rule="mlpoly", by="horizon")
+    days = [hc.combine(rows, state=tmp_path / "s.db") for rows in frame.partition_by("origin")]
+    whole = hc.combine(frame, rule="mlpoly", by="horizon").forecasts
+    assert_frame_equal(issued(days, whole), whole.select("hedgecast"), rel_tol=1e-9)
+
+
+def test_hours_issued_in_blocks(tmp_path):
+    frame = history(40, step=timedelta(hours=6), start=datetime(2025, 3, 26))
+    frame = frame.with_columns(pl.col("time").dt.replace_time_zone("Europe/Paris"))
+    options = {"issued_at": "09:00", "by": "hour", "rule": "mlpoly"}
+    days = [
+        hc.combine(rows, state=tmp_path / "s.db", **options)
+        for rows in frame.with_columns(day=pl.col("time").dt.date()).partition_by("day", include_key=False)
+    ]
+    whole = hc.combine(frame, **options).forecasts
+    assert_frame_equal(issued(days, whole), whole.select("hedgecast"), rel_tol=1e-9)
+
+
+def test_groups_and_pools_from_columns(tmp_path):
+    frame = history(series="abcd").with_columns(
+        region=pl.col("series").replace({"a": "b"}), kind=pl.format("k{}", pl.col("time").dt.day() % 2)
+    )
+    check(tmp_path / "s.db", frame, rule="mlpoly", pool="region", by="kind")
+
+
+@pytest.mark.parametrize("options", [{}, {"ahead": 1}], ids=str)
+def test_experts_and_series_join_and_leave(tmp_path, options):
+    day, state = pl.col("time").dt.day(), tmp_path / "s.db"
+    frame = history(series="mza").filter(
+        (pl.col("series") != "a") | (day > 4), (pl.col("series") != "z") | (day < 9)
+    )
+    frame = frame.with_columns(C=pl.when(day > 3).then("C"), A=pl.when(day < 8).then("A"))
+    days = [
+        hc.combine(rows.select(column for column in rows if column.count()), state=state, **options)
+        for rows in frame.partition_by("time")
+    ]
+    whole = hc.combine(frame, **options)
+    assert_frame_equal(issued(days, whole.forecasts), whole.forecasts.select("hedgecast"), rel_tol=1e-9)
+    assert_same_summary(days[-1].summary, whole.summary)
+    assert not any(day.summary["state"]["relearned"] for day in days)
+
+
+def test_a_rule_that_depends_on_the_roster_relearns(tmp_path):
+    frame, state = history(), tmp_path / "s.db"
+    hc.combine(frame[:10].drop("C"), state=state, rule="adahedge")
+    later = hc.combine(frame[10:], state=state)
+    whole = hc.combine(frame.with_columns(C=pl.when(pl.int_range(pl.len()) >= 10).then("C")), rule="adahedge")
+    assert_frame_equal(later.forecasts, whole.forecasts[10:])
+    assert "an expert joined" in str(later)
+
+
+def test_missing_outcomes_and_rounds_that_nobody_forecast(tmp_path):
+    row = pl.int_range(pl.len())
+    frame = history().with_columns(
+        pl.when(row % 5 != 2).then("y"), pl.when(row != 8).then(pl.col("A", "B", "C"))
+    )
+    frame = frame.with_columns(pl.when(row > 19).then(9.0).otherwise("y").alias("y"))
+    check(tmp_path / "s.db", frame)
+
+
+def quantiles(frame):
+    levels = pl.DataFrame({"quantile": [0.1, 0.5, 0.9]})
+    return as_long(frame).join(levels, how="cross").with_columns(pl.col("value") + 3 * pl.col("quantile"))
+
+
+def test_quantiles(tmp_path):
+    whole, last = check(tmp_path / "s.db", quantiles(history()), rule="mlpoly")
+    assert last.summary["quantiles"]["coverage"] == whole.summary["quantiles"]["coverage"]
+
+
+def test_a_quantile_level_joins(tmp_path):
+    late = pl.col("time").dt.day() > 5
+    check(
+        tmp_path / "s.db",
+        quantiles(history()).filter(late | (pl.col("quantile") != 0.1)),
+        relearns=1,
+        rule="mlpoly",
+    )
+
+
+def classes(days=12):
+    rng, frame = np.random.default_rng(1), history(days)
+    frame = frame.with_columns(y=pl.Series(rng.choice(["home", "draw", "away"], frame.height)))
+    frame = as_long(frame).join(pl.DataFrame({"class": ["home", "draw", "away"]}), how="cross")
+    return frame.with_columns(value=rng.dirichlet([2, 1, 1], frame.height // 3).ravel())
+
+
+def test_classes(tmp_path):
+    check(tmp_path / "s.db", classes(), rule="mlpoly")
+
+
+@pytest.mark.parametrize("odds", [False, True])
+@pytest.mark.parametrize("wide", [False, True])
+def test_classes_with_outcomes_alone(tmp_path, odds, wide):
+    frame, state = classes(4).with_columns(pl.col("value") ** (-1 if odds else 1)), tmp_path / "s.db"
+    if wide:
+        frame = frame.with_columns(name=pl.format("{}_{}", "expert", "class"))
+        frame = frame.pivot("name", index=["series", "time", "y"], values="value")
+    days = []
+    for rows in frame.partition_by("time"):
+        days.append(
+            hc.combine(rows.drop("y"), state=state, **({} if days else {"rule": "mlpoly", "odds": odds}))
+        )
+        last = hc.combine(rows.select("series", "time", "y").unique(), state=state)
+    whole = hc.combine(frame, rule="mlpoly", odds=odds)
+    assert_frame_equal(issued(days, whole.forecasts), whole.forecasts.select("^hedgecast.*$"), rel_tol=1e-9)
+    assert_same_summary(last.summary, whole.summary)
+
+
+def test_a_class_joins(tmp_path):
+    early = pl.col("time").dt.day() < 5
+    frame = classes().filter(~early | (pl.col("class") != "away"))
+    frame = frame.with_columns(
+        pl.col("value") / pl.sum("value").over("series", "time", "expert"),
+        y=pl.when(early).then(pl.col("y").replace("away", "draw")).otherwise("y"),
+    )
+    check(tmp_path / "s.db", frame, relearns=1, rule="mlpoly")
+
+
+def with_intervals(frame):
+    edges = {f"{e}-{side}-80": pl.col(e) + by for e in "AB" for side, by in (("lo", -1), ("hi", 2))}
+    return frame.with_columns(**edges)
+
+
+def test_intervals(tmp_path):
+    whole, last = check(tmp_path / "s.db", with_intervals(history()), rule="mlpoly")
+    assert last.summary["quantiles"]["interval_score"] == pytest.approx(
+        whole.summary["quantiles"]["interval_score"]
+    )
+
+
+def test_nixtla_frames_forecast_a_time_again_and_again(tmp_path):
+    names, state = {"series": "unique_id", "time": "ds", "origin": "cutoff"}, tmp_path / "s.db"
+    frame = with_intervals(with_origins(history())).rename(names)
+    cutoffs = frame["cutoff"].unique().sort()
+    whole = hc.combine(frame, rule="mlpoly", by="horizon").forecasts
+    past = frame.filter(pl.col("cutoff") < cutoffs[5])
+    hc.combine(
+        past.with_columns(y=pl.when(pl.col("ds") < cutoffs[5]).then("y")),
+        state=state,
+        rule="mlpoly",
+        by="horizon",
+    )
+    for cutoff in cutoffs[5:]:
+        outcomes = frame.filter(ds=cutoff).select("unique_id", "ds", "y").unique()
+        today = frame.filter(cutoff=cutoff).drop("cutoff", "y")
+        for _ in range(2):
+            ours = hc.combine(today, outcome_file=outcomes, state=state).forecasts
+            assert_frame_equal(ours, whole.filter(cutoff=cutoff).drop("cutoff", "y"))
+    with pytest.raises(hc.HedgecastError, match="already issued"):
+        hc.combine(today.with_columns(A=1.0), state=state)
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        "DELETE FROM checkpoint",
+        "UPDATE checkpoint SET value = CAST(substr(value, 1, 900) || 'x' || substr(value, 902) AS BLOB)",
+        "DELETE FROM notes",
+        "UPDATE notes SET value = zeroblob(length(value))",
+    ],
+)
+def test_the_checkpoint_can_be_thrown_away(tmp_path, harm):
+    frame, state = history(), tmp_path / "s.db"
+    hc.combine(frame[:12], state=state, ahead=2)
+    sql(state, harm)
+    later = hc.combine(frame[12:], state=state)
+    assert later.summary["state"]["relearned"]
+    assert_frame_equal(later.forecasts, hc.combine(frame, ahead=2).forecasts[12:], rel_tol=1e-12)
