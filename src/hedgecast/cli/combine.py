@@ -51,6 +51,7 @@ _STREAMS = ("-", "/dev/stdout")
 @click.option("--prior", metavar="A=2,B=1", help="Starting weights. Experts not named get 1.")
 @click.option("--weights", metavar="FILE", help="Write each round's weights, and the next round's, here.")
 @click.option("--report", metavar="FILE", help="Write a report here: one HTML page that opens offline.")
+@click.option("--state", metavar="FILE", help="Add to this state file, and go on from what it holds.")
 @click.option("--decimal", metavar=".|,", help="The decimal mark, where a file leaves it in doubt.")
 @click.option("--date-format", metavar="FORMAT", help="The spelling of dates, such as %d/%m/%Y.")
 @click.option("--encoding", metavar="NAME", help="The encoding of text files, such as cp1252.")
@@ -71,6 +72,7 @@ def combine(files: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
     \b
     hedgecast combine forecasts.csv -o combined.csv
     hedgecast combine cv.csv forecast.csv -o combined.csv
+    hedgecast combine today.csv --state load.db -o combined.csv
     hedgecast combine HUB_FOLDER -o OUT_FOLDER
     hedgecast combine hourly.parquet --issued-at 09:00 --by hour --weights weights.csv
     """

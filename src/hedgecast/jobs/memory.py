@@ -43,12 +43,17 @@ def run(source: Any, options: Options, progress: Progress | None = None) -> Resu
     if folder and folders.is_hub(folder):
         from hedgecast.jobs import hub
 
+        options.refuse(("state",), "a hub, whose folder already holds its whole history")
         return hub.run(folder, options, tell)
     options.refuse(("model_id", "file_format"), "a table: it is for a folder with hub-config/tasks.json")
     rule = rules.resolve(options.rule or "auto")
     for path in (options.output, options.weights):
         if path is not None:
             write.check(os.fspath(path))
+    if options.state is not None:
+        from hedgecast.jobs import daily
+
+        return daily.run(source, options, tell, lambda wide: _spare_inputs(source, options, wide))
     tell("Reading", 0, None)
     facts, layout = layouts.gather(layouts.load(source, options), options)
     _spare_inputs(source, options, extends=isinstance(layout, Wide))

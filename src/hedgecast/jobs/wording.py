@@ -59,7 +59,7 @@ def labelled(items: Iterable[tuple[str, str]]) -> list[str]:
     return [line for label, text in items for line in wrapper.wrap(f"{label:<11}{safe(text)}")]
 
 
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
     """Names to the left and figures to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
@@ -107,6 +107,14 @@ def _setting(summary: Summary) -> list[str]:
     left = [f"{n:,} with {_NOT_SCORED[why]}" for why, n in summary["not_scored"].items() if n]
     scored = f"{summary['scored']:,} of {_count(summary['rounds'], 'round')}."
     items.append(("Scored", scored + f" Not scored: {'; '.join(left)}." * bool(left)))
+    if "new_rounds" in (state := summary.get("state", {})):
+        news = (_count(state[f"new_{noun}s"], f"new {noun}") for noun in ("round", "outcome"))
+        again = f"; {_count(state['repeated_rounds'], 'round')} had been issued before" * bool(
+            state["repeated_rounds"]
+        )
+        items.append(
+            ("State", f"{state['path']} has {' and '.join(news)}{again}. All figures cover its whole record.")
+        )
     title = (
         f"Combined {_count(summary['experts'], 'expert')} over {_count(summary['rounds'], 'round')} "
         f"in {summary['series']:,} series, with the rule {summary['rule']}."
@@ -137,7 +145,7 @@ def _losses(summary: Summary) -> list[str]:
     for key, name in names.items():
         change = None if key == "mean" else _change(loss[key], loss["mean"])
         rows.append([f"  {name}", number(loss[key]), "" if change is None else _percent(change, "+")])
-    return _table(rows)
+    return table(rows)
 
 
 def _experts(summary: Summary) -> list[str]:
@@ -152,7 +160,7 @@ def _experts(summary: Summary) -> list[str]:
         rows.append(
             [f"  {safe(name)}", number(expert["loss"]), coverage, f"{expert['best_mix_weight'] or 0:.2f}"]
         )
-    lines = _table(rows)
+    lines = table(rows)
     if len(ranked) > MOST_EXPERTS:
         lines.append(f"  and {len(ranked) - MOST_EXPERTS:,} more; --json lists them all")
     if any(expert["rounds"] < summary["scored"] for expert in experts.values()):

@@ -24,7 +24,7 @@ class Steps:
         self._size = facts.keys.height
         if facts.timeline is not None:
             given = facts.keys.select(pl.col("series").cast(pl.String), "time")
-            facts = replace(facts, keys=pl.concat([given, facts.timeline]))
+            facts = replace(facts, keys=pl.concat([given, facts.timeline.select("series", "time")]))
         self._facts = facts
 
     @cached_property
@@ -52,7 +52,10 @@ class Steps:
         times, origins = clock.alike(self._facts.keys["time"], origins)
         if not whole.total("origins to count horizons from", origins.count()):
             return pl.repeat(None, len(origins), dtype=pl.Int64, eager=True)
-        origins = origins.extend_constant(None, len(times) - self._size)
+        if (timeline := self._facts.timeline) is not None:
+            earlier = timeline.get_column("origin", default=times.clear(timeline.height))
+            times, origins, earlier = clock.alike(times, origins, earlier)
+            origins = pl.concat([origins, earlier])
         if times.dtype.is_temporal():
             times, origins = _on_the_calendar(series, times, origins, whole)
         elapsed = _numbers(times) - _numbers(origins)
