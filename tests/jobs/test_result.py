@@ -10,7 +10,7 @@ from pytest import approx
 
 import hedgecast as hc
 from hedgecast.jobs.summary import strict
-from hedgecast.jobs.wording import describe
+from hedgecast.report.wording import describe
 
 
 @pytest.fixture

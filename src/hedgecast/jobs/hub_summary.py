@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hedgecast.jobs import wording
 from hedgecast.jobs.learning import Played
 from hedgecast.jobs.summary import Summary
+from hedgecast.report import wording
 from hedgecast.tables.hub.config import MODEL, TYPE, Config
 from hedgecast.tables.hub.models import Submitted, label
 from hedgecast.tables.hub.parts import Part

@@ -11,8 +11,8 @@ import polars as pl
 from hedgecast.compiled import Floats
 from hedgecast.jobs.learning import Played
 from hedgecast.jobs.weights import tidy
-from hedgecast.jobs.wording import describe
 from hedgecast.report import destination
+from hedgecast.report.wording import describe
 from hedgecast.tables import cells, frames
 from hedgecast.tables.layouts import Layout
 from hedgecast.tables.options import Options

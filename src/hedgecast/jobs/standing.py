@@ -4,7 +4,7 @@ import polars as pl
 
 from hedgecast.jobs.result import Result
 from hedgecast.jobs.summary import Summary, strict
-from hedgecast.jobs.wording import describe, labelled, safe, table
+from hedgecast.report.wording import describe, labelled, safe, table
 
 MOST_ROWS = 20
 

@@ -21,7 +21,7 @@ def describe(summary: Summary) -> str:
     """A short text for people."""
     sections = [[headline(summary), "", *labelled(setting(summary))]]
     if summary["scored"]:
-        sections += [_table(losses(summary)), _experts(summary), _findings(summary)]
+        sections += [table(losses(summary)), _experts(summary), _findings(summary)]
     remarks = [("Note", note) for note in summary["notes"]] + [
         ("WARNING", text) for text in summary["warnings"]
     ]
@@ -59,7 +59,7 @@ def labelled(items: Iterable[tuple[str, str]]) -> list[str]:
     return [line for label, text in items for line in wrapper.wrap(f"{label:<11}{safe(text)}")]
 
 
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
     """Names to the left and figures to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
@@ -115,6 +115,14 @@ def setting(summary: Summary) -> list[tuple[str, str]]:
     left = [f"{n:,} with {_NOT_SCORED[why]}" for why, n in summary["not_scored"].items() if n]
     scored = f"{summary['scored']:,} of {count(summary['rounds'], 'round')}."
     items.append(("Scored", scored + f" Not scored: {'; '.join(left)}." * bool(left)))
+    if "new_rounds" in (state := summary.get("state", {})):
+        news = (count(state[f"new_{noun}s"], f"new {noun}") for noun in ("round", "outcome"))
+        again = f"; {count(state['repeated_rounds'], 'round')} had been issued before" * bool(
+            state["repeated_rounds"]
+        )
+        items.append(
+            ("State", f"{state['path']} has {' and '.join(news)}{again}. All figures cover its whole record.")
+        )
     return items
 
 
@@ -171,7 +179,7 @@ def _experts(summary: Summary) -> list[str]:
         rows.append(
             [f"  {safe(name)}", number(expert["loss"]), coverage, f"{expert['best_mix_weight'] or 0:.2f}"]
         )
-    lines = _table(rows)
+    lines = table(rows)
     if len(experts) > MOST_EXPERTS:
         lines.append(f"  and {len(experts) - MOST_EXPERTS:,} more; --json lists them all")
     if any(expert["rounds"] < summary["scored"] for expert in experts.values()):
