@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
+from hubs import Hub, week
 from reporting import MARKUP, asleep, classes, combined, points, quantiles
 
 import hedgecast as hc
@@ -82,6 +83,15 @@ def test_a_refused_report_changes_no_file(tmp_path):
         combined(table).report(table)
     assert (table.read_bytes(), output.read_text()) == (before, "yesterday")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "out.csv"]
+
+
+def test_a_hub_gets_a_page_whose_regret_ends_at_the_certificate(tmp_path, page):
+    hub = Hub(tmp_path / "hub").duel([1, 2, 5, 6]).observe((1, week(1), 0), (1, week(5), 1), (2, week(3), 0))
+    result = combined(hub.root, loss="squared", report=page)
+    assert wording.verdict(result.summary) in words(page)
+    assert [line.y[-1] for line in result.figure("regret").data] == pytest.approx(
+        [result.summary[key] for key in ("regret", "bound")]
+    )
 
 
 NO_OUTCOME = pl.lit(None, pl.Float64).alias("y")

@@ -11,7 +11,7 @@ from hedgecast.report.record import Record, ratio
 from hedgecast.report.style import Chart, Trace, label
 from hedgecast.report.timeline import Periods, Trail
 
-POINTS = 700  # of a line
+POINTS = 700  # of a line; an expert's has half as many
 SHORT = 75  # times that need no close-up
 LATEST = 120  # times in the close-up, at most
 LATEST_EVENTS = 40
@@ -53,8 +53,8 @@ def _lines(record: Record, rows: Ints, title: str) -> Chart:
     trail, axis = Trail(record.times[rows], POINTS), record.axis
     close = rows.size <= 1.5 * LATEST
 
-    def along(values: Floats) -> tuple[Any, Floats]:
-        times, kept = trail.line(values)
+    def along(values: Floats, most: int = POINTS) -> tuple[Any, Floats]:
+        times, kept = trail.line(values, most)
         return axis.shown(times), kept
 
     def band(name: str, low: Floats, high: Floats, colour: str, rank: int) -> Trace:
@@ -82,7 +82,14 @@ def _lines(record: Record, rows: Ints, title: str) -> Chart:
         traces.append(band("range of the experts", lowest, highest, style.tint(style.OTHERS, 0.5), 5))
     visible = True if close and not fan else "legendonly"
     traces += [
-        style.line(record.panel.experts[i], *along(given[rows, i]), colour, 1, visible=visible, opacity=0.85)
+        style.line(
+            record.panel.experts[i],
+            *along(given[rows, i], POINTS // 2),
+            colour,
+            1,
+            visible=visible,
+            opacity=0.85,
+        )
         for i, colour in record.colours.items()
         if not np.isnan(given[rows, i]).all()
     ]
@@ -103,8 +110,8 @@ def _lines(record: Record, rows: Ints, title: str) -> Chart:
         said.append(f"Lines are the {100 * record.target.levels[record.middle]:g}% quantile.")
     if np.bincount(record.panel.facts.slots[record.rows]).max() > 1:
         said.append("Where a time was forecast more than once, this is the last forecast issued.")
-    if rows.size > POINTS:
-        said.append(f"The {rows.size:,} times are thinned, keeping the highest and lowest values.")
+    if rows.size > POINTS // 2:
+        said.append("Long lines are thinned, keeping the highest and lowest values.")
     said.append(f"Click an expert's name to {'hide' if visible is True else 'show'} its line.")
     return Chart(
         title,

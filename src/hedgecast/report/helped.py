@@ -37,7 +37,7 @@ def ranking(record: Record) -> Chart | None:
     # One wild expert must not flatten the bars that the reader came for.
     sizes = np.abs(lengths[np.isfinite(lengths)])
     needed = [abs(length) for length, entry in zip(lengths, entries, strict=True) if entry.bold or length < 0]
-    reach = 4 * max(np.median(sizes) if sizes.size else 0.0, *filter(np.isfinite, needed), 0.0) or 1.0
+    reach = 2.5 * max(np.median(sizes) if sizes.size else 0.0, *filter(np.isfinite, needed), 0.0) or 1.0
     figures = [
         wording.number(entry.loss)
         + (f" ({share})" if length and (share := wording.against(entry.loss, base)) else "")
@@ -61,8 +61,10 @@ def ranking(record: Record) -> Chart | None:
         textangle=0,
     )
     anchor, column = style.beside(figures)
-    caption = "Lower is better. Bars start at the plain mean. " * bool(np.isfinite(verdict.mean))
-    caption += "A star marks hindsight: the best expert and the best fixed mix were picked afterwards."
+    caption = "Lower is better. Bars and percentages are measured from the plain mean. " * bool(
+        np.isfinite(verdict.mean)
+    )
+    caption += "The best expert and the best fixed mix could be picked only afterwards."
     if (verdict.awake < verdict.scored).any():
         caption += " Where an expert has no forecast, the mean of the others stands in for it."
     if left_out:
@@ -73,7 +75,7 @@ def ranking(record: Record) -> Chart | None:
         )
     rule = {"type": "line", "x0": base, "x1": base, "y0": 0, "y1": 1, "yref": "paper"}
     return Chart(
-        "Every forecast, ranked",
+        "Every forecast, ranked (* in hindsight)",
         caption,
         [marks, anchor],
         style.titled(

@@ -85,9 +85,9 @@ class Trail:
     def stretch(self) -> Ints:
         return stretches(self.times)
 
-    def line(self, values: Floats) -> tuple[Floats, Floats]:
+    def line(self, values: Floats, most: int | None = None) -> tuple[Floats, Floats]:
         """A line that keeps every spike, with a NaN in each pause."""
-        kept = extremes(values, self.most)
+        kept = extremes(values, most or self.most)
         pauses = np.flatnonzero(np.diff(self.stretch[kept])) + 1
         times = self.times[kept]
         return np.insert(times, pauses, times[pauses]), np.insert(values[kept], pauses, np.nan)

@@ -95,7 +95,7 @@ def presence(record: Record) -> Chart | None:
     signed = bool((cells < -NEGLIGIBLE).any())
     scale = [style.WORSE, "#E4EDFF", style.OURS] if signed else ["#CFDFFF", style.OURS, "#071F55"]
     key = {"orientation": "h", "thickness": 10, "len": 160, "lenmode": "pixels", "x": 1, "xanchor": "right"}
-    key |= {"y": 1, "yanchor": "bottom", "ypad": 2, "tickformat": ".2~%", "nticks": 4, "outlinewidth": 0}
+    key |= {"y": 1, "yanchor": "bottom", "ypad": 8, "tickformat": ".2~%", "nticks": 4, "outlinewidth": 0}
     heat: Trace = {
         "type": "heatmap",
         "x": record.axis.shown(periods.edges),
