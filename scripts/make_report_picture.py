@@ -1,0 +1,44 @@
+"""Make the README's picture: four charts of the example's report. Needs the dev extra, and Chromium on the PATH."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+import hedgecast as hc
+
+ROOT = Path(__file__).parents[1]
+PICTURE = ROOT / "docs" / "images" / "report.png"
+QUIET = (
+    "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
+)
+# The page's first four questions side by side, each with its first chart.
+COLLAGE = """<style>
+body { max-width: none; padding: 20px; }
+main { display: grid; grid-template-columns: 1fr 1fr; gap: 20px; }
+section { display: grid; grid-template-rows: auto 1fr; gap: 10px; min-width: 0; margin: 0; padding: 0; border: 0; }
+header, #where, #assumed, section > :not(h2, figure:first-of-type) { display: none; }
+</style></head>"""
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        report = Path(folder) / "report.html"
+        result = hc.combine(ROOT / "examples" / "el_nino.csv", report=report)
+        page = report.read_text(encoding="utf-8")
+        report.write_text(page.replace("</head>", COLLAGE, 1), encoding="utf-8")
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET.split())
+        tab = browser.new_page(viewport={"width": 1400, "height": 900}, offline=True)
+        tab.goto(report.as_uri())
+        tab.wait_for_selector("body[data-ready]")
+        tab.evaluate(
+            "Promise.all([...document.querySelectorAll('.js-plotly-plot')].filter(plot => plot.offsetParent)"
+            ".map(plot => Plotly.relayout(plot, {height: 390})))"
+        )
+        tab.locator("body").screenshot(path=PICTURE)
+    print(f"{result}\n\nWrote {PICTURE.relative_to(ROOT)}, {PICTURE.stat().st_size // 1000} kB.")
+
+
+if __name__ == "__main__":
+    main()
