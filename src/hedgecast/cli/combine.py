@@ -60,6 +60,9 @@ _STREAMS = ("-", "/dev/stdout")
 @click.option(
     "--file-format", metavar="csv|parquet|arrow", help="For a hub: the format of the files written."
 )
+@click.option(
+    "--cluster", metavar="local|ADDRESS", help="Run on Dask: Parquet files in, a folder of them out."
+)
 @click.option("--threads", type=int, metavar="N", help="Learn on at most this many threads.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object.")
 def combine(files: tuple[str, ...], as_json: bool, **keywords: Any) -> None:

@@ -55,6 +55,9 @@ class HubResult(Result):
             frames.append(keys.select(names, pl.all(), weight=weights[at][row, model]))
         return self.config.typed(pl.concat(frames)).cast({MODEL: pl.String})
 
+    def _repr_html_(self) -> None:  # type: ignore[override]
+        """A notebook shows the text, which has all the parts."""
+
     def __repr__(self) -> str:
         return hub_summary.describe(self.summary)
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,10 @@ def run(source: Any, options: Options, progress: Progress | None = None) -> Resu
     tell = progress or (lambda stage, done, total: None)
     if options.report is not None:
         destination.check(options.report)
+    if options.cluster is not None:
+        from hedgecast.jobs import cluster
+
+        return cluster.run(source, options, tell)  # type: ignore[return-value]
     folder = folders.only(source)
     if folder and folders.is_hub(folder):
         from hedgecast.jobs import hub
@@ -46,6 +51,10 @@ def run(source: Any, options: Options, progress: Progress | None = None) -> Resu
         options.refuse(("state",), "a hub, whose folder already holds its whole history")
         return hub.run(folder, options, tell)
     options.refuse(("model_id", "file_format"), "a table: it is for a folder with hub-config/tasks.json")
+    if folder and options.output and folders.is_meant(options.output):
+        folders.spare("--output", options.output, [folder])
+        with folders.whole(Path(options.output), folders.is_part) as new:
+            return run(source, replace(options, output=new / folders.PART.format(0)), tell)
     rule = rules.resolve(options.rule or "auto")
     for path in (options.output, options.weights):
         if path is not None:

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
-from hedgecast.tables import read
+from hedgecast.tables import read, write
 from hedgecast.tables.table import Dialect, Table
 
 PART = "hedgecast-{:05}.parquet"  # the files of an output folder
@@ -87,6 +87,11 @@ def with_partitions(table: Table, path: Path, folder: Path) -> Table:
         if name not in table.frame
     )
     return replace(table, frame=table.frame.with_columns(columns))
+
+
+def is_meant(output: str | os.PathLike[str]) -> bool:
+    """Whether an output is meant to be a folder: it is one, or has no extension."""
+    return _is_folder(output) or not (Path(output).suffix or write.names_a_table(output))
 
 
 def is_part(path: Path) -> bool:
