@@ -214,3 +214,10 @@ def test_one_step_ahead_holds_in_a_pool_for_a_late_start_and_across_a_gap(pool):
     assert seen(frame, pool=pool) == [0, 1, 2, 4, 5, 2, 5]
     assert seen(frame.with_columns(known_at="time"), pool=pool) == [0, 1, 2, 4, 5, 2, 5]
     assert seen(frame.with_columns(known_at=pl.col("time") + 1), pool=pool) == [0, 0, 1, 2, 4, 1, 4]
+
+
+@pytest.mark.parametrize("start", [datetime(2024, 3, 28), datetime(2024, 10, 24)])
+def test_a_clock_change_in_text_makes_no_new_horizon(start):
+    days = pl.Series([start + timedelta(i) for i in range(7)]).dt.replace_time_zone("Europe/Paris")
+    text = days.dt.to_string("%Y-%m-%d %H:%M%:z")
+    assert seen(table(time=text[1:], origin=text[:-1], y=0), by="horizon") == [0, 1, 2, 3, 4, 5]

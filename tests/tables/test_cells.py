@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from hedgecast.errors import InputError
-from hedgecast.tables import cells
+from hedgecast.tables import cells, numerals
 from hedgecast.tables.table import Dialect, Table
 
 
@@ -178,3 +178,13 @@ def test_labels():
 def test_an_empty_column_is_all_missing(reader, dtype, rows):
     empty = Table(pl.DataFrame({"c": pl.Series([None] * rows, dtype=dtype)}))
     assert reader(empty, "c").to_list() == [None] * rows
+
+
+def test_the_other_columns_are_searched_for_a_decimal_mark_only_once(monkeypatch):
+    calls, proofs = [], numerals.proofs
+    monkeypatch.setattr(
+        numerals, "proofs", lambda columns: calls.append(len(c := list(columns))) or proofs(c)
+    )
+    table = Table(pl.DataFrame({"a": ["1.250"], "b": ["2.500"], "c": ["0,5"]}))
+    assert [cells.numbers(table, name)[0] for name in "ab"] == [1250, 2500]
+    assert calls.count(3) == 1

@@ -35,8 +35,9 @@ def numbers(table: Table, column: str) -> pl.Series:
     text = values.cast(pl.String)
     if table.dialect.decimal == "." or (table.dialect.decimal is None and not table.semicolons):
         quick = text.cast(pl.Float64, strict=False)
-        rest = text.filter(quick.is_null()).drop_nulls()
-        if numerals.is_missing(rest).all() and (table.dialect.decimal or not _in_doubt(text)):
+        whole = quick.null_count() == text.null_count()
+        whole = whole or numerals.is_missing(text.filter(quick.is_null()).drop_nulls()).all()
+        if whole and (table.dialect.decimal or not _in_doubt(text) or "," not in table.marks):
             return quick.fill_nan(None)
     text = numerals.tidy(text)
     mark = decimal_mark(table, column, text)
@@ -70,9 +71,8 @@ def decimal_mark(table: Table, column: str, text: pl.Series) -> str:
     commas, points = numerals.doubtful(text, ","), numerals.doubtful(text, ".")
     if not (commas.any() or points.any()):
         return "."
-    others = numerals.proofs(map(numerals.tidy, table.texts()))
-    if len(others) == 1:
-        return next(iter(others))
+    if len(table.marks) == 1:
+        return next(iter(table.marks))
     if not (commas.any() or table.semicolons):
         return "."
     raise table.refuse(
@@ -87,9 +87,7 @@ def spelling(table: Table) -> Dialect:
     """The dialect in which to write the table's cells back, so that new numbers match the old."""
     if table.dialect.decimal:
         return table.dialect
-    marked = (numerals.tidy(text) for text in table.texts() if text.str.contains("[0-9],[0-9]").any())
-    marks = numerals.proofs(marked)
-    return replace(table.dialect, decimal=max(marks, key=marks.__getitem__, default=None))
+    return replace(table.dialect, decimal=max(table.marks, key=table.marks.__getitem__, default=None))
 
 
 def looks_numeric(table: Table, column: str) -> bool:
@@ -101,7 +99,10 @@ def looks_numeric(table: Table, column: str) -> bool:
     if values.dtype not in _TEXT:
         return values.dtype.is_numeric()
     text = values.cast(pl.String).drop_nulls()
-    text = numerals.tidy(text.sample(min(len(text), 2000), seed=0)).drop_nulls()
+    text = text.sample(2000, seed=0) if len(text) > 2000 else text
+    if len(text) and "." in text[0] and not text.cast(pl.Float64, strict=False).has_nulls():
+        return True
+    text = numerals.tidy(text).drop_nulls()
     good = text.filter(
         numerals.fits(text, ".")
         | numerals.fits(text, ",")

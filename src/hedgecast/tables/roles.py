@@ -101,10 +101,9 @@ def assign(table: Table, options: Options) -> Roles:
     series = tuple(claim(name, "--series") for name in names(options.series, columns))
 
     # In a long table these two options name experts, so they need not be columns.
-    spared = [*names(options.experts, columns), *names(options.ignore, columns)]
-    spared = [
-        name for name in columns if name in spared or plain(name) in map(plain, set(spared) - {*columns})
-    ]
+    spared = {*names(options.experts, columns), *names(options.ignore, columns)}
+    respelled = set(map(plain, spared - {*columns}))
+    spared = {name for name in columns if name in spared or plain(name) in respelled}
 
     def guess(role: str) -> str | None:
         free = [name for name in columns if name not in taken and name not in spared]

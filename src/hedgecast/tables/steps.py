@@ -75,6 +75,8 @@ def _on_the_calendar(
     """Times and origins on a scale on which the table's steps are equally long."""
     if times.dtype == pl.Datetime and _least(whole, "gaps", _step(series, times)) < SHORTEST_DAY:
         return times, origins
+    if clock.zone(times) == "UTC":  # As text with offsets is read, so that a day may have 23 or 25 hours.
+        times, origins = _whole_days(times, origins, whole)
     times, origins = clock.wall(times), clock.wall(origins)
     days = whole.extended("days", times.dt.date()).unique()
     issued = whole.extended("days of issue", origins.dt.date()).drop_nulls().unique()
@@ -88,6 +90,17 @@ def _on_the_calendar(
         )
         return counted["0"], counted["1"]
     return times, origins
+
+
+def _whole_days(times: pl.Series, origins: pl.Series, whole: Whole) -> tuple[pl.Series, pl.Series]:
+    """Instants that are an hour off the times' usual time of day, moved onto it."""
+    usual = whole.extended("times of day", (times.dt.epoch("s") % 86400).unique()).min()
+
+    def moved(instants: pl.Series) -> pl.Series:
+        off = (instants.dt.epoch("s") - usual + 3600) % 86400 - 3600
+        return instants - (off * (off.abs() == 3600) * 1000).cast(pl.Duration("ms"))
+
+    return moved(times), moved(origins)
 
 
 def _numbers(times: pl.Series) -> Floats:

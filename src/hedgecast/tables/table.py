@@ -3,10 +3,12 @@
 import codecs
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
+from hedgecast.tables import numerals
 from hedgecast.tables.whole import Whole
 
 
@@ -53,6 +55,13 @@ class Table:
     def texts(self) -> list[pl.Series]:
         """The columns of text."""
         return [literal(values) for values in self.frame if values.dtype == pl.String]
+
+    @cached_property
+    def marks(self) -> dict[str, int]:
+        """The decimal marks that the cells prove, if any cell hints at a comma: see `numerals.proofs`."""
+        hint = pl.col(pl.String).str.contains(r",[0-9]|[0-9][,.][0-9]{3}\.[0-9]").any()
+        hinted = self.semicolons or any(found[0] for found in self.frame.select(hint))
+        return numerals.proofs(map(numerals.tidy, self.texts())) if hinted else {}
 
     def place(self, row: int) -> str:
         """Where the user finds a row of `frame` (counted from 0), such as "line 12 of today.csv"."""
