@@ -3,9 +3,11 @@
 import json
 import os
 import signal
+import socket
 import sys
 from datetime import date, datetime, timedelta
 
+import dask.config
 import numpy as np
 import polars as pl
 import psutil
@@ -195,6 +197,17 @@ def test_roles_are_settled_once(tmp_path, client):
     assert agree(folder, client, rule="mlpoly")[0].summary["roles"]["experts"] == ["A", "B", "C", "week", "D"]
 
 
+def test_a_column_that_the_sample_would_miss_keeps_its_fractions(tmp_path, client, monkeypatch):
+    monkeypatch.setattr("hedgecast.jobs.cluster.SAMPLE_BYTES", 1000)
+    monkeypatch.setattr(cluster_client, "_LARGEST", 1e6)
+    frame = panel(12, 300)
+    folder = stored(frame[:2500].cast({"B": pl.Int64}), tmp_path / "in", 1)
+    frame[2500:].with_columns(B=pl.when(pl.int_range(pl.len()) == 7).then("B")).write_parquet(
+        folder / "z.parquet"
+    )
+    agree(folder, client, rule="mlpoly")
+
+
 def test_a_best_mix_from_a_sample_is_scored_on_all_rounds(tmp_path, client, monkeypatch):
     monkeypatch.setattr(cluster_client, "_LARGEST", 1e6)
     one, _ = agree(
@@ -281,6 +294,16 @@ def test_what_cannot_work_is_refused_by_name(tmp_path, client, monkeypatch, opti
     folder = stored(panel(), tmp_path / "in")
     with pytest.raises(hc.HedgecastError, match=match):
         hc.combine(folder, **{"rule": "mlpoly", "cluster": client, "output": "out", **options})
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_a_scheduler_that_does_not_answer_is_named(tmp_path):
+    folder = stored(panel(), tmp_path / "in")
+    with socket.socket() as deaf, dask.config.set({"distributed.comm.timeouts.connect": "300ms"}):
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(hc.HedgecastError, match=f"Cannot reach a Dask scheduler at {address}"):
+            hc.combine(folder, rule="mlpoly", cluster=address, output=tmp_path / "out")
     assert list(tmp_path.iterdir()) == [folder]
 
 

@@ -154,6 +154,12 @@ def test_weekly_runs_into_the_hub_add_one_file_and_change_none(tmp_path, out, na
     assert faults(tmp_path, new.parent) == []
 
 
+def test_the_report_is_of_the_part_with_most_scored_rounds(tmp_path):
+    result = hc.combine(season(tmp_path / "hub").root, rule="mlpoly", report=tmp_path / "report.html")
+    assert result.summary["scored"] == max(part["scored"] for part in result.summary["parts"]) > 0
+    assert "c-x" in (tmp_path / "report.html").read_text()
+
+
 def test_a_late_team_is_warned_of_and_the_issued_file_stays(tmp_path):
     hub = Hub(tmp_path).duel([1])
 

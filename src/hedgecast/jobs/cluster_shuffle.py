@@ -13,7 +13,7 @@ from hedgecast.compiled import Ints
 from hedgecast.errors import InputError
 from hedgecast.tables import folders, grid, read, write
 from hedgecast.tables.codes import labelled
-from hedgecast.tables.table import Dialect, Table, headers
+from hedgecast.tables.table import Dialect, Table, headers, literal
 
 _ROW = "\0row"
 _HEAD = 2000  # the first rows of a table show whether a column counts them
@@ -77,7 +77,10 @@ def _unreadable(path: Path, error: Exception) -> InputError:
 def sample(chunk: Chunk, dialect: Dialect, step: int) -> tuple[pl.DataFrame, pl.Series, tuple[str, ...]]:
     """The chunk's share of the panel's first rows and of every `step`th after them, with their positions."""
     table, position = chunk.table(dialect), chunk.offset + np.arange(chunk.rows)
-    rows = pl.Series(np.flatnonzero((position < _HEAD) | (position % step == 0) | (position == chunk.offset)))
+    drawn = (position < _HEAD) | (position % step == 0)
+    # A value of each column too, or a sparse one would be given the type that it has in other files.
+    drawn[[literal(values).is_not_null().arg_max() for values in table.frame if chunk.rows]] = True
+    rows = pl.Series(np.flatnonzero(drawn))
     return table.frame[rows], rows, table.notes
 
 

@@ -195,6 +195,9 @@ def _source(table: Table, outcome: str, config: Config) -> Source:
         raise InputError(
             f"{table.name} does not say which of the hub's targets a row is of. Add {listed(config.target_columns)}."
         )
+    unit = set(config.target_data.get("observable_unit") or ()) & {*config.task_ids} - {*config.dates}
+    if lacking := sorted(unit - {*ids}):
+        raise InputError(f"{table.name} lacks {listed(lacking)}, of the hub's observable unit. Add them.")
     if day is None and config.date_column and not any(task.round_column in ids for task in config.tasks):
         raise InputError(f"{table.name} has no column of dates. Add {config.date_column!r}.")
     columns = {name: as_text(frame[name]) for name in ids}
