@@ -241,6 +241,23 @@ def test_chosen_experts_may_be_absent_and_others_may_be_chosen(state):
     assert hc.combine(frame[2:4].drop("B"), state=state).summary["roles"]["experts"] == ["A", "B"]
     assert hc.combine(frame[4:6], state=state, experts="A,C").summary["roles"]["experts"] == ["A", "B", "C"]
     assert hc.combine(frame[6:], state=state).summary["by_expert"]["B"]["rounds"] == 2
+    assert "--experts is not set" in str(hc.combine(frame[:2].drop("C"), state=state, experts=""))
+
+
+def test_one_command_serves_every_day_when_a_group_tells_rows_apart(state):
+    options = {**RULE_H, "series": "shop", "by": "item"}
+    days = [table(shop=["a", "a"], item=["x", "y"], time=[t, t], y=[0, 1]) for t in (1, 2)]
+    results = [hc.combine(day, state=state, **options) for day in days]
+    assert results[1].forecasts["hedgecast"].to_list() == after(1, -1)
+    assert results[1].record.weights.height == 12
+
+
+def test_digits_lost_in_a_spreadsheet_change_nothing(state):
+    frame = history(3)
+    hc.combine(frame, state=state, rule="mlpoly")
+    before = state.read_bytes()
+    hc.combine(frame.with_columns(pl.col(pl.Float64).round_sig_figs(15)), state=state)
+    assert state.read_bytes() == before
 
 
 def test_one_row_of_an_hourly_series_is_not_taken_for_one_step_ahead(state):

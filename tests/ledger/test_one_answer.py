@@ -256,3 +256,30 @@ def test_the_checkpoint_can_be_thrown_away(tmp_path, harm):
     later = hc.combine(frame[12:], state=state)
     assert later.summary["state"]["relearned"]
     assert_frame_equal(later.forecasts, hc.combine(frame, ahead=2).forecasts[12:], rel_tol=1e-12)
+
+
+@pytest.mark.parametrize("options", [{}, {"ahead": 2}, {"lag": 1}, {"ahead": "2d", "pool": "none"}], ids=str)
+def test_carrying_on_equals_relearning_however_things_arrive(tmp_path, options):
+    """Under `auto`, unlike a rule with a fixed rate, it also matters which outcomes share a batch."""
+    rng, frame = np.random.default_rng(2), history(10, series="abc")
+    day = frame["time"].rank("dense").to_numpy()
+    sent = day + rng.choice([0, 0.5, 2], frame.height, p=[0.6, 0.35, 0.05])
+    told = day + rng.choice([-1, 1, 1.5, 3, 99], frame.height, p=[0.05, 0.5, 0.25, 0.15, 0.05])
+    carried, rebuilt, relearned = tmp_path / "carried.db", tmp_path / "rebuilt.db", []
+    for now in np.arange(1, 13, 0.5):
+        outcomes = frame.filter(told == now).select("series", "time", "y")
+        if now % 4 == 0:
+            outcomes = pl.concat([outcomes, frame[[int(now)]].select("series", "time", y=now)]).unique(
+                ["series", "time"], keep="last"
+            )
+        rounds = frame.filter(sent == now).drop("y")
+        ours, theirs = (
+            hc.combine(rounds, outcome_file=outcomes, state=s, **options) for s in (carried, rebuilt)
+        )
+        sql(rebuilt, "DELETE FROM checkpoint")
+        assert_frame_equal(ours.forecasts, theirs.forecasts, rel_tol=1e-9)
+        if ours.summary["scored"]:
+            assert_same_summary(ours.summary, theirs.summary)
+        relearned.append(ours.summary["state"]["relearned"])
+    assert_same_summary(track_record(carried).summary, ours.summary)
+    assert 0 < sum(relearned) < len(relearned) / 2

@@ -19,6 +19,7 @@ from hedgecast.jobs.learning import Progress, learn
 from hedgecast.jobs.result import Result
 from hedgecast.jobs.resume import Resumption
 from hedgecast.ledger import checkpoint, delivery, file, intake, settings
+from hedgecast.ledger.book import Book
 from hedgecast.ledger.checkpoint import Checkpoint
 from hedgecast.ledger.roster import Roster
 from hedgecast.ledger.store import Ledger
@@ -125,10 +126,14 @@ def _day(
     progress("Scoring", 0, None)
     points, bands = tracks[0], tracks[1] if tracks[1:] else None
     summary = record.summary(resumed.book, points, bands)
+    summary["roles"]["unused"] = [*delivered.facts.roles.rest, *delivered.facts.roles.ignored]
     summary["state"] |= {**taken.counts, "relearned": bool(why and ledger.run)}
     layout = _relaid(delivered, ledger.roster, resumed.book.ids.searchsorted(taken.given))
-    whole = partial(record.replayed, ledger, options)
-    return Daily(points, bands, summary, layout, source, taken.given, whole), changed
+
+    def recall() -> Result:
+        return record.replayed(Book.of(ledger), options)
+
+    return Daily(points, bands, summary, layout, source, taken.given, recall), changed
 
 
 def _outgrown(

@@ -36,12 +36,12 @@ def track_record(state: given.Path, **keywords: Any) -> Result:
     path = os.fspath(state)
     with file.reading(path) as db:
         ledger = Ledger(db, path)
-        return replayed(ledger, settings.settle(ledger, Options.of(**keywords)))
+        options, book = settings.settle(ledger, Options.of(**keywords)), Book.of(ledger)
+    return replayed(book, options)  # A writer need not wait for this.
 
 
-def replayed(ledger: Ledger, options: Options) -> Result:
-    book = Book(ledger, ledger.everything(), ledger.streams())
-    panel, issued = book.panel(options), iter(book.issued)
+def replayed(book: Book, options: Options) -> Result:
+    ledger, panel, issued = book.ledger, book.panel(options), iter(book.issued)
     rounds = panel.rounds  # A stream has no round if its only one was blank, and was later filled in.
     rounds = replace(
         rounds, stream=ranks(rounds.stream).astype(np.int32), pool=rounds.pool[np.unique(rounds.stream)]
@@ -62,11 +62,10 @@ def replayed(ledger: Ledger, options: Options) -> Result:
 
 
 def summary(book: Book, points: Played, bands: Played | None) -> Summary:
-    ledger = book.ledger
     return summarise(points, bands) | {
-        "rounds": ledger.count("rounds"),
+        "rounds": book.total,
         "series": book.streams["series"].n_unique(),
-        "state": {"path": ledger.path, "format": file.FORMAT, "runs": ledger.count("runs")},
+        "state": {"path": book.ledger.path, "format": file.FORMAT},
     }
 
 

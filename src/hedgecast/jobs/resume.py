@@ -45,8 +45,7 @@ class Resumption:
         held = np.setdiff1d(np.union1d(kept.waiting, intake.settled), intake.new) if kept else intake.new[:0]
         notes = checkpoint.load_notes(ledger, held)
         self.kept = kept = None if notes is None else kept
-        stored = ledger.these(np.union1d(held, intake.given)) if kept else ledger.everything()
-        self.book = book = Book(ledger, stored, ledger.streams())
+        self.book = book = Book.of(ledger, np.union1d(held, intake.given) if kept else None)
         self.new, self.held, self.notes = book.among(intake.new), book.among(held), notes
         self.forecast = self.new if kept else np.ones(len(book.ids), bool)
         settled = book.keys["y"].is_not_null().to_numpy() & (self.forecast | self.held)
@@ -122,7 +121,7 @@ class Resumption:
                 before = before.renumbered(np.where(experts < self.kept.experts, experts, -1))
             scores = before + scores
         self.scores.append(scores)
-        return tracked(played, scores, self.ledger.count("rounds"))
+        return tracked(played, scores, self.book.total)
 
     def save(self, issued: Floats) -> None:
         """Store the new forecasts, end the run, and keep a checkpoint."""

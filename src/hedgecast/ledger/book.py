@@ -24,6 +24,13 @@ class Book:
     ledger: Ledger
     stored: Stored
     streams: pl.DataFrame
+    total: int  # rounds in the file
+
+    @classmethod
+    def of(cls, ledger: Ledger, ids: Ints | None = None) -> "Book":
+        """These rounds, or all. Nothing else here reads the file."""
+        stored = ledger.everything() if ids is None else ledger.these(ids)
+        return cls(ledger, stored, ledger.streams(), ledger.count("rounds"))
 
     @cached_property
     def ids(self) -> Ints:

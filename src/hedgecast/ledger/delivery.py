@@ -8,7 +8,7 @@ import polars as pl
 from hedgecast.errors import InputError, StateError
 from hedgecast.ledger.roster import Roster
 from hedgecast.ledger.store import Ledger
-from hedgecast.tables import layouts, outcomes, rows
+from hedgecast.tables import cells, layouts, outcomes, rows
 from hedgecast.tables.codes import labelled
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options, listed, names
@@ -26,6 +26,7 @@ class Delivery:
     facts: Facts  # under the table's own roster, and without outcomes
     told: pl.DataFrame  # series, time, known_at and y; a class is its position in the ledger's roster
     layout: layouts.Layout
+    rechosen: bool  # --experts or --ignore changed
 
 
 def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -> Delivery:
@@ -70,15 +71,16 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
     told = outcomes.stacked(reports).drop_nulls("y")
     if "known_at" not in told:
         told = told.with_columns(known_at=pl.lit(None, told["time"].dtype))
-    _remember(ledger, before, facts, table, options)
-    return Delivery(replace(facts, reports=None), told, layout)
+    notes = _remember(ledger, before, facts, table, options)
+    return Delivery(replace(facts, reports=None, notes=(*facts.notes, *notes)), told, layout, bool(notes))
 
 
 def stored_roles(ledger: Ledger) -> Roles | None:
     fields: dict[str, Any] | None = ledger.settings.get("roles")
     if fields is None:
         return None
-    return Roles(**fields | {name: tuple(fields[name]) for name in ("series", "rest", "ignored")})
+    fields = {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
+    return Roles(**fields)
 
 
 def _fitted(ledger: Ledger, before: Roles | None, table: Table, options: Options, apart: bool) -> Options:
@@ -99,6 +101,8 @@ def _fitted(ledger: Ledger, before: Roles | None, table: Table, options: Options
         old = list(stored) if role == "series" else [stored] * bool(stored)
         new = names(given, columns) if role == "series" else [given] * bool(given)
         usable, same = old and all(map(present, old)), list(map(plain, old)) == list(map(plain, new))
+        # A --by or --pool column joins the series if it tells rows apart.
+        same |= list(map(plain, new)) == [plain(name) for name in old if name not in (before.by, before.pool)]
         if new and not same and (usable or (role == "series" and not old)):
             option = f"--{role.replace('_', '-')}"
             raise StateError(
@@ -112,8 +116,8 @@ def _fitted(ledger: Ledger, before: Roles | None, table: Table, options: Options
     speakers = next((name for name in columns if long and plain(name) == plain(str(before.expert))), None)
     offered = labelled(table, speakers).drop_nulls().unique().to_list() if speakers else [*columns, *books]
     wanted, unwanted = (_listed(ledger, options, name, offered) for name in ("experts", "ignore"))
-    if options.experts is None and ledger.settings["experts"] is None:
-        chosen["experts"], unwanted = None, [*unwanted, *before.rest]
+    if not (ledger.settings["experts"] if options.experts is None else options.experts):
+        chosen["experts"], unwanted = None, [*unwanted, *(() if long else before.rest)]
     else:
         chosen["experts"] = wanted
         unwanted += offered if long and not wanted else []
@@ -154,28 +158,33 @@ def _check(ledger: Ledger, before: Roles | None, facts: Facts, table: Table, opt
                 f"{table.name} has no forecasts, and a state file starts with some. Check --state "
                 f"{ledger.path}, which does not exist, or send forecasts first."
             )
-    elif bool(roles.series) != bool(before.series) or 1 < len(roles.series) != len(before.series):
+    # One column of another name may stand for several, joined as in the export.
+    elif len(roles.series) != len(before.series) and (
+        len(roles.series) != 1 or len(before.series) < 2 or roles.series[0] in before.series
+    ):
         raise StateError(
             f"{ledger.path} tells series apart by {listed(before.series) or 'no column'}, but {table.name} "
             f"has {listed(roles.series) or 'no series column'}. Give it the same columns."
         )
 
 
-def _remember(ledger: Ledger, before: Roles | None, facts: Facts, table: Table, options: Options) -> None:
-    roles = facts.roles
-    # A column that was no expert in a long history must not become one in a single row.
-    rest = [
-        name
-        for name in roles.rest
-        if table.frame[name].count() and name != roles.horizon and name not in ledger.roster.experts
-    ]
-    if before is not None:
-        rest = [name for name in dict.fromkeys([*before.rest, *rest]) if name not in ledger.roster.experts]
-        roles = replace(before, **{name: getattr(before, name) or getattr(roles, name) for name in _COLUMNS})
-    ledger.settings["roles"] = asdict(
-        replace(roles, rest=tuple(rest), outcome=roles.outcome or options.outcome)
-    )
+def _remember(
+    ledger: Ledger, before: Roles | None, facts: Facts, table: Table, options: Options
+) -> list[str]:
+    """Store the roles and the choice of experts, and return notes on a change of that choice."""
+    roles, notes = facts.roles, []
     for name in ("experts", "ignore"):
-        given = getattr(options, name)
-        known = [*table.frame.columns, *facts.experts]
-        ledger.settings[name] = ledger.settings.get(name) if given is None else names(given, known)
+        given, stored = getattr(options, name), ledger.settings.get(name)
+        now = stored if given is None else names(given, [*table.frame.columns, *facts.experts]) or None
+        if before is not None and {*(now or ())} != {*(stored or ())}:
+            notes.append(f"From now on --{name} is {listed(now or []) or 'not set'}.")
+        ledger.settings[name] = now
+    # Numbers that were plainly no forecast in a long history must not become an expert in a single row.
+    spare = [name for name in roles.rest if name != roles.horizon and not ledger.settings["experts"]]
+    rest = [name for name in spare if table.column(name).count() and cells.looks_numeric(table, name)]
+    if before is not None:
+        rest = [*before.rest, *rest]
+        roles = replace(before, **{name: getattr(before, name) or getattr(roles, name) for name in _COLUMNS})
+    unused = tuple(name for name in dict.fromkeys(rest) if name not in ledger.roster.experts)
+    ledger.settings["roles"] = asdict(replace(roles, rest=unused, outcome=roles.outcome or options.outcome))
+    return notes

@@ -95,7 +95,7 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
         settled=near.rounds.join(first, on=SLOT, how="semi")["id"].to_numpy(),
         relearn=next((reason for reason, holds in reasons.items() if holds), None),
         revised=bool(revised),
-        changed=bool(new.height or written.height),
+        changed=bool(new.height or written.height or delivery.rechosen),
         counts=counts,
         notes=(*facts.notes, *_notes(ledger, counts, corrected)),
         warnings=tuple(

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from hedgecast.ledger.delivery import Delivery
-from hedgecast.ledger.store import SLOT, Ledger, Stored
+from hedgecast.ledger.store import SAME, SLOT, Ledger, Stored
 from hedgecast.tables.clock import Span
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.outcomes import settle
@@ -44,7 +44,12 @@ def sift(ledger: Ledger, delivery: Delivery, told: pl.DataFrame, near: Stored) -
         *SLOT, "version", now="y", stated="known_at", since=pl.coalesce("known_at", "known")
     )
     seen = near.outcomes.group_by(*SLOT, "y").agg(seen=pl.lit(True), then=pl.max("known_at"))
-    told = told.unique().join(latest, on=SLOT, how="left").join(seen, on=[*SLOT, "y"], how="left")
+    told = (
+        _as_stored(told, near)
+        .unique()
+        .join(latest, on=SLOT, how="left")
+        .join(seen, on=[*SLOT, "y"], how="left")
+    )
     renewed = (stated > pl.max_horizontal("since", "then")).fill_null(False)
     old = (y != pl.col("now")) & ((pl.col("seen").fill_null(False) & ~renewed) | (stated < pl.col("stated")))
     current = told.filter(~old.fill_null(False))
@@ -59,6 +64,13 @@ def sift(ledger: Ledger, delivery: Delivery, told: pl.DataFrame, near: Stored) -
     position = pl.int_range(pl.len())
     nth = position - pl.when(opens.fill_null(True)).then(position).forward_fill()
     return News(current.select(*SLOT, pl.col("version").fill_null(0) + nth + 1, y, stated), stale)
+
+
+def _as_stored(told: pl.DataFrame, near: Stored) -> pl.DataFrame:
+    """A value that only lost its last digits on the way is no correction."""
+    pairs = told.with_row_index().join(near.outcomes.select(*SLOT, stored="y"), on=SLOT)
+    pairs = pairs.filter(pl.col("y").is_close(pl.col("stored"), rel_tol=SAME)).sort("index")
+    return told.with_columns(told["y"].clone().scatter(pairs["index"], pairs["stored"]))
 
 
 def _refuse_doubt(ledger: Ledger, delivery: Delivery, told: pl.DataFrame) -> None:

@@ -9,7 +9,7 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import InputError, StateError
 from hedgecast.ledger.delivery import stored_roles
 from hedgecast.ledger.roster import Roster, cells_of
-from hedgecast.ledger.store import SLOT, Ledger, Stored
+from hedgecast.ledger.store import SAME, SLOT, Ledger, Stored
 from hedgecast.tables import clock
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
@@ -107,7 +107,7 @@ def _pairs(given: pl.DataFrame, cells: Floats, near: Stored, parts: Ints, expert
     )
     pairs = pairs.sort("at", "id")
     ours, theirs = cells[pairs["at"].to_numpy()], near.cells[pairs["row"].to_numpy()]
-    equal = ((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)))[:, parts][:, :, experts]
+    equal = np.isclose(ours, theirs, rtol=SAME, atol=0, equal_nan=True)[:, parts][:, :, experts]
     return pairs.with_columns(
         same=equal.all(axis=(1, 2)) | np.isnan(ours).all(axis=(1, 2)),
         blank=np.isnan(theirs).all(axis=(1, 2)),

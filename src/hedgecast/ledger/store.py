@@ -18,6 +18,7 @@ from hedgecast.ledger.stamps import Calendar
 from hedgecast.tables import limits
 
 SLOT = ["series", "time"]
+SAME = 1e-13  # numbers this close are the same: spreadsheets and R keep only 15 digits
 _STAMPS = ("time", "origin", "known_at", "due", "known", "latest")
 _TYPES = {
     **dict.fromkeys(("group", "pool", "name", "release"), pl.String),
