@@ -221,3 +221,16 @@ def test_a_clock_change_in_text_makes_no_new_horizon(start):
     days = pl.Series([start + timedelta(i) for i in range(7)]).dt.replace_time_zone("Europe/Paris")
     text = days.dt.to_string("%Y-%m-%d %H:%M%:z")
     assert seen(table(time=text[1:], origin=text[:-1], y=0), by="horizon") == [0, 1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("pool", ["all", "region", "none"])
+@pytest.mark.parametrize("apart", [False, True])
+def test_a_state_file_steps_back_in_the_pool_as_a_whole_history_does(tmp_path, pool, apart):
+    frame = table(
+        series=list("aaabacb"), region="r", time=[date(2024, 3, d) for d in (1, 2, 3, 3, 4, 5, 6)], y=0
+    )
+    options, daily = {"pool": pool, "lag": "1d"}, []
+    for day in frame.partition_by("time"):
+        daily += seen(day.with_columns(y=None) if apart else day, state=tmp_path / "s.db", **options)
+        halved(day.select("series", "time", "y"), state=tmp_path / "s.db")
+    assert daily == seen(frame, **options)

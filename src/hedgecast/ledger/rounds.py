@@ -85,7 +85,7 @@ def enter(
     pairs = pairs.drop("origin").join(new.select("at", "origin"), on="at")
     _refuse(facts, ledger, pairs.filter(~pl.col("blank") & (pl.col("then") >= pl.col("origin"))))
     if ledger.run and options.ahead is options.issued_at is None:
-        new = _issued_now(ledger, new, near, outcomes, options, rolling)
+        new = _issued_now(ledger, new, outcomes, options, rolling)
 
     refills = pairs.filter("blank").unique("at", keep="last").unique("id", keep="first")
     ids[refills["at"].to_numpy()] = refills["id"].to_numpy()
@@ -153,7 +153,7 @@ def _in_context(
 
 
 def _issued_now(
-    ledger: Ledger, new: pl.DataFrame, near: Stored, outcomes: pl.DataFrame, options: Options, rolling: bool
+    ledger: Ledger, new: pl.DataFrame, outcomes: pl.DataFrame, options: Options, rolling: bool
 ) -> pl.DataFrame:
     """Bring forward the origin of a forecast frame whose series' last outcomes are missing.
 
@@ -171,15 +171,23 @@ def _issued_now(
     if rolling:
         starts = starts.with_columns(now=pl.min_horizontal("now", pl.lit(outcomes["time"].max())))
         starts = starts if outcomes.height else starts.clear()
-    elif ledger.settings["roles"]["known_at"] or (
-        lag and not lag.steps
-    ):  # a step back, as in a whole history
-        earlier = pl.concat([near.rounds.select(SLOT), new.select(SLOT)]).rename({"time": "before"})
-        steps = starts.join(earlier, on="series").filter(pl.col("before") < pl.col("time"))
-        starts = steps.group_by("series").agg(now=pl.max("before"))
-    raised = frame.select("at", "series").join(starts, on="series").select("at", "now")
-    new = new.join(raised, on="at", how="left", maintain_order="left")
+    raised = frame.select("at", "series").join(starts, on="series")
+    if not rolling and (ledger.settings["roles"]["known_at"] or (lag and not lag.steps)):
+        others = new.filter(~pl.col("stated")).join(frame, on="at", how="anti")
+        raised = _step_back(ledger, new, pl.concat(part.select("at", *SLOT) for part in (raised, others)))
+    new = new.join(raised.select("at", "now"), on="at", how="left", maintain_order="left")
     return new.with_columns(origin=pl.max_horizontal("origin", "now"))
+
+
+def _step_back(ledger: Ledger, new: pl.DataFrame, asked: pl.DataFrame) -> pl.DataFrame:
+    """`asked` with `now`, the previous time in its pool, as in a whole history."""
+    pools = ledger.streams().select("series", "pool").unique("series")
+    asked = asked.join(pools, on="series").sort("time")
+    ends = pl.concat([asked.group_by("pool").agg(end("time")) for end in (pl.min, pl.max)])
+    stored = ledger.around(ends.join(pools, on="pool").select(SLOT), 1).rounds
+    times = pl.concat([stored.select(SLOT), new.select(SLOT)]).join(pools, on="series")
+    times = times.select("pool", "time", now="time").sort("time")
+    return asked.join_asof(times, on="time", by="pool", allow_exact_matches=False, check_sortedness=False)
 
 
 def _streams(ledger: Ledger, panel: Panel, series: pl.Series) -> pl.Series:
