@@ -132,5 +132,5 @@ def gathered(pieces: Sequence[Piece], name: str, dialect: Dialect) -> Table:
     frame, ends = pl.concat(frames, rechunk=True), np.cumsum([frame.height for frame in frames])
     rows = frame.drop_in_place(_ROW)
     return Table(
-        frame, name, dialect, (), lambda i: pieces[ends.searchsorted(i, "right")].chunk.place(rows[i])
+        frame, name, dialect, (), lambda i: pieces[int(ends.searchsorted(i, "right"))].chunk.place(rows[i])
     )

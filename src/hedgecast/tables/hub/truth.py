@@ -53,8 +53,8 @@ class Truth:
         )
         return cls(
             config,
-            series and _source(series, options.outcome or "observation", config),
-            oracle and _source(oracle, "oracle_value", config),
+            _source(series, options.outcome or "observation", config) if series else None,
+            _source(oracle, "oracle_value", config) if oracle else None,
             clock.Span.of(options.lag or 0, "--lag"),
             closing.sort("closed").with_columns(pl.col(ORIGIN).cum_max()),
         )
@@ -72,7 +72,8 @@ class Truth:
         revised = any(source and source.versioned for source in (self.series, self.oracle))
         after_all: Any = self.rounds[ORIGIN].max()
         later = f" plus {self.lag.text}" * bool(self.lag)
-        told, said = [], []
+        told: list[pl.DataFrame] = []
+        said = []
         for source, found in ((self.series, series), (self.oracle, oracle)):
             if source is None or found is None:
                 continue
@@ -183,7 +184,7 @@ def _source(table: Table, outcome: str, config: Config) -> Source:
     if outcome not in frame:
         raise InputError(f"{table.name} has no column {outcome!r}. Give the outcomes that name.")
     dated = (config.target_data.get("date_col"), config.date_column, "target_end_date", "target_date", "date")
-    day = next((name for name in dated if name in frame), None)
+    day = next((name for name in dated if name and name in frame), None)
     ids = [
         name
         for name in (*config.task_ids, TYPE, ID)
