@@ -99,3 +99,8 @@ def test_numbered_columns_are_classes_only_if_they_sum_to_1():
 def test_refusals(matches, change, options, message):
     with pytest.raises(hc.HedgecastError, match=message):
         pooled(matches.with_columns(**change), **options)
+
+
+def test_numbered_experts_may_be_named_in_another_letter_case():
+    frame = pl.DataFrame({"y": [1, 2], "M1": 1.5, "M2": 2.5})
+    assert hc.combine(frame, rule="mean", experts="m1").summary["roles"]["experts"] == ["M1"]

@@ -17,7 +17,7 @@ from hedgecast.errors import InputError
 from hedgecast.tables import cells, intervals, limits, numerals, rows
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options, listed, names
-from hedgecast.tables.roles import COMBINED, Roles, find
+from hedgecast.tables.roles import COMBINED, Roles, find, plain
 from hedgecast.tables.table import Table
 
 MARGINS = (0.95, 1.6)  # what inverse odds typically sum to; the best prices of many books can be under 1
@@ -41,7 +41,7 @@ class Books:
 def found(table: Table, roles: Roles, options: Options) -> Books | None:
     """The books of a wide table, or None if it holds point forecasts."""
     wanted = names(options.experts, roles.rest)
-    if not options.odds and any(name in roles.rest for name in wanted):
+    if not options.odds and {*map(plain, wanted)} & {*map(plain, roles.rest)}:
         return None
     worded = bool(roles.outcome and _holds_words(table, roles.outcome))
     certain = options.odds or worded or bool(wanted)
