@@ -38,7 +38,7 @@ class Auto(Rule):
     def wire(self, target: Target, experts: int) -> Node:
         loss = target.loss
         mean, certified = Screen(), MLPoly(local=True, gradient=loss.differentiable)
-        skills = RecentSkill(0.85, shared=True), RecentSkill(0.97, shared=True, local=True)
+        skills = RecentSkill(0.85, shared=True), RecentSkill(0.995, shared=True, local=True)
         blend = Stack([mean, certified, *skills, Median()], Blend(shared=True))
         bounded = target.kind == "class" or (loss.probabilities and not isinstance(loss, Brier))
         best = blend.wire(target, experts) if self.convex or bounded else _corrected(blend, target, experts)
