@@ -25,7 +25,7 @@ header, #where, #assumed, section > :not(h2, figure:first-of-type) { display: no
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         report = Path(folder) / "report.html"
-        result = hc.combine(ROOT / "examples" / "el_nino.csv", report=report)
+        result = hc.combine(ROOT / "examples" / "el_nino.csv", by="horizon", report=report)
         page = report.read_text(encoding="utf-8")
         report.write_text(page.replace("</head>", COLLAGE, 1), encoding="utf-8")
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET.split())

@@ -26,7 +26,7 @@ def executable() -> str:
     if found := next(filter(None, map(shutil.which, names)), None):
         return found
     reason = "There is no Chromium. Install it, or set CHROMIUM to its path."
-    if os.environ.get("CI", "").lower() == "true":
+    if os.environ.get("HEDGECAST_REQUIRE_BROWSER"):
         pytest.fail(reason)
     pytest.skip(reason)
 

@@ -122,10 +122,10 @@ def test_names_are_shown_as_text(opened):
     assert first == 1_704_070_800_000  # 01:00 on the first day, though the reader is in another time zone
 
 
-@pytest.mark.parametrize(("ci", "outcome"), [("true", pytest.fail.Exception), ("", pytest.skip.Exception)])
+@pytest.mark.parametrize(("ci", "outcome"), [("1", pytest.fail.Exception), ("", pytest.skip.Exception)])
 def test_a_missing_browser_is_skipped_but_not_under_ci(monkeypatch, tmp_path, ci, outcome):
     monkeypatch.setenv("CHROMIUM", str(tmp_path / "none"))
-    monkeypatch.setenv("CI", ci)
+    monkeypatch.setenv("HEDGECAST_REQUIRE_BROWSER", ci)
     with pytest.raises((pytest.fail.Exception, pytest.skip.Exception), match="no Chromium") as caught:
         browsing.executable()
     assert caught.type is outcome
