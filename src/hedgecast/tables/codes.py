@@ -100,4 +100,5 @@ def labelled(table: Table, column: str) -> pl.Series:
     spelled = cells.labels(replace(table, frame=distinct.to_frame(column)), column)
     enum = pl.Enum(spelled.drop_nulls().unique().sort())
     heads = heads.replace_strict(distinct, spelled.cast(enum), return_dtype=enum)
+    heads = heads.cast(enum)  # An empty column keeps its type above.
     return heads.gather(np.arange(len(heads), dtype=np.uint32).repeat(runs["len"].to_numpy()))
