@@ -260,6 +260,24 @@ def test_digits_lost_in_a_spreadsheet_change_nothing(state):
     assert state.read_bytes() == before
 
 
+def test_an_expert_in_another_letter_case_is_the_same(state):
+    issue(state, time=[1], y=[0])
+    result = hc.combine(table(time=[2]).rename({"A": "a"}), state=state)
+    assert result.forecasts["hedgecast"].to_list() == after(1) and result.summary["experts"] == 2
+
+
+def test_a_daily_nixtla_frame_draws_no_warning(state):
+    issue(state, unique_id=["s"], ds=[1])
+    assert not hc.combine(table(unique_id=["s", "s"], ds=[1, 2], y=[0, None]), state=state).summary[
+        "warnings"
+    ]
+
+
+def test_a_first_table_without_outcomes_draws_a_warning(state):
+    summary = hc.combine(table(time=[1], load=[0.5]), state=state, **RULE_H).summary
+    assert "'load', 'A', 'B' were all taken for experts" in summary["warnings"][0]
+
+
 def test_one_row_of_an_hourly_series_is_not_taken_for_one_step_ahead(state):
     issue(state, time=[datetime(2025, 1, 1, hour) for hour in (1, 2)])
     refused(state, "under a day", table(time=[datetime(2025, 1, 1, 3)], y=[0]))
@@ -286,6 +304,8 @@ def test_a_table_with_no_rows_changes_nothing(state):
     issue(state, time=[1], y=[0])
     before = state.read_bytes()
     assert hc.combine(table(time=[1], y=[0]).clear(), state=state).summary["rounds"] == 1
+    long = pl.DataFrame(schema={"time": int, "expert": str, "value": float})
+    assert hc.combine(long, state=state).forecasts.is_empty()
     assert state.read_bytes() == before
 
 

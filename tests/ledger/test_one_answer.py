@@ -191,6 +191,7 @@ def test_classes_with_outcomes_alone(tmp_path, odds, wide):
             hc.combine(rows.drop("y"), state=state, **({} if days else {"rule": "mlpoly", "odds": odds}))
         )
         last = hc.combine(rows.select("series", "time", "y").unique(), state=state)
+        assert last.forecasts["y"].sort().equals(rows.unique("series")["y"].sort())
     whole = hc.combine(frame, rule="mlpoly", odds=odds)
     assert_frame_equal(issued(days, whole.forecasts), whole.forecasts.select("^hedgecast.*$"), rel_tol=1e-9)
     assert_same_summary(last.summary, whole.summary)

@@ -45,13 +45,16 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
         found = [name for name in table.frame.columns if name in {*facts.experts, *missed}]
         facts, layout = layouts.gather(blind, replace(fitted, experts=found), partial=True)
     _check(ledger, before, facts, table, options)
+    facts = replace(facts, experts=_as_known(facts.experts, ledger.roster.experts))
     if facts.keys.height:
         ledger.roster = ledger.roster.joined(Roster.of(facts))
 
     reports = [facts.keys, facts.reports]
+    guessed = isinstance(layout, Wide) and facts.kind == "point" and options.experts is None
     if named:
         reports = [rows.keyed(table, facts.roles, fitted, ledger.roster.classes)]
-        layout = replace(layout, table=table) if isinstance(layout, Wide) else layout
+        if isinstance(layout, Wide):
+            layout = replace(layout, table=table, numbers=[name for name in layout.numbers if name != named])
     if second is not None:
         columns = _fitted(ledger, before, second, replace(options, series=None, time=None, origin=None), True)
         wanted = replace(
@@ -62,7 +65,7 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
         )
         facts = replace(facts, notes=attached.notes)
         reports.append(attached.reports)
-    elif before is None and not (facts.roles.outcome or facts.roles.nixtla):
+    elif before is None and guessed and not (facts.roles.outcome or facts.roles.nixtla):
         warning = (
             f"{table.name} has no outcome column, so {listed(facts.experts)} were all taken for experts. "
             "If one of them is the outcome, delete the state file and name it with --outcome."
@@ -124,6 +127,13 @@ def _fitted(ledger: Ledger, before: Roles | None, table: Table, options: Options
     known = {*here, *map(plain, offered)}
     chosen["ignore"] = [name for name in unwanted if plain(name) in known]
     return replace(options, **chosen, odds=options.odds and bool(long or books))
+
+
+def _as_known(experts: tuple[str, ...], known: tuple[str, ...]) -> tuple[str, ...]:
+    """An expert that comes back in another letter case is the same expert."""
+    given, stored = set(experts), set(known)
+    absent = {name.casefold(): name for name in known if name not in given}
+    return tuple(name if name in stored else absent.pop(name.casefold(), name) for name in experts)
 
 
 def _books(ledger: Ledger, table: Table) -> list[str]:

@@ -15,6 +15,7 @@ from hedgecast.ledger.stamps import Calendar
 from hedgecast.ledger.store import SLOT, Ledger
 from hedgecast.tables.clock import Span
 from hedgecast.tables.options import Options
+from hedgecast.tables.panel import Panel
 
 WEEK = 8  # steps that show whether a series skips weekends
 
@@ -98,10 +99,18 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
         changed=bool(new.height or written.height or delivery.rechosen),
         counts=counts,
         notes=(*facts.notes, *_notes(ledger, counts, corrected)),
-        warnings=tuple(
-            text for text in (panel or facts).warnings if not text.startswith("Outcomes that match")
-        ),
+        warnings=_warnings(panel),
     )
+
+
+def _warnings(panel: Panel | None) -> tuple[str, ...]:
+    """Those on the new rounds, less the ones that assume that the table is the whole history."""
+    if panel is None:
+        return ()
+    moot = ["Outcomes that match no round"] + ["This Nixtla frame"] * bool(
+        np.isnan(panel.rounds.outcomes).all()
+    )
+    return tuple(text for text in panel.warnings if not text.startswith(tuple(moot)))
 
 
 def _check(ledger: Ledger, versions: pl.DataFrame, options: Options) -> None:
