@@ -19,7 +19,7 @@ from distributed import Client
 from measure import Row, arrays, duration
 
 import hedgecast as hc
-from hedgecast.jobs.cluster_client import local
+from hedgecast.jobs.cluster.client import local
 
 ROUNDS, EXPERTS, DAYS_IN_A_FILE = 200, 30, 5
 

@@ -12,7 +12,7 @@ REFUSED = 3
 
 def start(folder, table, **duress):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["hedgecast.jobs.daily"])
+    context.set_forkserver_preload(["hedgecast.jobs.daily.job"])
     process = context.Process(target=_job, args=(str(folder), str(table)), kwargs=duress)
     process.start()
     return process

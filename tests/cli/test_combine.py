@@ -15,7 +15,8 @@ from combining import HALVING_RULE, halved
 from hedgecast import losses, rules
 from hedgecast.cli import console, main
 from hedgecast.cli.combine import combine
-from hedgecast.tables import frames, read, write
+from hedgecast.tables import frames
+from hedgecast.tables.files import read, write
 from hedgecast.tables.options import Options
 
 TEXT = "series,date,y,A,B\n06,01.03.2024,0,0,1\n06,02.03.2024,NA,0,1\n"

@@ -4,8 +4,9 @@ import polars as pl
 import pytest
 
 from hedgecast.errors import InputError
-from hedgecast.tables import cells, numerals
+from hedgecast.tables import cells
 from hedgecast.tables.table import Dialect, Table
+from hedgecast.tables.values import numerals
 
 
 def table(*values, other=None, semicolons=False, **options):

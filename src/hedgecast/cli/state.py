@@ -19,8 +19,9 @@ def state() -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def show(file: str, weights: str | None, report: str | None, as_json: bool) -> None:
     """Show the track record, the current weights, and the rounds that wait for an outcome."""
-    from hedgecast.jobs import record, standing
-    from hedgecast.tables import write
+    from hedgecast.jobs import record
+    from hedgecast.jobs.daily import standing
+    from hedgecast.tables.files import write
     from hedgecast.tables.options import Options
 
     piped = "-" in (weights, report)
@@ -43,7 +44,7 @@ def export(file: str, output: str | None, as_json: bool) -> None:
     """Write every stored fact as a table: by default, CSV on standard output."""
     from hedgecast.jobs import record
     from hedgecast.ledger.export import export as facts
-    from hedgecast.tables import write
+    from hedgecast.tables.files import write
 
     if as_json and output is not None:
         raise click.UsageError("--json prints the table. To write JSON to a file, pass only -o FILE.jsonl.")

@@ -58,7 +58,7 @@ def read_game(
     if advice is None:
         return Game.of(read_loss(loss, named), _count("--experts", experts), _count("--rounds", rounds))
     from hedgecast.tables.cells import numbers
-    from hedgecast.tables.read import read
+    from hedgecast.tables.files.read import read
 
     table = read(advice)
     columns = [numbers(table, name) for name in table.frame.columns]
@@ -100,7 +100,7 @@ def show(
 ) -> None:
     if plot is not None:
         from hedgecast.report.plotly_html import page
-        from hedgecast.tables.write import staged
+        from hedgecast.tables.files.write import staged
 
         with staged() as stage:
             stage.text(page(title, figures()), plot)

@@ -1,6 +1,6 @@
 """Whole jobs: a table in, a `Result` out."""
 
 from hedgecast.jobs.memory import combine
-from hedgecast.jobs.result import Result
+from hedgecast.jobs.results.result import Result
 
 __all__ = ["Result", "combine"]

@@ -9,7 +9,7 @@ from hedgecast.compiled import Floats
 from hedgecast.engine import Run, play
 from hedgecast.errors import InputError, RoundError, SettingError
 from hedgecast.rules import Rule
-from hedgecast.tables import intervals
+from hedgecast.tables.layouts import intervals
 from hedgecast.tables.options import Options, priors
 from hedgecast.tables.panel import Panel
 

@@ -9,13 +9,14 @@ from typing import Any
 from hedgecast import rules
 from hedgecast.errors import SettingError
 from hedgecast.jobs.learning import Progress, learn
-from hedgecast.jobs.result import Result
-from hedgecast.jobs.summary import summarise
+from hedgecast.jobs.results.result import Result
+from hedgecast.jobs.results.summary import summarise
 from hedgecast.report import destination
-from hedgecast.tables import folders, layouts, write
+from hedgecast.tables.files import folders, write
+from hedgecast.tables.layouts import gathering
+from hedgecast.tables.layouts.wide import Wide
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
-from hedgecast.tables.wide import Wide
 
 
 def combine(table: Any, **keywords: Any) -> Result:
@@ -41,12 +42,12 @@ def run(source: Any, options: Options, progress: Progress | None = None) -> Resu
     if options.report is not None:
         destination.check(options.report)
     if options.cluster is not None:
-        from hedgecast.jobs import cluster
+        from hedgecast.jobs.cluster import job as cluster
 
         return cluster.run(source, options, tell)  # type: ignore[return-value]
     folder = folders.only(source)
     if folder and folders.is_hub(folder):
-        from hedgecast.jobs import hub
+        from hedgecast.jobs.hub import job as hub
 
         options.refuse(("state",), "a hub, whose folder already holds its whole history")
         return hub.run(folder, options, tell)
@@ -60,11 +61,11 @@ def run(source: Any, options: Options, progress: Progress | None = None) -> Resu
         if path is not None:
             write.check(os.fspath(path))
     if options.state is not None:
-        from hedgecast.jobs import daily
+        from hedgecast.jobs.daily import job as daily
 
         return daily.run(source, options, tell, lambda wide: _spare_inputs(source, options, wide))
     tell("Reading", 0, None)
-    facts, layout = layouts.gather(layouts.load(source, options), options)
+    facts, layout = gathering.gather(gathering.load(source, options), options)
     _spare_inputs(source, options, extends=isinstance(layout, Wide))
     points, bands = learn(Panel.of(facts, options, rule.pooled), rule, options, tell)
     tell("Scoring", 0, None)

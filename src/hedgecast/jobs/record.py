@@ -11,21 +11,21 @@ import polars as pl
 from hedgecast import rules
 from hedgecast.engine import Run, play
 from hedgecast.errors import SettingError
+from hedgecast.jobs.daily.resume import score, tracked
 from hedgecast.jobs.learning import Played, learn
-from hedgecast.jobs.result import Result
-from hedgecast.jobs.resume import score, tracked
-from hedgecast.jobs.summary import Summary, summarise
+from hedgecast.jobs.results.result import Result
+from hedgecast.jobs.results.summary import Summary, summarise
 from hedgecast.ledger import file, settings
 from hedgecast.ledger.book import Book
 from hedgecast.ledger.store import Ledger
 from hedgecast.tables import options as given
-from hedgecast.tables.codes import ranks
-from hedgecast.tables.layouts import Layout
-from hedgecast.tables.long import Long
+from hedgecast.tables.layouts.gathering import Layout
+from hedgecast.tables.layouts.long import Long
+from hedgecast.tables.layouts.wide import Wide
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.table import Table
-from hedgecast.tables.wide import Wide
+from hedgecast.tables.values.codes import ranks
 
 
 def track_record(state: given.Path, **keywords: Any) -> Result:

@@ -8,13 +8,14 @@ import polars as pl
 from hedgecast.errors import InputError, StateError
 from hedgecast.ledger.roster import Roster
 from hedgecast.ledger.store import Ledger
-from hedgecast.tables import cells, layouts, outcomes, rows
-from hedgecast.tables.codes import labelled
+from hedgecast.tables import cells
 from hedgecast.tables.facts import Facts
+from hedgecast.tables.layouts import gathering, outcomes, rows
+from hedgecast.tables.layouts.wide import Wide
 from hedgecast.tables.options import Options, listed, names
 from hedgecast.tables.roles import Roles, assign, plain
 from hedgecast.tables.table import Table
-from hedgecast.tables.wide import Wide
+from hedgecast.tables.values.codes import labelled
 
 _COLUMNS = ("outcome", "time", "origin", "known_at")
 
@@ -25,7 +26,7 @@ class Delivery:
 
     facts: Facts  # under the table's own roster, and without outcomes
     told: pl.DataFrame  # series, time, known_at and y; a class is its position in the ledger's roster
-    layout: layouts.Layout
+    layout: gathering.Layout
     rechosen: bool  # --experts or --ignore changed
 
 
@@ -39,11 +40,11 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
         ledger, table
     ):  # The class that happened may be one that only earlier tables list.
         blind = replace(table, frame=table.frame.with_columns(pl.lit(None, pl.String).alias(named)))
-    facts, layout = layouts.gather(blind, fitted, partial=True)
+    facts, layout = gathering.gather(blind, fitted, partial=True)
     missed = [name for name in facts.roles.rest if name in ledger.roster.experts]
     if missed and facts.roles.layout == "wide" and fitted.experts is None:
         found = [name for name in table.frame.columns if name in {*facts.experts, *missed}]
-        facts, layout = layouts.gather(blind, replace(fitted, experts=found), partial=True)
+        facts, layout = gathering.gather(blind, replace(fitted, experts=found), partial=True)
     _check(ledger, before, facts, table, options)
     facts = replace(facts, experts=_as_known(facts.experts, ledger.roster.experts))
     if facts.keys.height:

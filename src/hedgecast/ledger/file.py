@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from hedgecast.errors import StateError
-from hedgecast.tables import write
+from hedgecast.tables.files import write
 
 FORMAT = 1
 APPLICATION = int.from_bytes(b"hdgc")

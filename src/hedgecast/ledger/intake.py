@@ -13,9 +13,9 @@ from hedgecast.ledger import outcomes, rounds, settings
 from hedgecast.ledger.delivery import Delivery
 from hedgecast.ledger.stamps import Calendar
 from hedgecast.ledger.store import SLOT, Ledger
-from hedgecast.tables.clock import Span
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
+from hedgecast.tables.values.clock import Span
 
 WEEK = 8  # steps that show whether a series skips weekends
 

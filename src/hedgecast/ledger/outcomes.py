@@ -14,11 +14,11 @@ import polars as pl
 
 from hedgecast.ledger.delivery import Delivery
 from hedgecast.ledger.store import SAME, SLOT, Ledger, Stored
-from hedgecast.tables.clock import Span
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.outcomes import settle
-from hedgecast.tables.steps import Steps
-from hedgecast.tables.timing import lagged
+from hedgecast.tables.layouts.outcomes import settle
+from hedgecast.tables.timing.origins import lagged
+from hedgecast.tables.timing.steps import Steps
+from hedgecast.tables.values.clock import Span
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,10 +10,10 @@ from hedgecast.errors import InputError, StateError
 from hedgecast.ledger.delivery import stored_roles
 from hedgecast.ledger.roster import Roster, cells_of
 from hedgecast.ledger.store import SAME, SLOT, Ledger, Stored
-from hedgecast.tables import clock
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
+from hedgecast.tables.values import clock
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,10 +12,10 @@ from hedgecast.engine import Rounds, Target
 from hedgecast.errors import SettingError, StateError
 from hedgecast.ledger.store import Ledger
 from hedgecast.tables import cells
-from hedgecast.tables.clock import Span, time_of_day
 from hedgecast.tables.options import Options, priors
 from hedgecast.tables.roles import plain
 from hedgecast.tables.table import Table
+from hedgecast.tables.values.clock import Span, time_of_day
 
 # What is learned depends on these, so they never change.
 FIXED = ("rule", "loss", "prior", "ahead", "issued_at", "lag", "by", "pool", "odds")

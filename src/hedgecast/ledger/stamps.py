@@ -6,7 +6,7 @@ from typing import Literal
 import polars as pl
 
 from hedgecast.errors import StateError
-from hedgecast.tables import clock
+from hedgecast.tables.values import clock
 
 DAY = 86_400 * 10**6
 _KINDS = ("whole", "real", "date", "datetime")

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from hedgecast.errors import SettingError
-from hedgecast.tables import write
+from hedgecast.tables.files import write
 
 
 def check(path: str | os.PathLike[str]) -> None:

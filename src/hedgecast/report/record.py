@@ -14,10 +14,10 @@ from hedgecast.engine import Run, Target
 from hedgecast.errors import SettingError
 from hedgecast.report.style import NAMED, OTHERS, PALETTE
 from hedgecast.report.timeline import Axis, Periods
-from hedgecast.tables import clock
-from hedgecast.tables.codes import firsts
 from hedgecast.tables.options import choices
 from hedgecast.tables.panel import Panel
+from hedgecast.tables.values import clock
+from hedgecast.tables.values.codes import firsts
 
 PERIODS = 240
 CELLS = 1 << 20  # weights that are summed at once

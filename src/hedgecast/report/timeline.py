@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hedgecast.compiled import Floats, Ints
-from hedgecast.tables import clock
+from hedgecast.tables.values import clock
 
 DAY = 86_400_000
 MOST_GAPS = 60  # a pause is drawn as a gap if it takes up more of the axis than one part in so many

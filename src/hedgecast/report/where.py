@@ -11,9 +11,9 @@ from hedgecast.report.helped import loss_title
 from hedgecast.report.record import Record, change, ratio
 from hedgecast.report.style import Chart, label
 from hedgecast.report.timeline import Axis
-from hedgecast.tables import clock
-from hedgecast.tables.codes import Numbers, codes, firsts
-from hedgecast.tables.steps import Steps
+from hedgecast.tables.timing.steps import Steps
+from hedgecast.tables.values import clock
+from hedgecast.tables.values.codes import Numbers, codes, firsts
 
 MOST_BARS = 30
 ENDS = 5  # the best and the worst that are drawn of many

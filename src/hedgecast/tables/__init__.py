@@ -1,1 +1,10 @@
-"""Tables in and out: file -> `Table` -> `Roles` -> `Facts` -> `Panel`, and back through the layout."""
+"""Tables in and out. On its way to the engine a table takes four forms:
+
+    table   `Table`: the cells as they were read. From `files/`, or from the caller's `frames`.
+    roles   `Roles`: which column is what. `cells` then reads each column as numbers, times or labels.
+    facts   `Facts`: forecasts and outcomes under fixed names. From `layouts/`, which also knows the way back.
+    panel   `Panel`: the engine's rounds, with their names. `timing/` says what each of them may know.
+
+`hub/` takes a hubverse folder to `Facts`, and back to a submission. Used at every step: `options`, `limits`,
+`values/` (how numbers and dates are spelled and compared) and `whole` (what a partition cannot see alone).
+"""

@@ -5,8 +5,8 @@ from dataclasses import replace
 import polars as pl
 
 from hedgecast.errors import InputError
-from hedgecast.tables import dates, numerals
 from hedgecast.tables.table import Dialect, Table
+from hedgecast.tables.values import dates, numerals
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum, pl.Null)
 _SERIAL_DAYS = (25_569, 73_051)  # 1970 to 2100, as spreadsheets count.

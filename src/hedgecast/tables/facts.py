@@ -8,8 +8,8 @@ import polars as pl
 
 from hedgecast.compiled import Floats
 from hedgecast.rules.target import Kind
-from hedgecast.tables.codes import Numbers, codes
 from hedgecast.tables.roles import Roles
+from hedgecast.tables.values.codes import Numbers, codes
 from hedgecast.tables.whole import Whole
 
 OUTCOME_COLUMNS = ["series", "time", "known_at", "y"]

@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from hedgecast.errors import InputError
-from hedgecast.tables import numerals
 from hedgecast.tables.table import Dialect, Table, headers, literal
+from hedgecast.tables.values import numerals
 
 
 def to_table(obj: Any, dialect: Dialect = Dialect()) -> Table:  # noqa: B008

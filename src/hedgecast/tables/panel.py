@@ -9,11 +9,12 @@ from hedgecast.compiled import Ints
 from hedgecast.engine import Rounds, Target, Versions
 from hedgecast.errors import InputError, SettingError
 from hedgecast.losses import Pinball
-from hedgecast.tables import clock, intervals, outcomes, suspects
-from hedgecast.tables.codes import Numbers, codes, count, firsts, ranks
 from hedgecast.tables.facts import Facts
+from hedgecast.tables.layouts import intervals, outcomes, suspects
 from hedgecast.tables.options import Options, listed
-from hedgecast.tables.timing import Timing, timed
+from hedgecast.tables.timing.origins import Timing, timed
+from hedgecast.tables.values import clock
+from hedgecast.tables.values.codes import Numbers, codes, count, firsts, ranks
 from hedgecast.tables.whole import Whole
 
 

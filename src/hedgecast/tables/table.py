@@ -8,7 +8,7 @@ from functools import cached_property
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
-from hedgecast.tables import numerals
+from hedgecast.tables.values import numerals
 from hedgecast.tables.whole import Whole
 
 

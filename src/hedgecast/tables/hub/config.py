@@ -15,7 +15,7 @@ from typing import Any
 import polars as pl
 
 from hedgecast.errors import InputError
-from hedgecast.tables.long import LEVEL_DIGITS
+from hedgecast.tables.layouts.long import LEVEL_DIGITS
 
 TYPE, ID, VALUE, MODEL = "output_type", "output_type_id", "value", "model_id"
 POINTS = ("mean", "median")

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats
-from hedgecast.tables import long
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.hub.config import ID, MODEL, TYPE, VALUE, Config
 from hedgecast.tables.hub.models import ROUND, TASK, Submitted, label
 from hedgecast.tables.hub.truth import ORIGIN, SERIES, TIME, Truth
+from hedgecast.tables.layouts import long
 from hedgecast.tables.options import Options
 from hedgecast.tables.roles import Roles, find
 from hedgecast.tables.table import Table

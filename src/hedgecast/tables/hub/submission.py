@@ -11,8 +11,9 @@ import numpy as np
 import polars as pl
 
 from hedgecast.errors import SettingError
-from hedgecast.tables import cells, folders, write
-from hedgecast.tables.folders import is_hub
+from hedgecast.tables import cells
+from hedgecast.tables.files import folders, write
+from hedgecast.tables.files.folders import is_hub
 from hedgecast.tables.hub.config import COMBINED_TYPES, ID, TYPE, VALUE, Config
 from hedgecast.tables.hub.models import EXTENSION, ROUND, TASK, Submitted, table_in
 from hedgecast.tables.options import Options, listed

@@ -8,11 +8,14 @@ from typing import Any
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
-from hedgecast.tables import cells, clock, folders, layouts, numerals, read
+from hedgecast.tables import cells
+from hedgecast.tables.files import folders, read
 from hedgecast.tables.hub.config import ID, TYPE, Config
 from hedgecast.tables.hub.models import SUFFIXES, as_text, table_in
+from hedgecast.tables.layouts import gathering
 from hedgecast.tables.options import Options, listed
 from hedgecast.tables.table import Table
+from hedgecast.tables.values import clock, numerals
 
 TIME, ORIGIN, SERIES, AS_OF, Y = ".time", ".origin", ".series", ".as_of", ".y"
 DAY = timedelta(1)
@@ -44,7 +47,7 @@ class Truth:
         if options.outcome_file is None:
             series, oracle = (_read(folder, name, options) for name in ("time-series", "oracle-output"))
         else:
-            series, oracle = layouts.load(options.outcome_file, options), None
+            series, oracle = gathering.load(options.outcome_file, options), None
         closing = pl.DataFrame(
             {
                 "closed": [config.deadlines[name] or config.origin(name) for name in rounds],

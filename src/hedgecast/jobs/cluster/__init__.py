@@ -1,0 +1,7 @@
+"""The job on Dask.
+
+job         plans the partitions, and adds up their sums
+shuffle     cuts Parquet files into partitions of whole pools
+tasks       what a worker does with one partition
+client      the only module that imports Dask
+"""

@@ -1,0 +1,6 @@
+"""The job with a state file, which `hedgecast.ledger` reads and writes.
+
+job         add a table to the file, and forecast its new rounds
+resume      carry the learner on from its checkpoint, or rebuild it
+standing    where a file stands, for `hedgecast state show`
+"""

@@ -1,0 +1,169 @@
+"""The daily job: add a table to a state file, and forecast its new rounds."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from hedgecast import __version__, rules
+from hedgecast.compiled import Ints
+from hedgecast.engine import Learner, Target
+from hedgecast.errors import SettingError
+from hedgecast.jobs import record
+from hedgecast.jobs.daily.resume import Resumption
+from hedgecast.jobs.learning import Progress, learn
+from hedgecast.jobs.results.result import Result
+from hedgecast.ledger import checkpoint, delivery, file, intake, settings
+from hedgecast.ledger.book import Book
+from hedgecast.ledger.checkpoint import Checkpoint
+from hedgecast.ledger.roster import Roster
+from hedgecast.ledger.store import Ledger
+from hedgecast.rules import Rule
+from hedgecast.tables.files import write
+from hedgecast.tables.layouts import gathering
+from hedgecast.tables.layouts.wide import Wide
+from hedgecast.tables.options import Options
+from hedgecast.tables.table import Table
+
+if TYPE_CHECKING:
+    from hedgecast.report.record import Record
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Daily(Result):
+    """The forecasts and weights of the rows given, and the summary of the whole track record."""
+
+    given: Ints  # the rounds' positions in the record
+    recall: Callable[[], Result]
+
+    @cached_property
+    def record(self) -> Result:
+        """Every round in the state file. It is replayed when first asked for."""
+        return self.recall()
+
+    @cached_property
+    def _record(self) -> "Record":
+        return replace(self.record, summary=self.summary)._record
+
+    @cached_property
+    def _weights(self) -> pl.DataFrame:
+        whole, panel = self.record._weights, self.record.played.panel
+        given = np.isin(np.arange(len(panel.rounds.outcomes)), self.given).repeat(
+            panel.rounds.forecasts[0].size
+        )
+        return whole.filter(np.append(given, np.ones(whole.height - given.size, bool)))
+
+
+def run(source: Any, options: Options, progress: Progress, spare: Callable[[bool], None]) -> Result:
+    """One run is one transaction. `spare(wide)` refuses outputs that would overwrite an input.
+
+    Outputs are written first and put in place last. So a run that cannot write them changes nothing, and
+    one that is killed after the commit gives them again when it is repeated.
+    """
+    assert options.state is not None
+    path = os.fspath(options.state)
+    record.spare(path, options.output, options.weights, options.report)
+    tables: list[Table | None] = []  # Standard input can be read only once.
+
+    def attempt() -> Result:
+        with write.staged() as stage, file.writing(path) as db:
+            ledger = Ledger(db, path)
+            settled = settings.settle(ledger, options)
+            progress("Reading", 0, None)
+            if not tables:
+                second = options.outcome_file
+                tables.append(gathering.load(source, settled))
+                tables.append(None if second is None else gathering.load(second, settled))
+            assert tables[0] is not None
+            delivered = delivery.read(ledger, tables[0], tables[1], settled)
+            settled = settings.with_date_order(settled, tables[0], str(delivered.facts.roles.time))
+            spare(isinstance(delivered.layout, Wide))
+            result, changed = _day(ledger, delivered, source, settled, progress)
+            progress("Writing", 0, None)
+            result.stage(stage, settled)
+            if not changed:
+                db.rollback()
+        replayed = vars(result).get("record")
+        later = partial(record.track_record, os.path.realpath(path), rule=options.rule, loss=options.loss)
+        return replace(result, recall=lambda: replayed or later())
+
+    try:
+        return attempt()
+    except file.OvertakenError:
+        return attempt()
+
+
+def _day(
+    ledger: Ledger, delivered: delivery.Delivery, source: Any, options: Options, progress: Progress
+) -> tuple[Daily, bool]:
+    """The result, and whether there is anything to commit."""
+    rule = rules.resolve(options.rule or "auto")
+    before = ledger.rosters[-1] if ledger.rosters else ledger.roster
+    kept = checkpoint.load(ledger)
+    taken = intake.take(ledger, delivered, options, rule.pooled)
+    why = taken.relearn or _outgrown(ledger, before, kept, rule, options)
+    resumed = Resumption(ledger, taken, None if why else kept)
+    why = why or (None if resumed.kept else "the checkpoint could not be used")
+    notes = taken.notes
+    if why and ledger.run:
+        release = ledger.earlier_release()
+        under = f" The last run was by release {release}, and this is {__version__}." if release else ""
+        notes += (
+            f"Relearned from the stored history, because {why}.{under} Issued forecasts are unchanged.",
+        )
+
+    panel = resumed.book.panel(options, notes, taken.warnings)
+    settings.recognise_loss(ledger, panel.target, panel.rounds)
+    tracks = [resumed.track(one) for one in learn(panel, rule, options, progress, resumed.play) if one]
+    changed = taken.changed or not resumed.kept
+    if changed:
+        resumed.save(np.hstack([track.predictions for track in tracks]))
+
+    progress("Scoring", 0, None)
+    points, bands = tracks[0], tracks[1] if tracks[1:] else None
+    summary = record.summary(resumed.book, points, bands)
+    summary["roles"]["unused"] = [*delivered.facts.roles.rest, *delivered.facts.roles.ignored]
+    summary["state"] |= {**taken.counts, "relearned": bool(why and ledger.run)}
+    layout = _relaid(delivered, ledger.roster, resumed.book.ids.searchsorted(taken.given))
+
+    def recall() -> Result:
+        return record.replayed(Book.of(ledger), options)
+
+    return Daily(points, bands, summary, layout, source, taken.given, recall), changed
+
+
+def _outgrown(
+    ledger: Ledger, before: Roster, kept: Checkpoint | None, rule: Rule, options: Options
+) -> str | None:
+    """Why the checkpoint does not fit today's roster, if it does not."""
+    roster = ledger.roster
+    if kept is None or roster == before:
+        return None
+    if roster.parts != before.parts:
+        return "a new quantile level or class came"
+    targets = [Target.of(options.loss, roster.kind, roster.target_levels)]
+    targets += [Target.of(None, "quantile", roster.band_levels)] * bool(roster.band_levels)
+    for target in targets:
+        with suppress(SettingError):  # The intervals then have a rule that needs no roster.
+            if Learner(rule, target, len(roster.experts), np.zeros(1, np.int32)).needs_roster:
+                return f"an expert joined, and the rule {rule.name} depends on the number of experts"
+    return None
+
+
+def _relaid(delivered: delivery.Delivery, roster: Roster, positions: Ints) -> gathering.Layout:
+    """The way back to the table's rows from the rounds that were played, under the ledger's roster."""
+    layout, own = delivered.layout, Roster.of(delivered.facts)
+    if isinstance(layout, Wide):
+        round = positions if layout.round is None else np.append(positions, -1)[layout.round]
+        return replace(layout, round=round, suffixes=roster.band_suffixes, classes=roster.classes)
+    if not len(positions):
+        return layout
+    classes = layout.classes if own.classes == roster.classes else pl.Series(roster.classes)
+    return replace(
+        layout, round=positions[layout.round], part=roster.places(own)[0][layout.part], classes=classes
+    )

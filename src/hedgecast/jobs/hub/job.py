@@ -1,0 +1,132 @@
+"""The main job, on a hubverse hub: each target and output type is combined, and written as one submission."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hedgecast import losses, rules
+from hedgecast.errors import InputError, SettingError
+from hedgecast.jobs.hub import summary as hub_summary
+from hedgecast.jobs.learning import Played, Progress, learn
+from hedgecast.jobs.results.result import Result
+from hedgecast.jobs.results.summary import summarise
+from hedgecast.losses import LossLike
+from hedgecast.tables.files import write
+from hedgecast.tables.hub import models, parts, submission
+from hedgecast.tables.hub.config import COMBINED_TYPES, ID, MODEL, POINTS, TYPE, VALUE, Config
+from hedgecast.tables.hub.models import ROUND, TASK
+from hedgecast.tables.hub.parts import Part
+from hedgecast.tables.hub.truth import Truth
+from hedgecast.tables.options import Options, listed, priors
+from hedgecast.tables.panel import Panel
+
+_SETTLED_BY_THE_HUB = ("time", "origin", "known_at", "series", "ahead", "issued_at", "odds")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HubResult(Result):
+    """An ensemble of a hub's models. What it has of a `Result` is of the part with the most scored rounds."""
+
+    config: Config
+    parts: list[tuple[Part, Played]]
+    rows: pl.DataFrame
+
+    @cached_property
+    def forecasts(self) -> pl.DataFrame:
+        """All rounds in one table, with `model_id`, as R's collect_hub() would give them."""
+        model = pl.lit(self.summary["hub"][MODEL]).alias(MODEL)
+        return self.config.typed(self.rows.select(model, *self.config.task_ids, TYPE, ID, VALUE))
+
+    @cached_property
+    def weights(self) -> pl.DataFrame:
+        """As hubEnsembles takes them: `model_id`, the task ids, the output type and its id, and `weight`."""
+        frames = []
+        for part, played in self.parts:
+            at, weights = (part.layout.round, part.layout.part), played.explained.weights
+            assert weights is not None
+            row, model = np.nonzero(~np.isnan(part.facts.forecasts[at]))
+            names = pl.Series(MODEL, part.facts.experts, pl.Categorical).gather(model)
+            keys = part.rows.select(*self.config.task_ids, TYPE, ID)[row]
+            frames.append(keys.select(names, pl.all(), weight=weights[at][row, model]))
+        return self.config.typed(pl.concat(frames)).cast({MODEL: pl.String})
+
+    def _repr_html_(self) -> None:  # type: ignore[override]
+        """A notebook shows the text, which has all the parts."""
+
+    def __repr__(self) -> str:
+        return hub_summary.describe(self.summary)
+
+
+def run(root: Path, options: Options, progress: Progress) -> HubResult:
+    options.refuse(_SETTLED_BY_THE_HUB, "a hub, whose tasks.json says what its columns are")
+    rule, config = rules.resolve(options.rule or "auto"), Config.read(root)
+    destination = submission.Destination.of(config, options)
+    if options.weights is not None:
+        write.check(os.fspath(options.weights))
+        _spare_the_hub(Path(options.weights), config, options)
+
+    progress("Reading", 0, None)
+    submitted = models.load(config, options, destination.model_id)
+    if not submitted.rows.height:
+        raise InputError(
+            " ".join([f"{root} has no output of the types {listed(COMBINED_TYPES)}.", *submitted.warnings])
+            + " Only those can be combined."
+        )
+    file_format = submission.file_format(config, submitted, options)
+    truth = Truth.load(config, options, submitted.rows[ROUND].unique().to_list())
+    prior = dict(zip(submitted.models, priors(options.prior, submitted.models) or (), strict=False))
+    loss_for = _losses(options.loss, set(submitted.rows[TYPE].unique()))
+
+    combined, frames, summaries = [], [], []
+    for part in parts.split(submitted, truth, options):
+        own = {name: weight for name, weight in prior.items() if name in part.facts.experts}
+        chosen = replace(options, loss=loss_for[part.output_type], prior=own or None, lag=None)
+        panel = replace(Panel.of(part.facts, chosen, rule.pooled), timing=(part.timing,))
+        played = learn(panel, rule, chosen, progress)[0]
+        played = replace(played, predictions=part.issued(played.predictions, config))
+        values = pl.Series(VALUE, played.predictions[part.layout.round, part.layout.part])
+        combined.append((part, played))
+        frames.append(part.rows.select(ROUND, TASK, *config.task_ids, TYPE, ID, values))
+        summaries.append(hub_summary.of_part(part, played, summarise(played), config))
+    rows, unmet = submission.complete(pl.concat(frames), config)
+
+    main = max(range(len(combined)), key=lambda i: (summaries[i]["scored"], summaries[i]["rounds"]))
+    progress("Writing", 0, None)
+    with submission.staged(rows, config, destination, file_format) as (stage, files):
+        summary = hub_summary.of_hub(summaries, main, submitted, destination, files, unmet)
+        part, played = combined[main]
+        result = HubResult(played, None, summary, part.layout, root, config, combined, rows)
+        if options.weights is not None:
+            stage.table(result.weights, os.fspath(options.weights))
+        result.stage(stage, replace(options, output=None, weights=None))
+    return result
+
+
+def _losses(given: LossLike | None, output_types: set[str]) -> dict[str, Any]:
+    """The loss for each output type. One that is asked for goes to the types that it is made for."""
+    chosen: dict[str, Any] = {"quantile": None, "mean": "squared", "median": "absolute", "pmf": None}
+    if given is None:
+        return chosen
+    loss = losses.resolve(given)
+    suited = {*POINTS}
+    if isinstance(loss, losses.Pinball):
+        suited = {"quantile"}
+    elif loss.probabilities and "pmf" in output_types:
+        suited = {"pmf"}
+    if not suited & output_types:
+        raise SettingError(
+            f"The loss {loss} is for {listed(sorted(suited))} output, which the hub does not have. Drop --loss."
+        )
+    return chosen | dict.fromkeys(suited, loss)
+
+
+def _spare_the_hub(path: Path, config: Config, options: Options) -> None:
+    inputs = [config.model_output, config.root / "target-data", config.root / "hub-config"]
+    inputs += [Path(options.outcome_file)] if isinstance(options.outcome_file, str | os.PathLike) else []
+    if any(path.resolve().is_relative_to(one.resolve()) for one in inputs):
+        raise SettingError(f"--weights {path} would be among the hub's own data. Choose another path.")

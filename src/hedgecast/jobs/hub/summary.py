@@ -1,0 +1,79 @@
+"""A hub's summary: the usual one for each target and output type, and what became of the files."""
+
+import numpy as np
+
+from hedgecast.jobs.learning import Played
+from hedgecast.jobs.results.summary import Summary
+from hedgecast.report import wording
+from hedgecast.tables.hub.config import MODEL, TYPE, Config
+from hedgecast.tables.hub.models import Submitted, label
+from hedgecast.tables.hub.parts import Part
+from hedgecast.tables.hub.submission import Destination, Files
+from hedgecast.tables.options import listed
+
+ROUNDING = 1e-9
+
+
+def of_part(part: Part, played: Played, summary: Summary, config: Config) -> Summary:
+    at, run = (part.layout.round, part.layout.part), played.run
+    notes = list(summary["notes"])
+    moved = np.count_nonzero(~np.isclose(played.predictions[at], run.predictions[at], ROUNDING, 0))
+    if moved and part.output_type != "pmf":
+        notes.append(
+            f"Values moved to fit the limits or the type in tasks.json: {moved:,}. "
+            "Losses are of the values as written; regret and its bound are of those before."
+        )
+    if run.offsets is not None and (abs(run.offsets[at]) > ROUNDING * abs(run.predictions[at])).any():
+        notes.append(
+            "The rule also shifts the weighted mean, so the weights alone do not give the ensemble. "
+            "With --rule auto:convex=true they do, once any quantiles are sorted."
+        )
+    target = dict(zip(config.target_columns, part.key, strict=False))
+    return {"name": label(part.key), "target": target, TYPE: part.output_type, **summary, "notes": notes}
+
+
+def of_hub(
+    parts: list[Summary], main: int, submitted: Submitted, to: Destination, files: Files, unmet: list[str]
+) -> Summary:
+    """The main part's summary, with all of them under `parts`, and everyone's warnings."""
+    warnings = [*submitted.warnings, *unmet]
+    if files.outdated:
+        warnings.append(
+            f"{files.outdated} was kept as it was issued, but the ensemble for that round would now be "
+            "different. To issue it again, delete it and rerun."
+        )
+    hub = {
+        MODEL: to.model_id,
+        "models": submitted.models,
+        "own_output": submitted.own,
+        "not_combined": submitted.other_types,
+        "folder": None if to.folder is None else str(to.folder),
+        "written": [path.name for path in files.written],
+        "kept": [path.name for path in files.kept],
+        "warnings": warnings,
+    }
+    everyone = [*warnings, *(f"{part['name']}: {text}" for part in parts for text in part["warnings"])]
+    return {**parts[main], "warnings": everyone, "hub": hub, "parts": parts}
+
+
+def describe(summary: Summary) -> str:
+    hub, parts = summary["hub"], summary["parts"]
+    items = [("Models", listed(hub["models"], wording.MOST_EXPERTS))]
+    if hub["own_output"]:
+        items.append(("Not used", f"{listed(hub['own_output'])}: the ensemble is never its own expert."))
+    items.append(("Combined", ", ".join(part["name"] for part in parts) + "."))
+    if hub["not_combined"]:
+        kinds = ", ".join(f"{kind} ({rows:,} rows)" for kind, rows in sorted(hub["not_combined"].items()))
+        items.append(("Left out", f"Output types that are not combined: {kinds}."))
+    if hub["folder"]:
+        kept = f"; kept as they were issued: {len(hub['kept']):,}" * bool(hub["kept"])
+        items.append(("Files", f"In {hub['folder']}, written: {len(hub['written']):,}{kept}."))
+    if ensembles := [name for name in hub["models"] if name.lower().endswith("-ensemble")]:
+        items.append(
+            ("Note", f"If {listed(ensembles)} is made from the other models, leave it out with --ignore.")
+        )
+    items += [("WARNING", text) for text in hub["warnings"]]
+    sections = [f"The ensemble {hub[MODEL]}", "\n".join(wording.labelled(items))]
+    for part in sorted(parts, key=lambda part: -part["scored"]):
+        sections += [wording.safe(f"== {part['name']} =="), wording.describe(part)]
+    return "\n\n".join(sections)

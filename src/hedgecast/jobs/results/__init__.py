@@ -1,0 +1,1 @@
+"""What a job gives back: the `result` itself, with its `summary` and its table of `weights`."""

@@ -1,0 +1,106 @@
+"""What a job gives back."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from hedgecast.compiled import Floats
+from hedgecast.jobs.learning import Played
+from hedgecast.jobs.results.weights import tidy
+from hedgecast.report import destination
+from hedgecast.report.wording import describe
+from hedgecast.tables import cells, frames
+from hedgecast.tables.files.write import Stage, staged
+from hedgecast.tables.layouts.gathering import Layout
+from hedgecast.tables.layouts.wide import Wide
+from hedgecast.tables.options import Options
+
+if TYPE_CHECKING:
+    from hedgecast.report.record import Record
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """The combined forecasts, the weights behind them, and a summary. Printed, it is the summary in words.
+
+    Frames are of the kind that went in, and Polars for a path.
+    """
+
+    played: Played
+    bands: Played | None  # the intervals around point forecasts
+    summary: dict[str, Any]  # what --json prints
+    layout: Layout
+    source: Any
+
+    @cached_property
+    def forecasts(self) -> Any:
+        """Wide: the input with a column `hedgecast`. Long: a row per round and level or class."""
+        if isinstance(self.layout, Wide) and not isinstance(self.source, str | os.PathLike | list | tuple):
+            new = self.layout.added(self.played.predictions, self._edges)
+            return frames.with_columns(self.source, new)
+        return self._like_the_input(self._output(typed=True))
+
+    @cached_property
+    def weights(self) -> Any:
+        """A row per round and expert; then, marked `next`, the weights after all known outcomes."""
+        return self._like_the_input(self._weights)
+
+    @cached_property
+    def _weights(self) -> pl.DataFrame:
+        return tidy(self.played, self.layout.table.frame.schema)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML page, which opens offline, on how well combining went and why."""
+        with staged() as stage:
+            self.stage(stage, Options(report=path))
+
+    def figure(self, name: str, series: object = None) -> Any:
+        """One of the report's figures, such as "weights", as a Plotly figure: see docs/report.md."""
+        from hedgecast.report.figures import figure
+
+        return figure(self._record, name, series)
+
+    @cached_property
+    def _record(self) -> "Record":
+        from hedgecast.report.record import Record
+
+        return Record(self.played, self.bands, self.summary)
+
+    def stage(self, stage: Stage, options: Options) -> None:
+        """Write the outputs that the options ask for."""
+        dialect = cells.spelling(self.layout.table) if options.output or options.weights else options.dialect
+        if options.output is not None:
+            path = os.fspath(options.output)
+            spelled = re.search(r"^-$|\.(csv|tsv|txt)(\.gz)?$", path, re.IGNORECASE)
+            stage.table(self._output(typed=not spelled), path, dialect)
+        if options.weights is not None:
+            stage.table(self._weights, os.fspath(options.weights), dialect)
+        if options.report is not None:
+            from hedgecast.report.page import page
+
+            destination.check(options.report)
+            stage.text(page(self._record), os.fspath(options.report))
+
+    @property
+    def _edges(self) -> Floats | None:
+        return self.bands.predictions if self.bands else None
+
+    def _output(self, typed: bool) -> pl.DataFrame:
+        return self.layout.output(
+            self.played.predictions, self._edges, self.played.panel.rounds.outcomes, typed
+        )
+
+    def _like_the_input(self, frame: pl.DataFrame) -> Any:
+        return frames.like(self.source[0] if isinstance(self.source, list | tuple) else self.source, frame)
+
+    def __repr__(self) -> str:
+        return describe(self.summary)
+
+    def _repr_html_(self) -> str:
+        from hedgecast.report.page import notebook
+
+        return notebook(self.summary)

@@ -1,0 +1,62 @@
+"""The weights as a tidy table."""
+
+import numpy as np
+import polars as pl
+
+from hedgecast.compiled import Floats
+from hedgecast.jobs.learning import Played
+from hedgecast.tables.panel import Panel
+from hedgecast.tables.values.codes import firsts
+
+_OURS = ("quantile", "class", "expert", "weight", "offset", "next")
+
+
+def tidy(played: Played, schema: pl.Schema) -> pl.DataFrame:
+    """A row per round, part and expert, keyed as in the input, whose types are `schema`.
+
+    The rows marked `next` have no time: they hold each series' weights after all known outcomes.
+    """
+    panel, run = played.panel, played.explained
+    assert run.weights is not None and run.offsets is not None
+    keys = _keys(panel, schema)
+    offsets = pl.Series(np.repeat(run.offsets.ravel(), len(panel.experts)), nan_to_null=True)
+    past = _spread(panel, keys, run.weights).with_columns(offset=offsets, next=False)
+    roles = panel.facts.roles
+    timed = {roles.time or "round", roles.origin, *keys.columns[-1:] * ("event" in panel.keys)}
+    streams = pl.DataFrame([key for key in keys[firsts(panel.rounds.stream)] if key.name not in timed])
+    return pl.concat(
+        [past, _spread(panel, streams, run.next_weights()).with_columns(next=True)], how="diagonal"
+    )
+
+
+def _keys(panel: Panel, schema: pl.Schema) -> pl.DataFrame:
+    roles, keys = panel.facts.roles, panel.keys
+    columns = {}
+    if roles.series:
+        columns[roles.series[0] if len(roles.series) == 1 else "series"] = keys["series"]
+    if panel.by:
+        columns.setdefault(panel.by, keys["group"])
+    for name, values in columns.items():
+        if values.dtype == pl.Enum:  # Labels go back to whole numbers if they were, so that a join works.
+            whole = name in schema and schema[name].is_integer()
+            columns[name] = values.cast(pl.String).cast(schema[name] if whole else pl.String)
+    columns[roles.time or "round"] = keys["time"] if roles.time else keys["time"] + 1
+    if roles.origin:
+        columns[roles.origin] = keys["origin"]
+    if "event" in keys:
+        columns["event_" if "event" in columns else "event"] = keys["event"]
+    return pl.DataFrame({f"{name}_" if name in _OURS else name: values for name, values in columns.items()})
+
+
+def _spread(panel: Panel, keys: pl.DataFrame, weights: Floats) -> pl.DataFrame:
+    rounds, parts, experts = weights.shape
+    facts = panel.facts
+    frame = keys[np.arange(rounds).repeat(parts * experts)] if keys.width else pl.DataFrame()
+    columns: dict[str, pl.Series] = {}
+    if facts.kind != "point":
+        columns[facts.kind] = pl.Series(facts.classes or facts.levels).gather(
+            np.tile(np.arange(parts).repeat(experts), rounds)
+        )
+    columns["expert"] = pl.Series(panel.experts).gather(np.tile(np.arange(experts), rounds * parts))
+    columns["weight"] = pl.Series(weights.ravel(), nan_to_null=True)
+    return pl.DataFrame({**frame.to_dict(), **columns})

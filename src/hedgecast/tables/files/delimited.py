@@ -1,0 +1,221 @@
+"""Read CSV and its kin.
+
+The first rows settle the separator, the header and the decimal mark. Polars then reads a file that
+has one whole row on each line. Any other goes through the `csv` module, which is slower, but knows
+the line it is on and does not pad short rows.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import polars as pl
+
+from hedgecast.errors import InputError
+from hedgecast.tables.files import grid
+from hedgecast.tables.table import Dialect, Table
+from hedgecast.tables.values import numerals
+
+_SEPARATORS = "\t;|,"  # On a tie the earlier wins: commas also occur inside numbers and names.
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+# Nobody writes an id or a period with this many decimals.
+_MEASURED = r"^-?\d+\.\d{5,}([eE][-+]?\d+)?$"
+# Ids and periods such as 1969.10 end in 0 one time in ten. So many decimals that never do are measurements.
+_ROUNDED, _PADDED, _MANY = r"^-?\d+\.\d+[1-9]$", r"\.\d+0$|^0\d", 60
+_NUMERIC = r"^[^\p{L}\d/:]*\d[^\p{L}/:-]*([eE][-+]?\d+)?$"
+_CHUNK_CELLS = 1_000_000
+_TOO_FEW = (
+    "If the file was cut short, fetch it again; otherwise give the row a cell for each column, or remove it."
+)
+_TOO_MANY = "Put quotes around a cell that holds the separator, or name every column in the header."
+
+
+@dataclass(frozen=True)
+class _Shape:
+    separator: str
+    header: list[str]
+    line: int  # The header's last line, counted from 1.
+    sample: pl.DataFrame  # The first rows below the header.
+
+
+def read(text: str, name: str, dialect: Dialect) -> Table:
+    shape = _shape(text, name)
+    semicolons = shape.separator == ";"
+    marks = numerals.proofs([numerals.tidy(_numeric_cells(shape.sample))])
+    if dialect.decimal is None and len(marks) == 1:
+        dialect = replace(dialect, decimal=next(iter(marks)))
+    floats = dialect.decimal == "." or (dialect.decimal is None and not semicolons and not marks)
+    frame, lines = _quickly(text, shape, floats) or _line_by_line(text, shape, name)
+    table = Table(frame, name, dialect, semicolons=semicolons)
+    return grid.with_types(grid.assemble(table, shape.header, lines, shape.line, "line"), floats)
+
+
+def _numeric_cells(sample: pl.DataFrame) -> pl.Series:
+    cells = sample.unpivot()["value"]
+    return cells.filter(cells.str.contains(_NUMERIC)).unique()
+
+
+def _records(text: str, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """Each row, with the line on which it ends."""
+    lines = (match[0] for match in _LINE.finditer(text))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    return ((reader.line_num, row) for row in reader)
+
+
+def _line(text: str, number: int) -> re.Match[str]:
+    return next(islice(_LINE.finditer(text), number - 1, None))
+
+
+def _is_blank(row: list[str]) -> bool:
+    return not "".join(row).strip()
+
+
+def _shape(text: str, name: str) -> _Shape:
+    told = re.match(r'"?sep=([^\w"\n])"?\n', text)  # Excel's way to name the separator.
+    samples = {separator: _sample(text, separator) for separator in (told[1] if told else _SEPARATORS)}
+    scores = {separator: _regularity([row for _, row in rows]) for separator, rows in samples.items()}
+    separator = max(scores, key=scores.__getitem__) if told or any(scores.values()) else ","
+    records = samples[separator]
+    if not records and text.strip(" \n" + _SEPARATORS):
+        raise InputError(f"{name} has no rows that read as CSV. Check that its quotes are closed.")
+    if not records:
+        raise InputError(f"{name} is empty. Check the step that wrote it.")
+    if separator == "," and _one_column([row for _, row in records]):
+        separator, records = "\t", _sample(text, "\t")
+    elif not any(scores.values()) and _spaced(row[0] for _, row in records):
+        separator, records = " ", _sample(text, " ")
+    at = grid.find_header([row for _, row in records])
+    line, header = records[at]
+    header[0] = header[0].removeprefix("# ")  # As NumPy's savetxt writes it.
+    header = header[1:] if separator == " " and header[0] == "#" else header
+    body = [row for _, row in records[at + 1 :]]
+    # R's write.table quotes the row names, and gives them no cell in the header.
+    longer = body and all(len(row) == len(header) + 1 and row[-1] for row in body)
+    if longer and _line(text, records[at + 1][0])[0].startswith('"'):
+        header = ["", *header]
+    return _Shape(
+        separator, header, line, _frame([row for row in body if len(row) == len(header)], len(header))
+    )
+
+
+def _sample(text: str, separator: str) -> list[tuple[int, list[str]]]:
+    """The first rows that hold something, as far as they can be read with this separator."""
+    rows: list[tuple[int, list[str]]] = []
+    with suppress(csv.Error):
+        for line, row in _records(text, separator):
+            if not _is_blank(row) and (rows or not re.match(r"sep=.?$|```", row[0])):
+                rows.append((line, row))
+            if len(rows) == grid.SAMPLE_ROWS:
+                break
+    return rows
+
+
+def _regularity(rows: list[list[str]]) -> int:
+    """How many rows a separator cuts into the usual number of cells."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    most = max(widths.values(), default=0)
+    return most if 4 * widths.total() >= len(rows) else 0
+
+
+def _one_column(rows: list[list[str]]) -> bool:
+    """Whether the commas below a lone name are decimal commas."""
+    return (
+        len(rows[0]) == 1
+        and any(len(row) == 2 for row in rows)
+        and all(
+            len(row) <= 2 and (grid.is_value(",".join(row)) or row[0] in numerals.MISSING) for row in rows[1:]
+        )
+    )
+
+
+def _spaced(lines: Iterable[str]) -> bool:
+    """Whether spaces set the values apart, as R and NumPy write them, rather than group thousands."""
+    last = list(lines)[-1]
+    grouped = numerals.fits(numerals.tidy(pl.Series([last])), ".").all()
+    return sum(map(grid.is_value, last.split())) > 1 and not grouped
+
+
+def _frame(rows: list[list[str]], width: int) -> pl.DataFrame:
+    schema = {str(i): pl.String for i in range(width)}
+    return grid.stripped(pl.DataFrame(rows, schema=schema, orient="row"))
+
+
+def _quickly(text: str, shape: _Shape, floats: bool) -> tuple[pl.DataFrame, pl.Series] | None:
+    """The cells and their lines, if each line below the header is one whole row."""
+    start, end = _line(text, shape.line).end(), len(text)
+    while end > start and text[end - 1] == "\n":  # `rstrip` would copy the file once more.
+        end -= 1
+    data = text[start:end].encode()
+    blanks = _measured(shape.sample) if floats else {}
+    frame = _parse(data, shape, blanks)
+    # A row of NA is a round, not an empty row, and only its text tells them apart.
+    if blanks and (frame is None or not grid.is_filled(frame).all()):
+        frame = _parse(data, shape, {})
+    if frame is None or frame.height != data.count(b"\n") + 1 or shape.separator == " ":
+        return None
+    words = frame.select(pl.col(pl.String))
+    if b'"' in data and any(column.str.contains('^ +"').any() for column in words):
+        return None
+    if frame.to_series(-1).has_nulls():  # Polars fills a short row up with nulls.
+        inside = pl.all().str.count_matches(shape.separator, literal=True).sum()
+        quoted = sum(words.select(inside).row(0)) if words.width and b'"' in data else 0
+        if data.count(shape.separator.encode()) - quoted != frame.height * (frame.width - 1):
+            return None
+    return grid.stripped(frame), pl.int_range(shape.line + 1, shape.line + 1 + frame.height, eager=True)
+
+
+def _measured(sample: pl.DataFrame) -> dict[str, str]:
+    """The columns that plainly hold measurements, each with its spelling of a missing value."""
+    cell = pl.all()
+    missing = cell.is_in(numerals.MISSING)
+    rounded = (cell.unique().str.contains(_ROUNDED).sum() >= _MANY) & ~cell.str.contains(_PADDED).any()
+    plainly = sample.select((cell.str.contains(_MEASURED).sum() * 2 > (~missing).sum()) | rounded)
+    return {
+        name: next((word for word in sample[name] if word in numerals.MISSING), "NA")
+        for name, measured in plainly.row(0, named=True).items()
+        if measured
+    }
+
+
+def _parse(data: bytes, shape: _Shape, blanks: dict[str, str]) -> pl.DataFrame | None:
+    """Columns in `blanks` are read straight into floats, the others as text."""
+    schema = {name: pl.Float64 if name in blanks else pl.String for name in shape.sample.columns}
+    try:
+        return pl.read_csv(
+            data, has_header=False, separator=shape.separator, schema=schema, null_values=blanks or None
+        )
+    except pl.exceptions.PolarsError:
+        return None
+
+
+def _line_by_line(text: str, shape: _Shape, name: str) -> tuple[pl.DataFrame, pl.Series]:
+    width = len(shape.header)
+    named = max(i for i, cell in enumerate(shape.header, 1) if cell.strip())
+    chunks, lines = [], []
+    rows: list[list[str]] = []
+    last = 0
+    try:
+        for line, row in _records(text, shape.separator, strict=True):
+            first, last = last + 1, line
+            if line <= shape.line or row == ["```"]:
+                continue
+            if (len(row) < named and not _is_blank(row)) or not _is_blank(row[width:]):
+                raise InputError(
+                    f"The header names {named} columns, but this row has {len(row)} "
+                    f"(line {first} of {name}). {_TOO_FEW if len(row) < named else _TOO_MANY}"
+                )
+            rows.append(row if len(row) == width else (row + [""] * width)[:width])
+            lines.append(first)
+            if len(rows) * width > _CHUNK_CELLS:
+                chunks.append(_frame(rows, width))
+                rows = []
+    except csv.Error as error:
+        raise InputError(
+            f"A quoted cell is not closed properly: {error} (line {last + 1} of {name}). "
+            'Close the quote, and write a quote inside a cell as "".'
+        ) from None
+    return pl.concat([*chunks, _frame(rows, width)]), pl.Series(lines, dtype=pl.Int64)

@@ -1,0 +1,143 @@
+"""Find the table in a grid of cells, be it a text file or a sheet: its header, rows and columns."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import mode
+
+import polars as pl
+
+from hedgecast.errors import InputError
+from hedgecast.tables.table import Table, headers
+from hedgecast.tables.values import numerals
+
+SAMPLE_ROWS = 100
+_VALUE = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?%?|\d+[-/.]\d+[-/.]\d+.*")
+# What pandas and readr call the row names of a file that they have read and written again.
+_ROW_NAMES = re.compile(r"|Unnamed: 0|\.\.\.1|__index_level_0__")
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell is a number or a date, which a header seldom is."""
+    return bool(_VALUE.fullmatch(cell.strip()))
+
+
+def find_header(rows: Sequence[Sequence[str]]) -> int:
+    """Which of the first rows, none of them empty, names the columns. Titles above it fill fewer of them."""
+    filled = [{i for i, cell in enumerate(row) if cell.strip()} for row in rows]
+    width = mode(len(row) for row in rows[len(rows) // 2 :])  # One row that runs on must not count.
+    used = {i for cells in filled[len(rows) // 2 :] for i in cells if i < width}
+
+    def words(i: int) -> int:
+        return sum(not is_value(rows[i][j]) and rows[i][j] not in numerals.MISSING for j in filled[i])
+
+    wide = (i for i, cells in enumerate(filled) if 2 * len(cells) > len(used) or cells == used - {0})
+    first = next(wide, 0)
+    whole = next((i for i in range(first, len(rows)) if filled[i] >= used - {0}), first)
+    if words(whole) == len(filled[whole]):
+        return whole
+    if 2 * words(first) <= len(filled[first]):  # Likely values, below a header that lacks names.
+        return next((i for i in reversed(range(first)) if words(i) == len(filled[i]) > 1), first)
+    return first
+
+
+def assemble(table: Table, header: Sequence[str], lines: pl.Series, at: int, unit: str) -> Table:
+    """Name the columns of the cells below a header, and drop the rows and columns that are empty.
+
+    `lines` numbers the rows and `at` the header as the user sees them, in `unit`s: lines or rows.
+    """
+    name = table.name
+    place = f"{unit} {at} of {name}"
+    names = headers(header, place)
+    given = [name for name in names if name]
+    if all(map(is_value, given)) and not (len(names) > 1 and all(map(str.isdecimal, given))):
+        raise InputError(f"The table starts with values, not column names ({place}). Add a header row.")
+    frame, notes = table.frame, table.notes
+    if at > 1:
+        notes += (f"The header of {table.name} is {unit} {at}; what is above it was left out.",)
+    if all(column.has_nulls() for column in frame):
+        kept = is_filled(frame)
+        inside = kept.cum_max(reverse=True)
+        if len(given) == frame.width == 1:
+            kept = inside  # In a lone column, an empty row is a missing value.
+        elif gaps := tuple(kept.cum_sum().filter(inside & ~kept)):
+            notes += (f"Empty rows of {table.name} were left out: {len(gaps):,}.",)
+            table = replace(table, gaps=gaps)
+        frame, lines = frame.filter(kept), lines.filter(kept)
+    table = replace(table, frame=frame, notes=notes, locate=lambda row: f"{unit} {lines[row]} of {name}")
+    table = name_columns(table, names)
+    _refuse_totals(table)
+    return table
+
+
+def is_filled(frame: pl.DataFrame) -> pl.Series:
+    return frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+
+
+def name_columns(table: Table, names: Sequence[str]) -> Table:
+    """Give the columns their names. Of those without one, only row names may hold anything."""
+    columns: list[pl.Series] = []
+    notes = list(table.notes)
+    for position, (values, name) in enumerate(zip(table.frame, names, strict=True), 1):
+        if not _ROW_NAMES.fullmatch(name):
+            columns.append(values.alias(name))
+        elif not values.count():
+            continue
+        elif columns and not name:
+            place = table.place(values.is_not_null().arg_true()[0])
+            raise InputError(
+                f"Column {position} has no name, but holds a value ({place}). "
+                "Name it in the header, or remove it."
+            )
+        elif (text := numerals.spell(values)).str.contains(r"^\d{1,7}$").all():
+            notes.append(f"The unnamed column of {table.name} holds row numbers, and was left out.")
+        else:
+            dated = text.str.contains(r"^\d+[-/.]\d+[-/.]\d+|^\d{4}([-:]\d\d|Q\d)$").all()
+            name = "time" if dated and "time" not in map(str.lower, names) else "row_name"
+            name += "_" * (name in names)
+            notes.append(f"The unnamed column of {table.name} is called {name!r} here.")
+            columns.append(values.alias(name))
+    return replace(table, frame=pl.DataFrame(columns), notes=tuple(notes))
+
+
+def _refuse_totals(table: Table) -> None:
+    """A last row of totals would pass for a round. A series that is called Total has its keys filled."""
+    if table.frame.height < 3:
+        return
+    last, before = table.frame.row(-1), table.frame.row(-2)
+    gaps = any(cell is None and above is not None for cell, above in zip(last, before, strict=True))
+    for name, cell, above in zip(table.frame.columns, last, before, strict=True):
+        total = isinstance(cell, str) and re.fullmatch(r"(grand )?totals?:?|sum", cell.lower())
+        if total and (gaps or is_value(above or "")) and (found := table.column(name) == cell).sum() == 1:
+            raise table.refuse(name, found, "The last row, {}, sums up the others", "Remove it.")
+
+
+def with_types(table: Table, floats: bool) -> Table:
+    """Make numbers of the columns whose numbers spell every cell back: 06 or 1969.10 keep one text."""
+    cell = pl.all()
+    present = pl.when(~cell.is_in(numerals.MISSING)).then(cell).name.keep()
+    whole, real = cell.cast(pl.Int64, strict=False), cell.cast(pl.Float64, strict=False)
+    tests = [
+        (pl.Int64, whole.cast(pl.String).eq_missing(cell)),
+        (pl.Float64, real.cast(pl.String).str.strip_suffix(".0").eq_missing(cell.str.strip_suffix(".0"))),
+    ]
+
+    def passing(text: pl.DataFrame, test: pl.Expr) -> pl.DataFrame:
+        for rows in (SAMPLE_ROWS, None):  # Most columns that fail do so early.
+            passed = text[:rows].select(test.all())
+            text = pl.DataFrame([column for column, ok in zip(text, passed, strict=True) if ok[0]])
+        return text
+
+    text = table.frame.select(pl.col(pl.String)).select(present)
+    text = pl.DataFrame([column for column in text if column.null_count() < len(column)])
+    typed: dict[str, pl.Series] = {}
+    for dtype, test in tests[: 1 + floats]:
+        rest = pl.DataFrame([column for column in text if column.name not in typed])
+        typed |= passing(rest, test).cast(dtype).to_dict()
+    return replace(table, frame=pl.DataFrame([typed.get(column.name, column) for column in table.frame]))
+
+
+def stripped(frame: pl.DataFrame) -> pl.DataFrame:
+    """Text without the spaces around it, and null where there is nothing else."""
+    text = pl.col(pl.String).str.strip_chars()
+    return frame.with_columns(pl.when(text != "").then(text).name.keep())

@@ -1,0 +1,87 @@
+"""From files or frames to facts, in whichever layout they come."""
+
+from dataclasses import replace
+from os import PathLike, fspath
+from typing import Any
+
+from hedgecast.errors import InputError
+from hedgecast.tables import frames
+from hedgecast.tables.facts import Facts
+from hedgecast.tables.files import folders, read
+from hedgecast.tables.layouts import long, outcomes, rows, wide
+from hedgecast.tables.layouts.intervals import edges
+from hedgecast.tables.options import Options, listed
+from hedgecast.tables.roles import Roles, assign
+from hedgecast.tables.table import Table
+
+Layout = wide.Wide | long.Long
+
+
+def load(source: Any, options: Options) -> Table:
+    """The table in a path or a frame, or in a list of them, stacked."""
+    sources = source if isinstance(source, list | tuple) else [source]
+    tables = [
+        folders.table(fspath(one), options.dialect)
+        if isinstance(one, str | PathLike)
+        else frames.to_table(one, options.dialect)
+        for one in sources
+    ]
+    return read.stack(tables)
+
+
+def gather(
+    table: Table, options: Options, partial: bool = False, roles: Roles | None = None
+) -> tuple[Facts, Layout]:
+    """What a table says, and the way back to its rows.
+
+    A `partial` table adds to facts that are kept elsewhere, so it may lack outcomes or forecasts.
+    """
+    roles = roles or assign(table, options)
+    if not partial:
+        _refuse_incomplete(table, roles, options)
+    in_its_layout = long.gather if roles.layout == "long" else wide.gather
+    try:
+        facts, layout = in_its_layout(table, roles, options)
+    except rows.RepeatedKeysError as error:
+        if error.column is None or error.column not in (roles.by, roles.pool):
+            raise
+        # The user has already named the column that tells the rows apart.
+        facts, layout = in_its_layout(table, replace(roles, series=(*roles.series, error.column)), options)
+    if partial and "event" in facts.keys:
+        raise InputError(
+            f"Rows of {table.name} share a time, and stored rounds need a name that finds them again. Pass "
+            "--series with the columns that tell them apart, and --pool all so that they learn together."
+        )
+    if not (partial or facts.experts):
+        raise InputError(
+            f"{table.name} has no forecasts: none of its columns ({listed(table.frame.columns)}) is left "
+            "for an expert. Give each expert a column of numbers, or use the columns expert and value."
+        )
+    if options.outcome_file is not None:
+        second = load(options.outcome_file, options)
+        second = replace(second, name="the outcome table") if second.name == Table.name else second
+        facts = outcomes.attach(facts, second, options, table.gaps if roles.layout == "wide" else ())
+    warnings = []
+    if roles.nixtla and roles.outcome and not roles.origin and options.ahead is options.issued_at is None:
+        warnings.append(
+            "This Nixtla frame has outcomes but no cutoff. If it holds fitted values, the models saw those "
+            "outcomes: learn on the frame from cross_validation() instead."
+        )
+    if table.notes or warnings:
+        facts = replace(facts, notes=(*table.notes, *facts.notes), warnings=(*facts.warnings, *warnings))
+    return facts, layout
+
+
+def _refuse_incomplete(table: Table, roles: Roles, options: Options) -> None:
+    if not table.frame.height:
+        raise InputError(f"{table.name} has no rows. Check the step that wrote it.")
+    # Nixtla's forecast frame never has outcomes. Any other table may have them under another name.
+    forecast_frame = roles.nixtla and not roles.origin
+    unlearned = edges(roles.rest) or str(options.rule).lower() in ("mean", "median")
+    if roles.outcome or options.outcome_file is not None or (forecast_frame and unlearned):
+        return
+    more = ", or pass the cross-validation frame too" if forecast_frame else ""
+    raise InputError(
+        f"{table.name} has no outcome column: none of {listed(roles.rest)} is called y or actual. "
+        f"Name it with --outcome COL, or give the outcomes in a second file with --outcome-file FILE{more}."
+    )

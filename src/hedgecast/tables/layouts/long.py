@@ -1,0 +1,182 @@
+"""The long layout: a row per round, expert and quantile level or class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from hedgecast.compiled import Floats, Ints
+from hedgecast.errors import SettingError
+from hedgecast.rules.target import Kind
+from hedgecast.tables import cells, limits
+from hedgecast.tables.facts import Facts
+from hedgecast.tables.layouts import books, rows
+from hedgecast.tables.options import Options, names
+from hedgecast.tables.roles import COMBINED, Roles, find, is_ours, plain
+from hedgecast.tables.table import Table
+from hedgecast.tables.values.codes import by_appearance, codes, count, firsts, labelled, ranks
+
+LEVEL_DIGITS = 6  # 0.1 matches 1 - 0.9, and a Float32's 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Long:
+    """The way back from rounds to a table with a row per round and level or class."""
+
+    table: Table  # the first row of each round and part
+    roles: Roles
+    round: Ints
+    part: Ints
+    classes: pl.Series | None  # as the input spells them
+
+    def output(
+        self, predictions: Floats, bands: Floats | None, outcomes: Floats, typed: bool
+    ) -> pl.DataFrame:
+        """The key columns, `y` and the combined forecast. Unless `typed`, keys keep their spelling."""
+        roles = self.roles
+        frame = (
+            rows.typed(self.table, roles, [*filter(None, [roles.quantile])]) if typed else self.table.frame
+        )
+        keys = {*roles.keys, roles.by, roles.pool, roles.horizon, roles.quantile, roles.class_}
+        y = pl.Series(outcomes[self.round], nan_to_null=True)
+        columns = {values.name: values for values in frame if values.name in keys}
+        columns["y"] = y if self.classes is None else self.classes.gather(y.cast(pl.Int64))
+        columns[COMBINED] = pl.Series(predictions[self.round, self.part], nan_to_null=True)
+        return pl.DataFrame(columns)
+
+
+def gather(table: Table, roles: Roles, options: Options) -> tuple[Facts, Long]:
+    assert roles.expert and roles.value
+    if options.odds and not roles.class_:
+        raise SettingError(
+            f"--odds needs a column called class, and {table.name} has none. Add it, or drop --odds."
+        )
+    who = labelled(table, roles.expert)
+    here = who.dtype.categories  # type: ignore[attr-defined]
+    everyone = table.whole.extended("experts", here).unique().sort().to_list()
+    experts = _chosen(everyone, table, options)
+    limits.check_experts(len(experts))
+    if everyone and not experts:
+        raise SettingError(f"No expert of {table.name} is left to combine. Check --experts and --ignore.")
+    position = {name: i for i, name in enumerate(experts)}
+    number = pl.Series([position.get(name, -1) for name in here], dtype=pl.Int64)
+    expert = number.gather(who.to_physical()).fill_null(-1).to_numpy()
+
+    values = cells.numbers(table, roles.value)
+    if (nameless := who.is_null() & values.is_not_null()).any():
+        raise table.refuse(
+            roles.expert, nameless, "A forecast has no expert", "Fill it in, or remove the row."
+        )
+    speaking = expert >= 0  # The other rows may still report an outcome.
+    kind, part, levels, classes = _parts(table, roles, speaking)
+    keys = rows.keyed(table, roles, options, classes)
+    if not roles.time:
+        keys = keys.with_columns(time=pl.lit(0, pl.Int64))
+    folded = rows.fold(keys, ~speaking)
+    shape = (len(folded.first), len(levels) or 1, len(experts))
+    limits.check_cells(*shape)
+
+    at = np.flatnonzero(speaking)
+    round, part, expert = folded.round[at], part[at], expert[at]
+    cell = (round * shape[1] + part) * shape[2] + expert
+    given = values.to_numpy()[at]
+    forecasts = np.full(shape, np.nan)
+    forecasts.ravel()[cell] = given
+    notes = _repeats(table, roles, keys, at, cell, given, forecasts)
+
+    def locate(in_round: int, of_expert: int | None) -> str:
+        return table.place(at[np.argmax((round == in_round) & ((expert == of_expert) | (of_expert is None)))])
+
+    opening = by_appearance(codes(round, part))[1]
+    facts = Facts(
+        folded.keys, forecasts, experts, roles, kind, levels, classes, None, folded.reports, notes, (), locate
+    )
+    spelled = None
+    if roles.class_:
+        offered = np.zeros(shape[:2], bool)
+        offered[round, part] = True
+        # A class that a round does not have gets probability 0 from everyone.
+        awake = ~np.isnan(forecasts).all(axis=1, keepdims=True)
+        forecasts[awake & ~offered[:, :, None]] = np.inf if options.odds else 0.0
+        if options.odds:
+            books.refuse_low_odds(table, roles.value, values.set(pl.Series(~speaking), None))
+            facts = books.without_margin(facts)
+        spelled = _spelled(table, roles.class_, at[firsts(ranks(part))], classes)
+    heads = Table(table.frame[at[opening]], table.name, table.dialect, semicolons=table.semicolons)
+    return facts, Long(heads, roles, round[opening], part[opening], spelled)
+
+
+def _spelled(table: Table, column: str, rows: Ints, classes: tuple[str, ...]) -> pl.Series:
+    """The classes as the input spells them, given a row of each."""
+    given = table.whole.extended("spellings of classes", table.column(column).gather(rows))
+    names = cells.labels(Table(given.to_frame(column)), column).to_list()
+    return given.gather([names.index(name) for name in classes if name in names])
+
+
+def _chosen(everyone: list[str], table: Table, options: Options) -> tuple[str, ...]:
+    among = f"the experts of {table.name}"
+    columns = set(map(plain, table.frame.columns))
+    ignored = [
+        name for name in names(options.ignore, everyone) if name in everyone or plain(name) not in columns
+    ]
+    left_out = {find(name, everyone, "--ignore", among) for name in ignored}
+    wanted = {find(name, everyone, "--experts", among) for name in names(options.experts, everyone)}
+    return tuple(
+        name
+        for name in everyone
+        if (name in wanted or not wanted) and name not in left_out and not is_ours(name)
+    )
+
+
+def _parts(
+    table: Table, roles: Roles, speaking: rows.Mask
+) -> tuple[Kind, Ints, tuple[float, ...], tuple[str, ...]]:
+    """The kind of forecast, each row's part of it, and the levels and classes that the parts stand for."""
+    part = np.zeros(len(speaking), np.int64)
+    column = roles.quantile or roles.class_
+    if column is None:
+        return "point", part, (), ()
+    if roles.quantile:
+        values = cells.numbers(table, column).round(LEVEL_DIGITS)
+        bad = ~values.is_between(0, 1, closed="none").fill_null(False)
+        cause, cure = "{} is not a quantile level", "Levels lie strictly between 0 and 1: write 90% as 0.9."
+    else:
+        values = labelled(table, column)
+        bad, cause, cure = values.is_null(), "A forecast has no class", "Fill it in, or remove the row."
+    if (bad := bad & pl.Series(speaking)).any():
+        raise table.refuse(column, bad, cause, cure)
+    values = values.filter(speaking)
+    local = codes(values)
+    here = values.gather(firsts(local)).cast(pl.Float64 if roles.quantile else pl.String)
+    everywhere = table.whole.extended("levels or classes", here).unique().sort()
+    part[speaking] = everywhere.search_sorted(here).to_numpy()[local]
+    distinct = tuple(everywhere)
+    if roles.quantile:
+        return "quantile", part, distinct, ()
+    return "class", part, tuple(map(float, range(len(distinct)))), distinct
+
+
+def _repeats(
+    table: Table, roles: Roles, keys: pl.DataFrame, at: Ints, cell: Ints, given: Floats, forecasts: Floats
+) -> tuple[str, ...]:
+    """Refuse two forecasts for one cell, unless they are equal, as beside two versions of an outcome."""
+    if np.count_nonzero(~np.isnan(forecasts)) == len(cell):
+        return ()
+    present = ~np.isnan(given)
+    at, cell, given = at[present], cell[present], given[present]
+    forecasts.ravel()[cell] = given  # An empty value must not wipe out a real one.
+    number = ranks(cell)
+    if count(number) == len(number):
+        return ()
+    before = firsts(number)[number]
+    differ = given != given[before]
+    key = codes(number, keys["known_at"].gather(at)) if roles.known_at else number
+    repeats = count(key) < len(key)
+    columns = [*filter(None, [roles.by, roles.pool]), *roles.rest, *(roles.ignored if differ.any() else ())]
+    column = rows.telling_apart(table, key, columns, at) if repeats else None
+    second = differ.argmax() if differ.any() else (before != np.arange(len(before))).argmax()
+    if column or differ.any():
+        what = ", but different values" if differ.any() else ""
+        raise rows.repeated(table, roles, what, (at[before[second]], at[second]), column)
+    note = f"Rows that repeat an earlier one count only once; the first is {table.place(at[second])}."
+    return (note,) if repeats else ()

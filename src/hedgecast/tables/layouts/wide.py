@@ -1,0 +1,252 @@
+"""The wide layout: a row per round, and a column per expert or per expert and class."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from hedgecast.compiled import Floats, Ints
+from hedgecast.errors import InputError, SettingError
+from hedgecast.tables import cells, limits
+from hedgecast.tables.facts import Facts
+from hedgecast.tables.layouts import books, intervals, rows, suspects
+from hedgecast.tables.options import Options, listed, names
+from hedgecast.tables.roles import COMBINED, Roles, find, is_ours
+from hedgecast.tables.table import Table
+from hedgecast.tables.values.codes import codes, count, firsts
+
+
+@dataclass(frozen=True, eq=False)
+class Wide:
+    """The way back from rounds to the rows of a wide table."""
+
+    table: Table
+    roles: Roles
+    numbers: Sequence[str]  # the columns that were read as numbers
+    suffixes: tuple[str, ...] = ()  # of the intervals
+    round: Ints | None = None  # for each row, -1 for none; None if each row is its own round
+    classes: tuple[str, ...] = ()
+
+    def added(self, predictions: Floats, bands: Floats | None = None) -> pl.DataFrame:
+        """The new columns, row by row."""
+        ours = [f"{COMBINED}_{name}" for name in self.classes] or [COMBINED]
+        columns = {name: predictions[:, k] for k, name in enumerate(ours)}
+        if bands is not None:
+            columns |= {f"{COMBINED}-{suffix}": bands[:, k] for k, suffix in enumerate(self.suffixes)}
+        new = pl.DataFrame(columns, nan_to_null=True)
+        if self.round is None:
+            return new
+        at = pl.Series(self.round)
+        return new.select(pl.all().gather(at.set(at < 0, None)))
+
+    def output(
+        self, predictions: Floats, bands: Floats | None, outcomes: Floats, typed: bool
+    ) -> pl.DataFrame:
+        """The input with the combined forecasts. Unless `typed`, its cells keep their spelling."""
+        frame = rows.typed(self.table, self.roles, self.numbers) if typed else self.table.frame
+        return frame.with_columns(self.added(predictions, bands))
+
+
+def gather(table: Table, roles: Roles, options: Options) -> tuple[Facts, Wide]:
+    found = books.found(table, roles, options)
+    facts, numbers = _classes(table, roles, options, found) if found else _points(table, roles, options)
+    used = set(numbers)
+    facts = replace(
+        facts,
+        roles=replace(roles, rest=tuple(name for name in roles.rest if name not in used)),
+        locate=lambda round, _: table.place(round),
+    )
+    if found and roles.outcome and not roles.known_at and options.outcome_file is None:
+        facts = _events(table, facts)
+    keys = facts.keys
+    suffixes = facts.bands.suffixes if facts.bands else ()
+    layout = Wide(table, roles, numbers, suffixes, classes=facts.classes)
+
+    reporting = _reporting(facts)
+    key = codes(keys["event"]) if "event" in keys else facts.slots
+    if count(key) < len(key) and roles.origin:
+        key = codes(key, keys["origin"])
+    if count(key) == len(key) and not reporting.any():
+        return facts, layout
+    facts, round = _fold(table, facts, reporting)
+    return facts, replace(layout, round=round)
+
+
+def _points(table: Table, roles: Roles, options: Options) -> tuple[Facts, list[str]]:
+    """The facts of a table of point forecasts, and the columns that were read as numbers."""
+    for name in names(options.ignore, table.frame.columns):
+        find(name, table.frame.columns, "--ignore", f"the columns of {table.name}")
+    keys = rows.keyed(table, roles, options)
+    edges = intervals.edges(roles.rest)
+    columns, notes, warnings = experts(table, roles, options, edges, keys["time"])
+    models = _models(columns, edges, roles)
+    facts = Facts(
+        keys,
+        intervals.matrix(pl.DataFrame(columns)).reshape(keys.height, 1, len(columns)),
+        tuple(models),
+        bands=intervals.bands(table, edges, models),
+        notes=tuple(notes),
+        warnings=tuple(warnings),
+    )
+    banded = (edge.column for edge in edges if edge.model in models)
+    return facts, [*columns, *banded, *filter(None, [roles.outcome])]
+
+
+def _classes(table: Table, roles: Roles, options: Options, found: books.Books) -> tuple[Facts, list[str]]:
+    """The same for a table with a column per expert and class."""
+    columns = [column for book in found.columns.values() for column in book]
+    facts = Facts(
+        rows.keyed(table, roles, options, found.classes),
+        found.values(table),
+        tuple(found.columns),
+        kind="class",
+        levels=tuple(map(float, range(len(found.classes)))),
+        classes=found.classes,
+    )
+    if not options.odds:
+        return facts, columns
+    for column in columns:
+        books.refuse_low_odds(table, column, cells.numbers(table, column))
+    return books.without_margin(facts), columns
+
+
+def _events(table: Table, facts: Facts) -> Facts:
+    """Rows of one series and time that the leftover columns tell apart, like a day's matches, are rounds."""
+    roles, keys = facts.roles, facts.keys
+    if count(facts.slots) == keys.height:
+        return facts
+    spare = (table.column(name) for name in (*roles.rest, *roles.ignored, *filter(None, [roles.by])))
+    event = codes(facts.slots, *(v for v in spare if not v.dtype.is_nested() and v.dtype != pl.Object))
+    if count(event) == count(facts.slots):
+        return facts
+    note = (
+        "Rows that share a time are separate events, each with its own outcome, and none learns from "
+        "another. If they belong to different series, pass --series."
+    )
+    return replace(facts, keys=keys.with_columns(event=firsts(event)[event] + 1), notes=(*facts.notes, note))
+
+
+def _models(columns: Iterable[str], edges: Sequence[intervals.Edge], roles: Roles) -> list[str]:
+    """The experts whose point forecasts the columns are. Some of Nixtla's models give only `NAME-median`."""
+    medians = {f"{model}-median": model for model in {edge.model for edge in edges} - {*roles.rest}}
+    return [medians.get(column, column) for column in columns]
+
+
+def experts(
+    table: Table, roles: Roles, options: Options, edges: Sequence[intervals.Edge], times: pl.Series
+) -> tuple[dict[str, pl.Series], list[str], list[str]]:
+    """The experts' columns as numbers, with notes and warnings on the columns that were in doubt."""
+    if options.experts is not None:
+        among = f"the columns of {table.name}"
+        chosen = [
+            find(name, table.frame.columns, "--experts", among) for name in names(options.experts, roles.rest)
+        ]
+        for name in chosen:
+            if name not in roles.rest:
+                why = (
+                    "is the output of an earlier run" if is_ours(name) else "has another role, or is ignored"
+                )
+                raise SettingError(f"--experts names {name!r}, which {why}. Take it off the list.")
+        limits.check_experts(len(chosen))
+        return {name: cells.numbers(table, name) for name in chosen}, [], []
+
+    owned = {edge.column for edge in edges} | {f"{name}-median" for name in (*roles.rest, *roles.ignored)}
+    candidates = [name for name in roles.rest if name not in owned and name != roles.horizon]
+    schema = table.frame.schema
+    limits.check_experts(sum(schema[name].is_numeric() for name in candidates))
+    numeric = [name for name in candidates if cells.looks_numeric(table, name)]
+    limits.check_experts(len(numeric))
+    columns = {name: cells.numbers(table, name) for name in numeric}
+    if ends := suspects.interval_ends(numeric):
+        raise InputError(
+            f"Columns {listed(ends)} of {table.name} look like ends of intervals, which are not experts. To "
+            "combine intervals, name them as in gbm-lo-80 and gbm-hi-80 beside gbm, or give a long table with "
+            "a quantile column. Otherwise list the experts with --experts."
+        )
+    certain, doubtful = suspects.bystanders(columns, times)
+    if roles.horizon in roles.rest:
+        certain[str(roles.horizon)] = "a horizon"
+    notes = [
+        f"Column {name!r} looks like {what}, so it is not an expert. If it is one, list it in --experts."
+        for name, what in certain.items()
+    ]
+    warnings = [
+        f"Column {name!r} was taken for an expert, but looks like {what}. "
+        f"If it is no forecast, pass --ignore {name}."
+        for name, what in doubtful.items()
+    ]
+    pointed = {*_models(columns, edges, roles), *roles.ignored}
+    if orphans := list(dict.fromkeys(edge.model for edge in edges if edge.model not in pointed)):
+        warnings.append(f"The intervals of {listed(orphans)} have no point forecast, and were left out.")
+    return {name: values for name, values in columns.items() if name not in certain}, notes, warnings
+
+
+def _reporting(facts: Facts) -> rows.Mask:
+    """The rows that only report an outcome: they have no forecast, and no origin where others have one."""
+    keys = facts.keys
+    if not facts.experts:
+        return np.ones(keys.height, bool)
+    if "origin" not in keys or not keys["origin"].has_nulls():
+        return np.zeros(keys.height, bool)
+    found = (keys["origin"].is_null() & keys["y"].is_not_null()).to_numpy(writable=True)
+    found[found] = np.isnan(facts.forecasts[found]).all(axis=(1, 2))
+    return found
+
+
+def _fold(table: Table, facts: Facts, reporting: rows.Mask) -> tuple[Facts, Ints]:
+    """Make one round of the rows that share their keys, which must agree on the forecasts."""
+    folded = rows.fold(facts.keys, reporting)
+    round, given = folded.round, facts.forecasts.reshape(len(reporting), -1)
+    speaking = ~np.isnan(given).all(axis=1)
+    source = folded.first.copy()  # the row that holds each round's forecasts
+    source[round[speaking][::-1]] = np.flatnonzero(speaking)[::-1]
+    again = np.flatnonzero(speaking)
+    again = again[source[round[again]] != again]
+
+    if "event" in facts.keys and folded.reports is not None:
+        raise InputError(
+            f"Rows of {table.name} that share a time are separate events, but one at {folded.reports['time'][0]} "
+            "has its outcome on a second row. Keep one row for each event, or name the events with --series."
+        )
+    notes = facts.notes
+    if len(again):
+        before = source[round[again]]
+        differ = ~((given[again] == given[before]) | np.isnan(given[again]) & np.isnan(given[before])).all(
+            axis=1
+        )
+        key = codes(round + 1, facts.keys["known_at"]) if "known_at" in facts.keys else round
+        repeats = len(np.unique(key[speaking])) < speaking.sum()
+        columns = [*filter(None, [facts.roles.by, facts.roles.pool]), *facts.roles.rest]
+        if differ.any():  # then a column of whole numbers may be a series that was taken for an expert
+            whole = (np.nan_to_num(facts.forecasts) % 1 == 0).all(axis=(0, 1))
+            columns += [
+                *facts.roles.ignored,
+                *(e for e in np.array(facts.experts)[whole].tolist() if e in table.frame),
+            ]
+        column = (
+            rows.telling_apart(table, key[speaking], columns, np.flatnonzero(speaking)) if repeats else None
+        )
+        if column or differ.any():
+            what = ", but different forecasts" if differ.any() else ""
+            raise rows.repeated(
+                table,
+                facts.roles,
+                what,
+                (before[differ.argmax()], again[differ.argmax()]),
+                column,
+                len({*facts.experts} - {column}) == 1,
+            )
+        if repeats:
+            notes += (
+                f"Rows that repeat an earlier one count only once; the first is {table.place(again[0])}.",
+            )
+    return replace(
+        facts,
+        keys=folded.keys,
+        forecasts=facts.forecasts[source],
+        bands=facts.bands and replace(facts.bands, forecasts=facts.bands.forecasts[source]),
+        reports=folded.reports,
+        notes=notes,
+        locate=lambda at, _: table.place(source[at]),
+    ), round

@@ -1,0 +1,118 @@
+"""A series' steps. A step leads from one of the series' own times to the next.
+
+Counting the times that are there needs no calendar, so it is right for months, business days and quarters
+written 1969.4 alike. Across a gap it errs toward knowing less, and no later row can change it.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from hedgecast.compiled import Floats, Ints
+from hedgecast.tables.facts import Facts
+from hedgecast.tables.values import clock
+from hedgecast.tables.values.codes import Numbers, codes, firsts
+from hedgecast.tables.whole import Whole
+
+SHORTEST_DAY = 23 * 3600 * 10**6  # in microseconds, when the clocks go forward
+
+
+class Steps:
+    def __init__(self, facts: Facts) -> None:
+        self._size = facts.keys.height
+        if facts.timeline is not None:
+            given = facts.keys.select(pl.col("series").cast(pl.String), "time")
+            facts = replace(facts, keys=pl.concat([given, facts.timeline.select("series", "time")]))
+        self._facts = facts
+
+    @cached_property
+    def _rounds(self) -> Ints:
+        """One round for each series and time, in that order."""
+        return firsts(self._facts.slots)
+
+    def moved(self, steps: int) -> pl.Series:
+        """Each round's time so many steps later, or earlier if negative; null beyond the series' ends."""
+        facts, slots = self._facts, len(self._rounds)
+        wanted = facts.slots + max(-slots, min(steps, slots))
+        round = self._rounds[wanted.clip(0, max(slots - 1, 0))]
+        beyond = (wanted < 0) | (wanted >= slots) | (facts.series[round] != facts.series)
+        return facts.keys["time"].gather(round).set(pl.Series(beyond), None).head(self._size)
+
+    def under_a_day(self) -> bool:
+        times = self._facts.keys["time"]
+        if times.dtype != pl.Datetime:
+            return False
+        return _shortest(self._facts.series[self._rounds], times.gather(self._rounds)) < SHORTEST_DAY
+
+    def horizons(self, origins: pl.Series) -> pl.Series:
+        """The steps from each origin to its time: months or business days if the table runs on those."""
+        series, whole = self._facts.series, self._facts.whole
+        times, origins = clock.alike(self._facts.keys["time"], origins)
+        if not whole.total("origins to count horizons from", origins.count()):
+            return pl.repeat(None, len(origins), dtype=pl.Int64, eager=True)
+        if (timeline := self._facts.timeline) is not None:
+            earlier = timeline.get_column("origin", default=times.clear(timeline.height))
+            times, origins, earlier = clock.alike(times, origins, earlier)
+            origins = pl.concat([origins, earlier])
+        if times.dtype.is_temporal():
+            times, origins = _on_the_calendar(series, times, origins, whole)
+        elapsed = _numbers(times) - _numbers(origins)
+        step = _least(whole, "steps", min(_step(series, times), _step(series, origins)))
+        if not np.isfinite(step):
+            step = _least(whole, "horizons", elapsed[elapsed > 0].min(initial=np.inf))
+        return pl.Series(np.ceil(elapsed / step - 1e-6), nan_to_null=True).cast(pl.Int64).head(self._size)
+
+
+def _least(whole: Whole, question: str, gap: float) -> float:
+    return float(whole.extended(question, pl.Series([float(gap)])).to_numpy().min())
+
+
+def _on_the_calendar(
+    series: Numbers, times: pl.Series, origins: pl.Series, whole: Whole
+) -> tuple[pl.Series, pl.Series]:
+    """Times and origins on a scale on which the table's steps are equally long."""
+    if times.dtype == pl.Datetime and _least(whole, "gaps", _step(series, times)) < SHORTEST_DAY:
+        return times, origins
+    if clock.zone(times) == "UTC":  # As text with offsets is read, so that a day may have 23 or 25 hours.
+        times, origins = _whole_days(times, origins, whole)
+    times, origins = clock.wall(times), clock.wall(origins)
+    days = whole.extended("days", times.dt.date()).unique()
+    issued = whole.extended("days of issue", origins.dt.date()).drop_nulls().unique()
+    if len(days) > 1 and (days.dt.day().n_unique() == 1 or (days == days.dt.month_end()).all()):
+        return times.dt.year() * 12 + times.dt.month(), origins.dt.year() * 12 + origins.dt.month()
+    weekdays = pl.concat([days, issued]).dt.weekday()
+    if (weekdays <= 5).all() and weekdays.n_unique() > 1:
+        epoch = pl.date(1970, 1, 1)
+        counted = pl.select(
+            pl.business_day_count(epoch, t.dt.date()).alias(str(i)) for i, t in enumerate((times, origins))
+        )
+        return counted["0"], counted["1"]
+    return times, origins
+
+
+def _whole_days(times: pl.Series, origins: pl.Series, whole: Whole) -> tuple[pl.Series, pl.Series]:
+    """Instants that are an hour off the times' usual time of day, moved onto it."""
+    usual = whole.extended("times of day", (times.dt.epoch("s") % 86400).unique()).min()
+
+    def moved(instants: pl.Series) -> pl.Series:
+        off = (instants.dt.epoch("s") - usual + 3600) % 86400 - 3600
+        return instants - (off * (off.abs() == 3600) * 1000).cast(pl.Duration("ms"))
+
+    return moved(times), moved(origins)
+
+
+def _numbers(times: pl.Series) -> Floats:
+    return (times.dt.epoch("us") if times.dtype.is_temporal() else times).cast(pl.Float64).to_numpy()
+
+
+def _step(series: Numbers, times: pl.Series) -> float:
+    """The shortest gap between two times of one series."""
+    rounds = firsts(codes(series, times))
+    return _shortest(series[rounds], times.gather(rounds))
+
+
+def _shortest(series: Numbers, times: pl.Series) -> float:
+    gaps = np.diff(_numbers(times))[series[1:] == series[:-1]]
+    return float(gaps[gaps > 0].min(initial=np.inf))
