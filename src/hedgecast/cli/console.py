@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from hedgecast.phrases import safe
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -15,7 +17,7 @@ PATIENCE = 1.5  # seconds of work before a progress bar is worth importing Rich 
 
 def printable(text: str) -> str:
     """A message with whatever would steer a terminal spelled out."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    return "\n".join(map(safe, text.split("\n")))
 
 
 class _OnceEach(logging.Handler):

@@ -11,10 +11,9 @@ from hedgecast.engine import Rounds, Target, Versions
 from hedgecast.ledger.delivery import stored_roles
 from hedgecast.ledger.store import SLOT, Ledger, Stored
 from hedgecast.tables.facts import Bands, Facts
-from hedgecast.tables.layouts.rows import Mask
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
-from hedgecast.tables.values.codes import codes
+from hedgecast.tables.values.codes import Mask, codes
 
 FINE = 2**20  # ticks to the unit, where times have fractions
 

@@ -8,11 +8,12 @@ import polars as pl
 from hedgecast.errors import InputError, StateError
 from hedgecast.ledger.roster import Roster
 from hedgecast.ledger.store import Ledger
+from hedgecast.phrases import flag, listed
 from hedgecast.tables import cells
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts import gathering, outcomes, rows
 from hedgecast.tables.layouts.wide import Wide
-from hedgecast.tables.options import Options, listed, names
+from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import Roles, assign, plain
 from hedgecast.tables.table import Table
 from hedgecast.tables.values.codes import labelled
@@ -108,9 +109,8 @@ def _fitted(ledger: Ledger, before: Roles | None, table: Table, options: Options
         # A --by or --pool column joins the series if it tells rows apart.
         same |= list(map(plain, new)) == [plain(name) for name in old if name not in (before.by, before.pool)]
         if new and not same and (usable or (role == "series" and not old)):
-            option = f"--{role.replace('_', '-')}"
             raise StateError(
-                f"{option} {','.join(new)} conflicts with {ledger.path}, which takes it from "
+                f"{flag(role)} {','.join(new)} conflicts with {ledger.path}, which takes it from "
                 f"{listed(old) or 'no column'}. Nothing was changed. Drop the option, or use a new state file."
             )
         chosen[role] = stored if usable else None if same else given

@@ -1,7 +1,6 @@
 """The file itself: its format, and one transaction on it."""
 
 import os
-import secrets
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -74,7 +73,7 @@ def writing(path: str) -> Iterator[sqlite3.Connection]:
             return
         # The journal of a deleted file would be rolled back into this one.
         Path(f"{target}-journal").unlink(missing_ok=True)
-        draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+        draft = target.with_name(write.draft_name(target))
         draft.touch(exist_ok=False)
         try:
             with closing(_connect(draft)) as db:

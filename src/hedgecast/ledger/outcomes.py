@@ -15,9 +15,9 @@ import polars as pl
 from hedgecast.ledger.delivery import Delivery
 from hedgecast.ledger.store import SAME, SLOT, Ledger, Stored
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.layouts.outcomes import settle
 from hedgecast.tables.timing.origins import lagged
 from hedgecast.tables.timing.steps import Steps
+from hedgecast.tables.timing.versions import settle
 from hedgecast.tables.values.clock import Span
 
 

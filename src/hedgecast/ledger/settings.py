@@ -11,6 +11,7 @@ from hedgecast import losses, rules
 from hedgecast.engine import Rounds, Target
 from hedgecast.errors import SettingError, StateError
 from hedgecast.ledger.store import Ledger
+from hedgecast.phrases import flag
 from hedgecast.tables import cells
 from hedgecast.tables.options import Options, priors
 from hedgecast.tables.roles import plain
@@ -40,7 +41,7 @@ def settle(ledger: Ledger, given: Options) -> Options:
         value = getattr(given, name)
         if value is None or value is False or _agrees(ledger, name, value):
             continue
-        option = f"--{name.replace('_', '-')}"
+        option = flag(name)
         was = f"with {option} {stored[name]}" if stored[name] else f"without {option}"
         shown = f"{option} {_spelled(ledger, name, value)}".removesuffix(" True")
         raise StateError(

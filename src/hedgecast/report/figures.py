@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from hedgecast.errors import SettingError
+from hedgecast.phrases import choices
 from hedgecast.report import behind, calibration, forecasts, helped, trust, where
 from hedgecast.report.record import Record
 from hedgecast.report.style import Chart, label
-from hedgecast.tables.options import choices
 
 
 class Kind(NamedTuple):

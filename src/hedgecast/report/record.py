@@ -12,9 +12,9 @@ from hedgecast import hindsight
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Run, Target
 from hedgecast.errors import SettingError
+from hedgecast.phrases import choices
 from hedgecast.report.style import NAMED, OTHERS, PALETTE
 from hedgecast.report.timeline import Axis, Periods
-from hedgecast.tables.options import choices
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.values import clock
 from hedgecast.tables.values.codes import firsts

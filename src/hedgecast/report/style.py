@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hedgecast.phrases import safe
 from hedgecast.report.plotly_html import text
-from hedgecast.report.wording import safe
 
 Trace = dict[str, Any]
 

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from hedgecast.tables.options import listed
+from hedgecast.phrases import listed, safe
 
 Summary = dict[str, Any]
 WIDTH = 100
@@ -45,11 +45,6 @@ def number(value: float | str | None) -> str:
 
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
-
-
-def safe(text: str) -> str:
-    """Users' text with whatever would steer a terminal spelled out."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def labelled(items: Iterable[tuple[str, str]]) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a table says, under fixed names: the first step from a table to rounds."""
+"""What a table says, under fixed names, whatever its layout."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

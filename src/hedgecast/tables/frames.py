@@ -11,7 +11,7 @@ from hedgecast.tables.table import Dialect, Table, headers, literal
 from hedgecast.tables.values import numerals
 
 
-def to_table(obj: Any, dialect: Dialect = Dialect()) -> Table:  # noqa: B008
+def to_table(obj: Any, dialect: Dialect = Dialect()) -> Table:
     """A frame as a table with the same rows. A pandas index counts as columns if named or of dates."""
     if isinstance(obj, pl.LazyFrame):
         obj = obj.collect()

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import time as ClockTime
 from datetime import timedelta
-from difflib import get_close_matches
 from numbers import Integral
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from hedgecast.errors import SettingError
+from hedgecast.phrases import choices, flag
 from hedgecast.tables.table import Dialect
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class Options:
         """Refuse, by name, any of these options that was given."""
         for name in fields:
             if (given := getattr(self, name, None)) is not None and given is not False:
-                raise SettingError(f"--{name.replace('_', '-')} cannot be used with {beside}. Drop it.")
+                raise SettingError(f"{flag(name)} cannot be used with {beside}. Drop it.")
 
     @property
     def dialect(self) -> Dialect:
@@ -107,18 +107,6 @@ def names(given: Names | None, known: Sequence[str] = ()) -> list[str]:
     if isinstance(given, str):
         return [given] if given in known else [name.strip() for name in given.split(",") if name.strip()]
     return [str(name) for name in (given if isinstance(given, Iterable) else [given])]
-
-
-def listed(items: Sequence[str], most: int = 8) -> str:
-    """Names for a message, cut short if they are many."""
-    shown = ", ".join(map(repr, items[:most]))
-    return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
-
-
-def choices(wrong: str, known: Sequence[str]) -> str:
-    """A sentence that points from a wrong name to the right ones."""
-    near = get_close_matches(wrong, known, 1)
-    return f"Did you mean {near[0]!r}?" if near else f"Choose from: {listed(known, 20)}."
 
 
 def priors(given: str | Mapping[str, float] | None, experts: Sequence[str]) -> list[float] | None:

@@ -1,4 +1,4 @@
-"""Rounds with their names: the second step from a table to rounds."""
+"""The engine's rounds, with their names. `Panel.of` makes them from `Facts`."""
 
 from dataclasses import dataclass, replace
 
@@ -9,12 +9,14 @@ from hedgecast.compiled import Ints
 from hedgecast.engine import Rounds, Target, Versions
 from hedgecast.errors import InputError, SettingError
 from hedgecast.losses import Pinball
+from hedgecast.phrases import listed
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.layouts import intervals, outcomes, suspects
-from hedgecast.tables.options import Options, listed
+from hedgecast.tables.layouts import intervals, suspects
+from hedgecast.tables.options import Options
 from hedgecast.tables.timing.origins import Timing, timed
+from hedgecast.tables.timing.versions import settle
 from hedgecast.tables.values import clock
-from hedgecast.tables.values.codes import Numbers, codes, count, firsts, ranks
+from hedgecast.tables.values.codes import Numbers, beyond, codes, count, firsts, ranks
 from hedgecast.tables.whole import Whole
 
 
@@ -40,7 +42,7 @@ class Panel:
     def of(cls, facts: Facts, options: Options, pooled: bool = False) -> "Panel":
         """Put facts on a clock and into groups. `pooled` is the rule's default for --pool."""
         target = Target.of(options.loss, facts.kind, facts.levels)
-        settled = outcomes.settle(facts)
+        settled = settle(facts)
         pool = (
             facts.roles.pool or (options.pool or ("all" if pooled and facts.roles.time else "none")).lower()
         )
@@ -157,7 +159,7 @@ def _clock(timing: Timing, whole: Whole) -> tuple[Ints, Ints, Versions | None]:
     if stamps.dtype.is_float():
         stamps = stamps.rank("dense").cast(pl.Int64)
     if stamps.has_nulls():
-        low, high = (stamps.min() - 1, stamps.max() + 1) if stamps.count() else (0, 1)  # type: ignore[operator]
+        low, high = beyond(stamps)
         stamps = pl.concat([stamps[:size].fill_null(low), stamps[size:].fill_null(high)], rechunk=False)
     ticks = np.concatenate([chunk.to_numpy() for chunk in stamps.get_chunks()], dtype=np.int64)
     if timing.time.dtype == pl.Datetime:  # The engine sorts fastest when times take few bits.

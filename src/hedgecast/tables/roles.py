@@ -9,8 +9,9 @@ from typing import Literal
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
+from hedgecast.phrases import choices, flag, listed
 from hedgecast.tables import cells
-from hedgecast.tables.options import Options, choices, listed, names
+from hedgecast.tables.options import Options, names
 from hedgecast.tables.table import Table
 
 COMBINED = "hedgecast"
@@ -97,7 +98,7 @@ def assign(table: Table, options: Options) -> Roles:
     if options.outcome_file is not None:  # These two may be columns of that file alone.
         here = set(map(plain, columns))
         given |= {role: None for role in ("outcome", "known_at") if plain(given[role] or "") not in here}
-    found = {role: claim(name, _option(role)) for role, name in given.items() if name is not None}
+    found = {role: claim(name, flag(role)) for role, name in given.items() if name is not None}
     series = tuple(claim(name, "--series") for name in names(options.series, columns))
 
     # In a long table these two options name experts, so they need not be columns.
@@ -142,10 +143,6 @@ def is_ours(name: str) -> bool:
     return bool(re.fullmatch(rf"{COMBINED}(-(lo|hi)-[\d.]+)?", name, re.IGNORECASE))
 
 
-def _option(role: str) -> str:
-    return "--" + role.replace("_", "-")
-
-
 def _by_name(table: Table, role: str, free: Sequence[str]) -> str | None:
     matches = [name for name in free if plain(name) in SPELLINGS[role].split()] or _fallbacks(
         table, role, free
@@ -153,7 +150,7 @@ def _by_name(table: Table, role: str, free: Sequence[str]) -> str | None:
     if role in ("expert", "value", "quantile", "class") and role in map(plain, matches):
         matches = [name for name in matches if plain(name) == role]
     if len(matches) > 1:
-        cure = f"Name the right one with {_option(role)}, and leave" if hasattr(Options, role) else "Leave"
+        cure = f"Name the right one with {flag(role)}, and leave" if hasattr(Options, role) else "Leave"
         raise InputError(
             f"Columns {listed(matches)} of {table.name} could each be the {role}. "
             f"{cure} the others out with --ignore."

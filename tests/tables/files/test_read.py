@@ -10,7 +10,8 @@ import pytest
 from hedgecast.errors import InputError, SettingError
 from hedgecast.tables import cells
 from hedgecast.tables.files import delimited, read, write
-from hedgecast.tables.files.read import Dialect
+from hedgecast.tables.files.stacking import stack
+from hedgecast.tables.table import Dialect, Table
 
 CLEAN = """series,time,y,a
 Besançon,2024-01-12,1200.5,-0.25
@@ -224,7 +225,7 @@ def test_json_keeps_mixed_cells(load, missing):
 def test_stack_matches_headers_and_loses_nothing(load, tmp_path):
     pl.DataFrame({"series": [6], "time": [date(2024, 1, 15)], "y": [1.234]}).write_parquet("b.parquet")
     more = load("TIME,Series ,Y,b\n2024-01-16,7,3,4\n", "c.csv")
-    table = read.stack([load(GERMAN.replace("980", "1.980")), read.read("b.parquet"), more])
+    table = stack([load(GERMAN.replace("980", "1.980")), read.read("b.parquet"), more])
     assert meaning(table) == {
         "series": [*RIGHT["series"], "6", "7"],
         "time": [date(2024, 1, day) for day in range(12, 17)],
@@ -242,17 +243,17 @@ def test_stack_matches_headers_and_loses_nothing(load, tmp_path):
 def test_stack_keeps_typed_numbers_under_a_decimal_comma(load):
     pl.DataFrame({"y": [1.234]}).write_parquet("b.parquet")
     tables = [load("y;a\n1,5;2\n", decimal=","), read.read("b.parquet", Dialect(decimal=","))]
-    assert meaning(read.stack(tables))["y"] == [1.5, 1.234]
+    assert meaning(stack(tables))["y"] == [1.5, 1.234]
 
 
 def test_stack_does_not_round_long_ids_or_mix_up_zones():
     noon = pl.Series(["2024-01-01 12:00"]).str.to_datetime()
     paris = pl.DataFrame({"id": [2**60 + 1], "t": noon.dt.replace_time_zone("Europe/Paris")})
     london = pl.DataFrame({"id": [0.5], "t": noon.dt.replace_time_zone("Europe/London")})
-    table = read.stack([read.Table(paris), read.Table(london)])
+    table = stack([Table(paris), Table(london)])
     assert cells.labels(table, "id").to_list() == [str(2**60 + 1), "0.5"]
     assert cells.times(table, "t").dt.hour().to_list() == [11, 12]
-    naive = read.stack([read.Table(paris), read.Table(pl.DataFrame({"t": noon}))])
+    naive = stack([Table(paris), Table(pl.DataFrame({"t": noon}))])
     with pytest.raises(InputError, match="no UTC offset"):
         cells.times(naive, "t")
 

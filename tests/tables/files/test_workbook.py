@@ -8,6 +8,7 @@ import xlsxwriter
 from hedgecast.errors import InputError, SettingError
 from hedgecast.tables import cells
 from hedgecast.tables.files import read, workbook, write
+from hedgecast.tables.table import Dialect
 
 
 @pytest.fixture
@@ -52,11 +53,11 @@ def test_a_broken_formula_is_not_a_sleeping_expert(tmp_path):
 
 
 def test_another_sheet(path):
-    assert read.read(path, read.Dialect(sheet="Other")).frame["y"].to_list() == [1, 2]
+    assert read.read(path, Dialect(sheet="Other")).frame["y"].to_list() == [1, 2]
     with pytest.raises(SettingError, match=r"--sheet.*'Load'"):
-        read.read(path, read.Dialect(sheet="Lode"))
+        read.read(path, Dialect(sheet="Lode"))
     with pytest.raises(InputError, match=r"'Blank'.* is empty"):
-        read.read(path, read.Dialect(sheet="Blank"))
+        read.read(path, Dialect(sheet="Blank"))
 
 
 def test_an_oversize_workbook_is_refused_before_it_is_unpacked(path, monkeypatch):

@@ -10,6 +10,7 @@ import pytest
 from hedgecast.errors import InputError, SettingError
 from hedgecast.tables import cells
 from hedgecast.tables.files import read, write
+from hedgecast.tables.table import Dialect
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
 FRAME = pl.DataFrame(
@@ -26,7 +27,7 @@ SMALL = pl.DataFrame({"y": [1.5]})
 @pytest.mark.parametrize("suffix", ["csv", "TSV", "csv.gz", "jsonl", "jsonl.gz", "parquet", "arrow", "xlsx"])
 def test_what_is_written_reads_back(tmp_path, suffix, decimal):
     path = tmp_path / f"out.{suffix}"
-    write.write(FRAME, path, read.Dialect(decimal=decimal))
+    write.write(FRAME, path, Dialect(decimal=decimal))
     table = read.read(path)
     back = [cells.labels(table, "series"), cells.times(table, "time"), cells.numbers(table, "y")]
     assert pl.DataFrame(back).equals(FRAME)
@@ -36,7 +37,7 @@ def test_what_is_written_reads_back(tmp_path, suffix, decimal):
 
 @pytest.mark.parametrize("path", ["-", "/dev/stdout"])
 def test_standard_output(capfd, path):
-    write.write(FRAME.head(1), path, read.Dialect(decimal=","))
+    write.write(FRAME.head(1), path, Dialect(decimal=","))
     assert capfd.readouterr().out == "series;time;y\n06;2024-03-04 05:06:00;0,123456789012345\n"
 
 

@@ -21,7 +21,8 @@ from hedgecast.jobs.learning import Progress
 from hedgecast.jobs.results.summary import Summary, certified, judged, strict
 from hedgecast.report.wording import describe
 from hedgecast.tables import whole
-from hedgecast.tables.files import folders, read, write
+from hedgecast.tables.files import folders, write
+from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.layouts import books, intervals, rows, wide
 from hedgecast.tables.options import Options
 from hedgecast.tables.roles import assign
@@ -57,9 +58,10 @@ def run(source: Any, options: Options, progress: Progress) -> ClusterResult:
     if (options.pool or "").lower() == "all":
         raise _one_pool("--pool all makes one pool of all series")
 
-    with ExitStack() as stack:
+    with ExitStack() as cleanup:
         staged = {
-            kind: stack.enter_context(folders.whole(path, folders.is_part)) for kind, path in outputs.items()
+            kind: cleanup.enter_context(folders.whole(path, folders.is_part))
+            for kind, path in outputs.items()
         }
         scratch = staged["forecasts"] / ".scratch"
         scratch.mkdir()
@@ -130,7 +132,7 @@ def _sample(workers: Workers, chunks: list[Chunk], size: int, options: Options) 
         frame, at, notes = drawn
         return Table(frame, str(chunk.path), options.dialect, notes, lambda row: chunk.place(at[row]))
 
-    return read.stack(list(map(table, chunks, workers.map("Reading", shuffle.sample, arguments))))
+    return stack(list(map(table, chunks, workers.map("Reading", shuffle.sample, arguments))))
 
 
 def _plan(sample: Table, options: Options, rule: rules.Rule, scratch: Path) -> tuple[Plan, Summary]:

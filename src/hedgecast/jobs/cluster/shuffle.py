@@ -11,9 +11,11 @@ import polars as pl
 
 from hedgecast.compiled import Ints
 from hedgecast.errors import InputError
-from hedgecast.tables.files import folders, grid, read, write
+from hedgecast.phrases import gist
+from hedgecast.tables.files import folders, grid, write
+from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.table import Dialect, Table, headers, literal
-from hedgecast.tables.values.codes import labelled
+from hedgecast.tables.values.codes import distinct, labelled
 
 _ROW = "\0row"
 _HEAD = 2000  # the first rows of a table show whether a column counts them
@@ -67,9 +69,8 @@ def _scan(path: Path) -> pl.LazyFrame:
 
 
 def _unreadable(path: Path, error: Exception) -> InputError:
-    reason = str(error).partition("\n")[0][:200].rstrip(".")
     return InputError(
-        f"Cannot read {path} as Parquet: {reason}. On a cluster the input must be Parquet, at the same "
+        f"Cannot read {path} as Parquet: {gist(error)}. On a cluster the input must be Parquet, at the same "
         "path on every worker."
     )
 
@@ -89,15 +90,13 @@ def scatter(
 ) -> Ints:
     """Write the chunk's rows to one file, partition after partition. Returns where each starts, and the end."""
     table = chunk.table(dialect)
-    table = read.stack(
-        [replace(table, frame=like), table]
-    )  # It gains the columns that only other files have.
+    table = stack([replace(table, frame=like), table])  # It gains the columns that only other files have.
     table = replace(table, frame=table.frame.cast(like.schema))
     number = np.zeros(chunk.rows, np.uint64)
     for column in keys:
         # Labels as the job will spell them, under a hash that is the same on every worker.
         labels = labelled(table, column)
-        names = labels.dtype.categories  # type: ignore[attr-defined]
+        names = distinct(labels)
         hashes = np.array([*(zlib.crc32(name.encode()) for name in names), 0], np.uint64)
         number = number * np.uint64(1_000_003) + hashes[labels.to_physical().fill_null(len(names)).to_numpy()]
     number = (number * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) % np.uint64(count)

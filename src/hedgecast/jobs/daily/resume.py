@@ -18,7 +18,7 @@ from hedgecast.ledger.checkpoint import Checkpoint
 from hedgecast.ledger.intake import Intake
 from hedgecast.ledger.store import Ledger
 from hedgecast.rules import Rule
-from hedgecast.tables.layouts.rows import Mask
+from hedgecast.tables.values.codes import Mask
 
 
 @dataclass(frozen=True, eq=False)

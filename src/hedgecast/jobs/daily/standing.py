@@ -4,7 +4,8 @@ import polars as pl
 
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import Summary, strict
-from hedgecast.report.wording import describe, labelled, safe, table
+from hedgecast.phrases import safe
+from hedgecast.report.wording import describe, labelled, table
 
 MOST_ROWS = 20
 

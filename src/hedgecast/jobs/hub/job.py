@@ -16,13 +16,14 @@ from hedgecast.jobs.learning import Played, Progress, learn
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import summarise
 from hedgecast.losses import LossLike
+from hedgecast.phrases import listed
 from hedgecast.tables.files import write
 from hedgecast.tables.hub import models, parts, submission
 from hedgecast.tables.hub.config import COMBINED_TYPES, ID, MODEL, POINTS, TYPE, VALUE, Config
 from hedgecast.tables.hub.models import ROUND, TASK
 from hedgecast.tables.hub.parts import Part
 from hedgecast.tables.hub.truth import Truth
-from hedgecast.tables.options import Options, listed, priors
+from hedgecast.tables.options import Options, priors
 from hedgecast.tables.panel import Panel
 
 _SETTLED_BY_THE_HUB = ("time", "origin", "known_at", "series", "ahead", "issued_at", "odds")

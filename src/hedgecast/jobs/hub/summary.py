@@ -4,12 +4,12 @@ import numpy as np
 
 from hedgecast.jobs.learning import Played
 from hedgecast.jobs.results.summary import Summary
+from hedgecast.phrases import listed, safe
 from hedgecast.report import wording
 from hedgecast.tables.hub.config import MODEL, TYPE, Config
 from hedgecast.tables.hub.models import Submitted, label
 from hedgecast.tables.hub.parts import Part
 from hedgecast.tables.hub.submission import Destination, Files
-from hedgecast.tables.options import listed
 
 ROUNDING = 1e-9
 
@@ -75,5 +75,5 @@ def describe(summary: Summary) -> str:
     items += [("WARNING", text) for text in hub["warnings"]]
     sections = [f"The ensemble {hub[MODEL]}", "\n".join(wording.labelled(items))]
     for part in sorted(parts, key=lambda part: -part["scored"]):
-        sections += [wording.safe(f"== {part['name']} =="), wording.describe(part)]
+        sections += [safe(f"== {part['name']} =="), wording.describe(part)]
     return "\n\n".join(sections)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ import polars as pl
 
 from hedgecast.errors import InputError, SettingError
 from hedgecast.tables.files import read, write
+from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.table import Dialect, Table
 
 PART = "hedgecast-{:05}.parquet"  # the files of an output folder
@@ -42,7 +42,7 @@ def table(path: str, dialect: Dialect) -> Table:
         return read.read(path, dialect)
     folder = Path(path)
     tables = [with_partitions(read.read(one, dialect), one, folder) for one in parquet_files(folder)]
-    return replace(read.stack(tables), name=str(folder))
+    return replace(stack(tables), name=str(folder))
 
 
 def parquet_files(folder: Path) -> list[Path]:
@@ -123,7 +123,7 @@ def whole(path: Path, ours: Callable[[Path], bool] = lambda _: False) -> Iterato
     check(path, ours)
     target = Path(os.path.realpath(path))
     above = next(parent for parent in target.parents if parent.exists())
-    work = above / f".{target.name[:40]}.{secrets.token_hex(4)}.tmp"
+    work = above / write.draft_name(target)
     new, old = work / "new", work / "old"
     try:
         new.mkdir(parents=True)

@@ -1,4 +1,4 @@
-"""Read a table from a file or standard input, and stack several."""
+"""Read a table from a file or standard input."""
 
 import gzip
 import io
@@ -16,12 +16,10 @@ from typing import BinaryIO
 import polars as pl
 
 from hedgecast.errors import InputError
+from hedgecast.phrases import gist
 from hedgecast.tables.files import delimited, grid, workbook
-from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.table import Dialect, Table, headers
 from hedgecast.tables.values import numerals
-
-__all__ = ["Dialect", "Table", "read", "stack"]
 
 # Among more encodings, a table's few words are too little to choose by.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
@@ -31,7 +29,7 @@ _NEXT_VALUE = re.compile(r"\S")
 _ARROW_STREAM = b"\xff\xff\xff\xff"
 
 
-def read(source: str | Path, dialect: Dialect = Dialect()) -> Table:  # noqa: B008
+def read(source: str | Path, dialect: Dialect = Dialect()) -> Table:
     """The table in a file, or on standard input for "-". Its first bytes tell the format."""
     name = "standard input" if str(source) == "-" else str(source)
     try:
@@ -105,12 +103,9 @@ def _unpacked(file: BinaryIO, name: str) -> BinaryIO:
 def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
     import chardet
 
-    encoding = (
-        encoding
-        or chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS, compat_names=False)[
-            "encoding"
-        ]
-    )
+    if not encoding:
+        found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS, compat_names=False)
+        encoding = found["encoding"]
     if encoding is None:
         raise InputError(
             f"{name} is not text, Parquet, Arrow or xlsx, or it is damaged. "
@@ -154,8 +149,7 @@ def _typed(
     try:
         frame = reader(file)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        reason = str(error).partition("\n")[0][:200].rstrip(".")
         raise InputError(
-            f"{name} is damaged, cut short or not {kind}: {reason}. Fetch it again, or check its extension."
+            f"{name} is damaged, cut short or not {kind}: {gist(error)}. Fetch it again, or check its extension."
         ) from None
     return grid.name_columns(Table(frame, name, dialect), headers(frame.columns, name))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
+from hedgecast.phrases import gist
 from hedgecast.tables.files import grid
 from hedgecast.tables.table import Dialect, Table, each, literal
 from hedgecast.tables.values import numerals
@@ -35,9 +36,8 @@ def read(data: bytes, name: str, dialect: Dialect) -> Table:
             )
         title, shown, exact = _choose(book, dialect.sheet)
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        reason = str(error).partition("\n")[0]
         raise InputError(
-            f"{name} is damaged, cut short or no workbook: {reason}. Fetch it again, or save it as xlsx."
+            f"{name} is damaged, cut short or no workbook: {gist(error)}. Fetch it again, or save it as xlsx."
         ) from None
     cells = grid.stripped(pl.DataFrame([_in_full(*pair) for pair in zip(shown, exact, strict=True)]))
     lines = pl.int_range(1, cells.height + 1, eager=True)

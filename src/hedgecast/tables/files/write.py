@@ -9,10 +9,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 import polars as pl
 
 from hedgecast.errors import SettingError
+from hedgecast.phrases import gist
 from hedgecast.tables.files import workbook
 from hedgecast.tables.table import Dialect, each
 from hedgecast.tables.values import numerals
@@ -22,7 +24,7 @@ _BINARY = {".parquet": "parquet", ".arrow": "arrow", ".feather": "arrow", ".ipc"
 _FORMATS = _TEXT | {f"{suffix}.gz": kind for suffix, kind in _TEXT.items()} | _BINARY
 
 
-def write(frame: pl.DataFrame, path: str | Path, dialect: Dialect = Dialect()) -> None:  # noqa: B008
+def write(frame: pl.DataFrame, path: str | Path, dialect: Dialect = Dialect()) -> None:
     """Write one table in the format of its extension; "-" is CSV on standard output."""
     with staged() as stage:
         stage.table(frame, path, dialect)
@@ -52,7 +54,7 @@ class Stage:
         self._files: dict[Path, Path] = {}  # By target.
         self._streams: list[tuple[str, Path]] = []
 
-    def table(self, frame: pl.DataFrame, path: str | Path, dialect: Dialect = Dialect()) -> None:  # noqa: B008
+    def table(self, frame: pl.DataFrame, path: str | Path, dialect: Dialect = Dialect()) -> None:
         kind = _format(path)
         with self.file(path) as temporary:
             _write_table(frame, temporary, kind, str(path), dialect)
@@ -75,7 +77,7 @@ class Stage:
             target = Path(os.path.realpath(path))
             if target in self._files:
                 raise SettingError(f"Two outputs would go to {path}. Give each its own file.")
-            temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+            temporary = target.with_name(draft_name(target))
             temporary.touch(0o600 if target.exists() else 0o666, exist_ok=False)
             self._files[target] = temporary
             yield temporary
@@ -119,6 +121,11 @@ def staged() -> Iterator[Stage]:
         stage._discard()
 
 
+def draft_name(target: Path) -> str:
+    """A hidden name under which to build a file or a folder, and which no other run will choose."""
+    return f".{target.name[:40]}.{secrets.token_hex(4)}.tmp"
+
+
 @contextmanager
 def _writing(path: str | Path) -> Iterator[None]:
     try:
@@ -126,7 +133,7 @@ def _writing(path: str | Path) -> Iterator[None]:
     except BrokenPipeError:
         raise  # The reader has had enough, as `head` does.
     except (OSError, pl.exceptions.PolarsError) as error:
-        reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        reason = getattr(error, "strerror", None) or gist(error)
         raise SettingError(
             f"Cannot write {path}: {reason}. Check the disk, or choose another path or format."
         ) from None
@@ -186,22 +193,21 @@ def _write_table(frame: pl.DataFrame, path: Path, kind: str, name: str, dialect:
                 )
     if kind == "xlsx":
         return workbook.write(frame, path, name)
-    packing = {
-        "compression": "gzip" if name.lower().endswith(".gz") else "uncompressed",
-        "check_extension": False,
-    }
+    packing: Literal["gzip", "uncompressed"] = "gzip" if name.lower().endswith(".gz") else "uncompressed"
     with path.open("wb") as file:
         if kind == "parquet":
             frame.write_parquet(file)
         elif kind == "arrow":
             frame.write_ipc(file, compat_level=pl.CompatLevel.oldest())
         elif kind == "jsonl":
-            frame.write_ndjson(file, **packing)  # type: ignore[call-overload]
+            frame.write_ndjson(file, compression=packing, check_extension=False)
         else:
             commas = dialect.decimal == ","
             separator = "\t" if kind == "tsv" else ";" if commas else ","
             text = each(frame, _for_text)
-            text.write_csv(file, separator=separator, decimal_comma=commas, **packing)  # type: ignore[call-overload]
+            text.write_csv(
+                file, separator=separator, decimal_comma=commas, compression=packing, check_extension=False
+            )
 
 
 def _for_text(column: pl.Series) -> pl.Series:

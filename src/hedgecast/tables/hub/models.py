@@ -11,10 +11,11 @@ import polars as pl
 
 from hedgecast.engine.driver import cores
 from hedgecast.errors import InputError, SettingError
+from hedgecast.phrases import listed
 from hedgecast.tables import cells
 from hedgecast.tables.files import folders, read
 from hedgecast.tables.hub.config import COMBINED_TYPES, ID, MODEL, TYPE, VALUE, Config, Values
-from hedgecast.tables.options import Options, listed, names
+from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import COMBINED, find
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import numerals

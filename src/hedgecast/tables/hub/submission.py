@@ -11,12 +11,13 @@ import numpy as np
 import polars as pl
 
 from hedgecast.errors import SettingError
+from hedgecast.phrases import listed
 from hedgecast.tables import cells
 from hedgecast.tables.files import folders, write
 from hedgecast.tables.files.folders import is_hub
 from hedgecast.tables.hub.config import COMBINED_TYPES, ID, TYPE, VALUE, Config
 from hedgecast.tables.hub.models import EXTENSION, ROUND, TASK, Submitted, table_in
-from hedgecast.tables.options import Options, listed
+from hedgecast.tables.options import Options
 from hedgecast.tables.roles import COMBINED
 
 DEFAULT_MODEL = f"{COMBINED}-ensemble"

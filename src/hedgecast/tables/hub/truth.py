@@ -8,12 +8,14 @@ from typing import Any
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
+from hedgecast.phrases import listed
 from hedgecast.tables import cells
-from hedgecast.tables.files import folders, read
+from hedgecast.tables.files import folders
+from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.hub.config import ID, TYPE, Config
 from hedgecast.tables.hub.models import SUFFIXES, as_text, table_in
 from hedgecast.tables.layouts import gathering
-from hedgecast.tables.options import Options, listed
+from hedgecast.tables.options import Options
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import clock, numerals
 
@@ -179,7 +181,7 @@ def _read(folder: Path, name: str, options: Options) -> Table | None:
         for path in folders.files(folder, SUFFIXES)
         if path.relative_to(folder).parts[0].partition(".")[0] == name
     ]
-    return replace(read.stack(tables), name=f"target-data/{name}") if tables else None
+    return replace(stack(tables), name=f"target-data/{name}") if tables else None
 
 
 def _source(table: Table, outcome: str, config: Config) -> Source:

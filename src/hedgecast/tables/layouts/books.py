@@ -14,13 +14,15 @@ import polars as pl
 
 from hedgecast.compiled import Floats
 from hedgecast.errors import InputError
+from hedgecast.phrases import listed
 from hedgecast.tables import cells, limits
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts import intervals, rows
-from hedgecast.tables.options import Options, listed, names
+from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import COMBINED, Roles, find, plain
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import numerals
+from hedgecast.tables.values.codes import Mask
 
 MARGINS = (0.95, 1.6)  # what inverse odds typically sum to; the best prices of many books can be under 1
 SAMPLE_ROWS = 2000
@@ -144,13 +146,13 @@ def _totals(books: Books, table: Table, odds: bool) -> Floats:
     return np.array([np.quantile(t, (0.1, 0.5, 0.9)) if t.size else np.full(3, np.nan) for t in given]).T
 
 
-def _sound(totals: Floats, odds: bool) -> rows.Mask:
+def _sound(totals: Floats, odds: bool) -> Mask:
     low, middle, high = totals
     fits = (MARGINS[0] <= middle) & (middle <= MARGINS[1]) if odds else (low > 0.97) & (high < 1.03)
     return fits | (np.isnan(middle) & fits.any())
 
 
-def _unsound(table: Table, books: Books, totals: Floats, sound: rows.Mask, odds: bool) -> InputError:
+def _unsound(table: Table, books: Books, totals: Floats, sound: Mask, odds: bool) -> InputError:
     at = int((sound | np.isnan(totals[1])).argmin())
     expert, total = list(books.columns)[at], totals[1, at]
     what = f"Columns {listed(books.columns[expert])} of {table.name} are named like the classes of {expert!r}"

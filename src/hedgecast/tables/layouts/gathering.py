@@ -5,12 +5,14 @@ from os import PathLike, fspath
 from typing import Any
 
 from hedgecast.errors import InputError
+from hedgecast.phrases import listed
 from hedgecast.tables import frames
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.files import folders, read
+from hedgecast.tables.files import folders
+from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.layouts import long, outcomes, rows, wide
 from hedgecast.tables.layouts.intervals import edges
-from hedgecast.tables.options import Options, listed
+from hedgecast.tables.options import Options
 from hedgecast.tables.roles import Roles, assign
 from hedgecast.tables.table import Table
 
@@ -26,7 +28,7 @@ def load(source: Any, options: Options) -> Table:
         else frames.to_table(one, options.dialect)
         for one in sources
     ]
-    return read.stack(tables)
+    return stack(tables)
 
 
 def gather(

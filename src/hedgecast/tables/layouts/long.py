@@ -14,7 +14,7 @@ from hedgecast.tables.layouts import books, rows
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import COMBINED, Roles, find, is_ours, plain
 from hedgecast.tables.table import Table
-from hedgecast.tables.values.codes import by_appearance, codes, count, firsts, labelled, ranks
+from hedgecast.tables.values.codes import Mask, by_appearance, codes, count, distinct, firsts, labelled, ranks
 
 LEVEL_DIGITS = 6  # 0.1 matches 1 - 0.9, and a Float32's 0.1
 
@@ -52,7 +52,7 @@ def gather(table: Table, roles: Roles, options: Options) -> tuple[Facts, Long]:
             f"--odds needs a column called class, and {table.name} has none. Add it, or drop --odds."
         )
     who = labelled(table, roles.expert)
-    here = who.dtype.categories  # type: ignore[attr-defined]
+    here = distinct(who)
     everyone = table.whole.extended("experts", here).unique().sort().to_list()
     experts = _chosen(everyone, table, options)
     limits.check_experts(len(experts))
@@ -129,7 +129,7 @@ def _chosen(everyone: list[str], table: Table, options: Options) -> tuple[str, .
 
 
 def _parts(
-    table: Table, roles: Roles, speaking: rows.Mask
+    table: Table, roles: Roles, speaking: Mask
 ) -> tuple[Kind, Ints, tuple[float, ...], tuple[str, ...]]:
     """The kind of forecast, each row's part of it, and the levels and classes that the parts stand for."""
     part = np.zeros(len(speaking), np.int64)
@@ -150,10 +150,10 @@ def _parts(
     here = values.gather(firsts(local)).cast(pl.Float64 if roles.quantile else pl.String)
     everywhere = table.whole.extended("levels or classes", here).unique().sort()
     part[speaking] = everywhere.search_sorted(here).to_numpy()[local]
-    distinct = tuple(everywhere)
+    parts = tuple(everywhere)
     if roles.quantile:
-        return "quantile", part, distinct, ()
-    return "class", part, tuple(map(float, range(len(distinct)))), distinct
+        return "quantile", part, parts, ()
+    return "class", part, tuple(map(float, range(len(parts)))), parts
 
 
 def _repeats(

@@ -5,19 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from hedgecast.compiled import Ints
 from hedgecast.errors import InputError
+from hedgecast.phrases import listed
 from hedgecast.tables import cells
 from hedgecast.tables.facts import OUTCOME_COLUMNS
-from hedgecast.tables.options import Options, listed
+from hedgecast.tables.options import Options
 from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import clock, numerals
-from hedgecast.tables.values.codes import Numbers, by_appearance, codes, count, labelled
+from hedgecast.tables.values.codes import Mask, Numbers, by_appearance, codes, count, labelled
 
-Mask = NDArray[np.bool_]
 EVENT = {"1": "yes", "true": "yes", "0": "no", "false": "no"}  # the classes that these outcomes stand for
 
 

@@ -8,13 +8,14 @@ import polars as pl
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import InputError, SettingError
+from hedgecast.phrases import listed
 from hedgecast.tables import cells, limits
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts import books, intervals, rows, suspects
-from hedgecast.tables.options import Options, listed, names
+from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import COMBINED, Roles, find, is_ours
 from hedgecast.tables.table import Table
-from hedgecast.tables.values.codes import codes, count, firsts
+from hedgecast.tables.values.codes import Mask, codes, count, firsts
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +183,7 @@ def experts(
     return {name: values for name, values in columns.items() if name not in certain}, notes, warnings
 
 
-def _reporting(facts: Facts) -> rows.Mask:
+def _reporting(facts: Facts) -> Mask:
     """The rows that only report an outcome: they have no forecast, and no origin where others have one."""
     keys = facts.keys
     if not facts.experts:
@@ -194,7 +195,7 @@ def _reporting(facts: Facts) -> rows.Mask:
     return found
 
 
-def _fold(table: Table, facts: Facts, reporting: rows.Mask) -> tuple[Facts, Ints]:
+def _fold(table: Table, facts: Facts, reporting: Mask) -> tuple[Facts, Ints]:
     """Make one round of the rows that share their keys, which must agree on the forecasts."""
     folded = rows.fold(facts.keys, reporting)
     round, given = folded.round, facts.forecasts.reshape(len(reporting), -1)

@@ -7,12 +7,12 @@ import polars as pl
 
 from hedgecast.errors import InputError, SettingError
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.layouts.outcomes import Settled
-from hedgecast.tables.layouts.rows import Mask
 from hedgecast.tables.options import Options
 from hedgecast.tables.timing.steps import Steps
+from hedgecast.tables.timing.versions import Settled
 from hedgecast.tables.values import clock
 from hedgecast.tables.values.clock import Span
+from hedgecast.tables.values.codes import Mask
 
 _THREE_WAYS = (
     "Say when the forecasts were issued: with an origin column (--origin COL), with --ahead (such as 1, 4 "

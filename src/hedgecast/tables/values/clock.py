@@ -54,9 +54,8 @@ class Span:
         }
         del spellings["ms"]
         terms = [(int(number), spellings.get(word)) for number, word in re.findall(_TERM, text.lower())]
-        fits = re.fullmatch(f"({_TERM})+", text.lower()) and not re.search(
-            r"\dM\b", text
-        )  # minutes or months?
+        unclear = re.search(r"\dM\b", text)  # minutes or months?
+        fits = re.fullmatch(f"({_TERM})+", text.lower()) and not unclear
         if not fits or any(unit is None or number >= 10**5 for number, unit in terms):
             raise SettingError(
                 f"{option} takes a number of steps, such as 4, or a duration, such as 36h, but got {text!r}. "

@@ -12,6 +12,7 @@ from hedgecast.tables import cells
 from hedgecast.tables.table import Table
 
 Numbers = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
 _MOST = 2**31 - 1  # codes are 32 bits wide, as the engine's streams are
 _FEW = 4096  # so many sorted values stay in the processor's cache while they are searched
 
@@ -58,8 +59,14 @@ def _codes(column: pl.Series) -> Numbers:
     if column.dtype not in (pl.UInt8, pl.UInt16, pl.UInt32, pl.Int32, pl.Int64):
         column = column.rank("dense")
     if column.has_nulls():
-        column = column.cast(pl.Int64).fill_null(column.min() - 1 if column.count() else 0)  # type: ignore[operator]
+        column = column.cast(pl.Int64).fill_null(beyond(column)[0])
     return ranks(column.to_numpy())
+
+
+def beyond(values: pl.Series) -> tuple[int, int]:
+    """A number below all of these whole numbers, and one above."""
+    low, high = values.min(), values.max()
+    return (low - 1, high + 1) if isinstance(low, int) and isinstance(high, int) else (0, 1)
 
 
 def count(numbers: Numbers) -> int:
@@ -89,16 +96,20 @@ def by_appearance(numbers: Numbers) -> tuple[Ints, Ints]:
 def labelled(table: Table, column: str) -> pl.Series:
     """The column's labels as an Enum, in the order of the alphabet. Each is spelled out only once."""
     values = table.column(column)
-    cells.labels(
-        replace(table, frame=values.head(1).to_frame(column)), column
-    )  # refuses what cannot be a label
+    cells.labels(replace(table, frame=values.head(1).to_frame(column)), column)  # refuses what is no label
     if values.dtype in (pl.Null, pl.Categorical):
         values = values.cast(pl.String)
     runs = values.rle().struct.unnest()
     heads = runs["value"].alias(values.name)
-    distinct = heads.unique()
-    spelled = cells.labels(replace(table, frame=distinct.to_frame(column)), column)
+    unique = heads.unique()
+    spelled = cells.labels(replace(table, frame=unique.to_frame(column)), column)
     enum = pl.Enum(spelled.drop_nulls().unique().sort())
-    heads = heads.replace_strict(distinct, spelled.cast(enum), return_dtype=enum)
+    heads = heads.replace_strict(unique, spelled.cast(enum), return_dtype=enum)
     heads = heads.cast(enum)  # An empty column keeps its type above.
     return heads.gather(np.arange(len(heads), dtype=np.uint32).repeat(runs["len"].to_numpy()))
+
+
+def distinct(labels: pl.Series) -> pl.Series:
+    """The names in a `labelled` column, each at the position of its code."""
+    assert isinstance(labels.dtype, pl.Enum)
+    return labels.dtype.categories

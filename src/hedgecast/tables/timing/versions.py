@@ -1,0 +1,91 @@
+"""Each round's outcome, from all that report it: several windows, a table of their own, or corrections."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from hedgecast.compiled import Floats
+from hedgecast.errors import InputError
+from hedgecast.phrases import listed
+from hedgecast.tables.facts import Facts
+from hedgecast.tables.values import clock
+from hedgecast.tables.values.codes import count, firsts
+
+
+@dataclass(frozen=True, eq=False)
+class Settled:
+    """Each round's outcome."""
+
+    y: Floats  # (T,), the latest version; NaN for none
+    known_at: pl.Series | None = None  # when the first version was known; null where the table does not say
+    versions: pl.DataFrame | None = None  # round, known_at and y, for the outcomes that changed
+    unmatched: pl.DataFrame | None = None  # series (as in `Facts.series`) and time of those without a round
+
+
+def settle(facts: Facts) -> Settled:
+    keys, slots = facts.keys, facts.slots
+    if facts.reports is None and (count(slots) == len(slots) or "event" in keys):
+        return Settled(keys["y"].to_numpy(), keys.get_column("known_at", default=None))
+    told = keys.select(name for name in ("known_at", "y") if name in keys).with_columns(slot=slots)
+    unmatched = None
+    if facts.reports is not None:
+        reports = _slotted(facts)
+        unmatched = reports.filter(pl.col("slot").is_null()).select("series", "time")
+        parts = [told, reports.drop("series", "time").drop_nulls("slot")]
+        if all("known_at" in part for part in parts):
+            stamps = clock.alike(*(part["known_at"] for part in parts))
+            parts = [part.with_columns(stamp) for part, stamp in zip(parts, stamps, strict=True)]
+        told = pl.concat(parts, how="diagonal")
+    told = told.drop_nulls("y")
+    if "known_at" in told:
+        return replace(_versioned(facts, told), unmatched=unmatched)
+    slot, y = told["slot"].to_numpy(), told["y"].to_numpy()
+    by_slot = np.full(count(slots), np.nan)
+    by_slot[slot] = y
+    if (differ := by_slot[slot] != y).any():
+        at = differ.argmax()
+        raise _two_outcomes(facts, slot[at], y[at], by_slot[slot[at]])
+    return Settled(by_slot[slots], unmatched=unmatched)
+
+
+def _slotted(facts: Facts) -> pl.DataFrame:
+    """The reports with their slots, which are null where there is no such round."""
+    assert facts.reports is not None
+    first = firsts(facts.slots)
+    ours, theirs = clock.alike(facts.keys["time"].gather(first), facts.reports["time"])
+    heads = firsts(facts.series)
+    labels = facts.keys["series"].gather(heads).cast(pl.String)
+    number = (
+        pl.col("series").cast(pl.String).replace_strict(labels, pl.Series(facts.series[heads]), default=None)
+    )
+    timeline = pl.DataFrame({"series": facts.series[first], "time": ours, "slot": facts.slots[first]})
+    reports = facts.reports.with_columns(number.cast(pl.Int32), time=theirs)
+    return reports.join(timeline, on=["series", "time"], how="left")
+
+
+def _versioned(facts: Facts, told: pl.DataFrame) -> Settled:
+    told = told.unique().sort("slot", "known_at", "y")
+    same = pl.col("slot").diff().fill_null(1) == 0
+    clash = told.with_columns(other=pl.col("y").shift()).filter(
+        same & pl.col("known_at").eq_missing(pl.col("known_at").shift())
+    )
+    if clash.height:
+        raise _two_outcomes(facts, *clash.select("slot", "other", "y").row(0))
+    told = told.filter(~same | (pl.col("y") != pl.col("y").shift()))
+    rounds = pl.DataFrame({"slot": facts.slots})
+    ends = told.group_by("slot").agg(pl.col("known_at").first(), pl.col("y").last())
+    ends = rounds.join(ends, on="slot", how="left", maintain_order="left")
+    changed = rounds.with_row_index("round").join(told.filter(pl.col("slot").is_duplicated()), on="slot")
+    return Settled(ends["y"].to_numpy(), ends["known_at"], changed.drop("slot") if changed.height else None)
+
+
+def _two_outcomes(facts: Facts, slot: int, one: float, other: float) -> InputError:
+    shown = [repr(facts.classes[int(y)]) if facts.classes else f"{y:.15g}" for y in (one, other)]
+    spare = f" (perhaps {listed(facts.roles.rest, 3)})" if facts.roles.rest else ""
+    return InputError(
+        f"There are two outcomes, {shown[0]} and {shown[1]}, for one series and time "
+        f"({facts.place(int(np.argmax(facts.slots == slot)))}). If they belong to different series, "
+        f"name the column with --series{spare}; if one corrects the other, say when each became known "
+        "in a known_at column."
+    )
