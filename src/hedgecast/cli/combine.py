@@ -85,7 +85,7 @@ def combine(files: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
             "--json and a table cannot both go to standard output. Write the table to a file."
         )
     with console.progress() as progress:
-        from hedgecast.jobs.memory import run
+        from hedgecast.jobs.dispatch import run
         from hedgecast.tables.options import Options
 
         result = run(files, Options(**keywords), progress)

@@ -19,7 +19,7 @@ def state() -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def show(file: str, weights: str | None, report: str | None, as_json: bool) -> None:
     """Show the track record, the current weights, and the rounds that wait for an outcome."""
-    from hedgecast.jobs import record
+    from hedgecast.jobs import guards, record
     from hedgecast.jobs.daily import standing
     from hedgecast.tables.files import write
     from hedgecast.tables.options import Options
@@ -27,7 +27,7 @@ def show(file: str, weights: str | None, report: str | None, as_json: bool) -> N
     piped = "-" in (weights, report)
     if piped and as_json:
         raise click.UsageError("--json and a table cannot both go to standard output. Write it to a file.")
-    record.spare(file, weights, report)
+    guards.spare_state(file, weights, report)
     whole = record.track_record(file)
     with write.staged() as stage:
         whole.stage(stage, Options(weights=weights, report=report))
@@ -42,13 +42,13 @@ def show(file: str, weights: str | None, report: str | None, as_json: bool) -> N
 @click.option("--json", "as_json", is_flag=True, help="Print the rows as one JSON array.")
 def export(file: str, output: str | None, as_json: bool) -> None:
     """Write every stored fact as a table: by default, CSV on standard output."""
-    from hedgecast.jobs import record
+    from hedgecast.jobs import guards
     from hedgecast.ledger.export import export as facts
     from hedgecast.tables.files import write
 
     if as_json and output is not None:
         raise click.UsageError("--json prints the table. To write JSON to a file, pass only -o FILE.jsonl.")
-    record.spare(file, output)
+    guards.spare_state(file, output)
     table = facts(file)
     if as_json:
         click.echo(table.write_json())

@@ -1,6 +1,14 @@
-"""Whole jobs: a table in, a `Result` out."""
+"""Whole jobs: a table in, a `Result` out. `dispatch` holds `combine`, which picks one of four:
 
-from hedgecast.jobs.memory import combine
+    memory      a table that fits in memory. Read this one first: the others vary its steps
+    daily/      a table that is added to a state file; `record` reads such a file's whole history back
+    hub/        a hubverse folder
+    cluster/    Parquet files, on Dask
+
+All of them share `learning`, which plays a panel; `results/`; and `guards`, which keeps outputs off inputs.
+"""
+
+from hedgecast.jobs.dispatch import combine
 from hedgecast.jobs.results.result import Result
 
 __all__ = ["Result", "combine"]

@@ -13,9 +13,16 @@ from hedgecast.tables.layouts import intervals
 from hedgecast.tables.options import Options, priors
 from hedgecast.tables.panel import Panel
 
-Progress = Callable[
-    [str, int, int | None], None
-]  # a stage's name, the work done, and the total if it is known
+# It is told a stage's name, the work done, and the total if that is known.
+Progress = Callable[[str, int, int | None], None]
+
+
+def silent(stage: str, done: int, total: int | None) -> None:
+    """The `Progress` of a job that nobody watches."""
+
+
+def rule_of(options: Options) -> Rule:
+    return rules.resolve(options.rule or "auto")
 
 
 @dataclass(frozen=True, eq=False)

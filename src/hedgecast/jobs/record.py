@@ -2,23 +2,20 @@
 
 import os
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from hedgecast import rules
 from hedgecast.engine import Run, play
-from hedgecast.errors import SettingError
 from hedgecast.jobs.daily.resume import score, tracked
-from hedgecast.jobs.learning import Played, learn
+from hedgecast.jobs.learning import Played, learn, rule_of, silent
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import Summary, summarise
 from hedgecast.ledger import file, settings
-from hedgecast.ledger.book import Book
+from hedgecast.ledger.history import History
 from hedgecast.ledger.store import Ledger
-from hedgecast.tables import options as given
 from hedgecast.tables.layouts.gathering import Layout
 from hedgecast.tables.layouts.long import Long
 from hedgecast.tables.layouts.wide import Wide
@@ -28,7 +25,7 @@ from hedgecast.tables.table import Table
 from hedgecast.tables.values.codes import ranks
 
 
-def track_record(state: given.Path, **keywords: Any) -> Result:
+def track_record(state: str | os.PathLike[str], **keywords: Any) -> Result:
     """Every round in a state file, as `combine` would return them, with the forecasts as they were issued.
 
     The keywords are only needed for a `rule` or a `loss` of your own, which the file cannot hold.
@@ -36,12 +33,12 @@ def track_record(state: given.Path, **keywords: Any) -> Result:
     path = os.fspath(state)
     with file.reading(path) as db:
         ledger = Ledger(db, path)
-        options, book = settings.settle(ledger, Options.of(**keywords)), Book.of(ledger)
-    return replayed(book, options)  # A writer need not wait for this.
+        options, history = settings.settle(ledger, Options.of(**keywords)), History.of(ledger)
+    return replayed(history, options)  # A writer need not wait for this.
 
 
-def replayed(book: Book, options: Options) -> Result:
-    ledger, panel, issued = book.ledger, book.panel(options), iter(book.issued)
+def replayed(history: History, options: Options) -> Result:
+    ledger, panel, issued = history.ledger, history.panel(options), iter(history.issued)
     rounds = panel.rounds  # A stream has no round if its only one was blank, and was later filled in.
     rounds = replace(
         rounds, stream=ranks(rounds.stream).astype(np.int32), pool=rounds.pool[np.unique(rounds.stream)]
@@ -50,22 +47,22 @@ def replayed(book: Book, options: Options) -> Result:
     settings.recognise_loss(ledger, panel.target, rounds)
 
     def as_issued(*arguments: Any) -> Run:
-        return play(*arguments, issued=next(issued))  # type: ignore[misc]
+        return partial(play, issued=next(issued))(*arguments)
 
-    rule, settled = rules.resolve(options.rule or "auto"), ~np.isnan(rounds.outcomes)
+    rule, settled = rule_of(options), ~np.isnan(rounds.outcomes)
     points, bands = (
-        one and tracked(one, score(book, one, settled), len(settled))
-        for one in learn(panel, rule, replace(options, weights=None), lambda *_: None, as_issued)
+        one and tracked(one, score(history, one, settled), len(settled))
+        for one in learn(panel, rule, replace(options, weights=None), silent, as_issued)
     )
     assert points is not None
-    return Result(points, bands, summary(book, points, bands), _layout(panel), ledger.path)
+    return Result(points, bands, summary(history, points, bands), _layout(panel), ledger.path)
 
 
-def summary(book: Book, points: Played, bands: Played | None) -> Summary:
+def summary(history: History, points: Played, bands: Played | None) -> Summary:
     return summarise(points, bands) | {
-        "rounds": book.total,
-        "series": book.streams["series"].n_unique(),
-        "state": {"path": book.ledger.path, "format": file.FORMAT},
+        "rounds": history.total,
+        "series": history.streams["series"].n_unique(),
+        "state": {"path": history.ledger.path, "format": file.FORMAT},
     }
 
 
@@ -92,11 +89,3 @@ def _layout(panel: Panel) -> Layout:
     parts = pl.Series(roles.quantile or roles.class_, facts.classes or facts.levels)
     table = Table(frame[round].with_columns(parts.gather(part)))
     return Long(table, roles, round, part, parts if facts.classes else None)
-
-
-def spare(state: str, *outputs: given.Path | None) -> None:
-    for output in outputs:
-        if output is not None and Path(output).resolve() == Path(state).resolve():
-            raise SettingError(
-                f"{output} is the state file, and an output would overwrite it. Choose another path."
-            )

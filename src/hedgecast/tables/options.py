@@ -96,6 +96,11 @@ class Options:
         return Dialect(self.decimal, self.date_format, self.encoding, self.sheet)
 
 
+def several(source: Any) -> Sequence[Any]:
+    """A job's input, which is one path or frame or a list of them, as a list."""
+    return source if isinstance(source, list | tuple) else [source]
+
+
 def names(given: Names | None, known: Sequence[str] = ()) -> list[str]:
     """The names in a list or a text. A `known` name is whole, even if it has a comma in it.
 

@@ -18,7 +18,7 @@ from polars.testing import assert_frame_equal
 
 import hedgecast as hc
 from hedgecast.cli import main
-from hedgecast.jobs import memory
+from hedgecast.jobs import dispatch
 from hedgecast.jobs.cluster import client as cluster_client
 from hedgecast.tables.options import Options
 
@@ -80,7 +80,7 @@ def agree(folder, client, progress=None, weights=False, **options):
     """Assert the same forecasts and summary as one process, and return both results."""
     one, out = hc.combine(folder, **options), folder.with_name("out")
     options |= {"weights": folder.with_name("weights")} if weights else {}
-    many = memory.run(folder, Options(cluster=client.scheduler.address, output=out, **options), progress)
+    many = dispatch.run(folder, Options(cluster=client.scheduler.address, output=out, **options), progress)
     same_rows(many.forecasts, one.forecasts)
     assert flat(many.summary) == nearly(one.summary)
     assert len(list(out.iterdir())) > 1 and not list(folder.parent.glob("**/.*"))

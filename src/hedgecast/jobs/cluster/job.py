@@ -17,14 +17,14 @@ from hedgecast.jobs.cluster import shuffle, tasks
 from hedgecast.jobs.cluster.client import Workers, connected
 from hedgecast.jobs.cluster.shuffle import Chunk, Piece
 from hedgecast.jobs.cluster.tasks import Plan, Sums
-from hedgecast.jobs.learning import Progress
-from hedgecast.jobs.results.summary import Summary, certified, judged, strict
+from hedgecast.jobs.learning import Progress, rule_of
+from hedgecast.jobs.results.summary import Summary, certified, intervals_judged, judged, strict
 from hedgecast.report.wording import describe
 from hedgecast.tables import whole
 from hedgecast.tables.files import folders, write
 from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.layouts import books, intervals, rows, wide
-from hedgecast.tables.options import Options
+from hedgecast.tables.options import Options, several
 from hedgecast.tables.roles import assign
 from hedgecast.tables.table import Table
 
@@ -53,7 +53,7 @@ class _Total(Certified):
 
 def run(source: Any, options: Options, progress: Progress) -> ClusterResult:
     options.refuse(_NEEDS_ONE_PROCESS, "--cluster")
-    rule, sources = rules.resolve(options.rule or "auto"), _sources(source)
+    rule, sources = rule_of(options), _sources(source)
     outputs = _outputs(options, sources)
     if (options.pool or "").lower() == "all":
         raise _one_pool("--pool all makes one pool of all series")
@@ -84,7 +84,7 @@ def run(source: Any, options: Options, progress: Progress) -> ClusterResult:
 
 
 def _sources(source: Any) -> list[Path]:
-    sources = source if isinstance(source, list | tuple) else [source]
+    sources = several(source)
     if not sources or not all(isinstance(one, str | os.PathLike) and one != "-" for one in sources):
         raise SettingError(
             "--cluster needs a folder of Parquet files, since the workers read for themselves."
@@ -210,5 +210,5 @@ def _summary(
     summary = setting | certified(_Total(sums.certificate))
     summary |= judged(hindsight.finish(*points, rescore), setting["roles"]["experts"])
     for scored in bands:
-        summary["quantiles"] = judged(hindsight.finish(*scored), setting["roles"]["experts"])["quantiles"]
+        summary["quantiles"] = intervals_judged(hindsight.finish(*scored))
     return strict(summary | {key: [*said, *setting[key]] for key, said in remarks.items()})

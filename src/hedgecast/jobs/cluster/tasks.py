@@ -11,7 +11,7 @@ from hedgecast.compiled import Floats
 from hedgecast.engine import Certificate, Target
 from hedgecast.errors import HedgecastError
 from hedgecast.jobs.cluster.shuffle import Piece, gathered
-from hedgecast.jobs.learning import Played, learn
+from hedgecast.jobs.learning import Played, learn, silent
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import Summary, assumed, heading
 from hedgecast.rules import Rule
@@ -95,7 +95,7 @@ def combine(pieces: list[Piece], number: int, plan: Plan) -> Report:
         if whole.guessed:
             panel.banded()
             return Report(whole.own, series)
-        points, bands = learn(panel, plan.rule, plan.options, lambda stage, done, total: None)
+        points, bands = learn(panel, plan.rule, plan.options, silent)
         weights = plan.options.weights and plan.file("weights", number)
         with write.staged() as stage:
             outputs = replace(plan.options, output=plan.file("forecasts", number), weights=weights)

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from hedgecast import __version__, rules
+from hedgecast import __version__
 from hedgecast.compiled import Ints
 from hedgecast.engine import Learner, Target
 from hedgecast.errors import SettingError
-from hedgecast.jobs import record
+from hedgecast.jobs import guards, record
 from hedgecast.jobs.daily.resume import Resumption
-from hedgecast.jobs.learning import Progress, learn
+from hedgecast.jobs.learning import Progress, learn, rule_of
 from hedgecast.jobs.results.result import Result
 from hedgecast.ledger import checkpoint, delivery, file, intake, settings
-from hedgecast.ledger.book import Book
 from hedgecast.ledger.checkpoint import Checkpoint
+from hedgecast.ledger.history import History
 from hedgecast.ledger.roster import Roster
 from hedgecast.ledger.store import Ledger
 from hedgecast.rules import Rule
@@ -59,15 +59,17 @@ class Daily(Result):
         return whole.filter(np.append(given, np.ones(whole.height - given.size, bool)))
 
 
-def run(source: Any, options: Options, progress: Progress, spare: Callable[[bool], None]) -> Result:
-    """One run is one transaction. `spare(wide)` refuses outputs that would overwrite an input.
+def run(source: Any, options: Options, progress: Progress) -> Result:
+    """One run is one transaction.
 
     Outputs are written first and put in place last. So a run that cannot write them changes nothing, and
     one that is killed after the commit gives them again when it is repeated.
     """
     assert options.state is not None
     path = os.fspath(options.state)
-    record.spare(path, options.output, options.weights, options.report)
+    rule_of(options)  # A misspelled rule is refused before the file is touched.
+    guards.check_writable(options)
+    guards.spare_state(path, options.output, options.weights, options.report)
     tables: list[Table | None] = []  # Standard input can be read only once.
 
     def attempt() -> Result:
@@ -82,7 +84,7 @@ def run(source: Any, options: Options, progress: Progress, spare: Callable[[bool
             assert tables[0] is not None
             delivered = delivery.read(ledger, tables[0], tables[1], settled)
             settled = settings.with_date_order(settled, tables[0], str(delivered.facts.roles.time))
-            spare(isinstance(delivered.layout, Wide))
+            guards.spare_inputs(source, options, delivered.layout)
             result, changed = _day(ledger, delivered, source, settled, progress)
             progress("Writing", 0, None)
             result.stage(stage, settled)
@@ -102,7 +104,7 @@ def _day(
     ledger: Ledger, delivered: delivery.Delivery, source: Any, options: Options, progress: Progress
 ) -> tuple[Daily, bool]:
     """The result, and whether there is anything to commit."""
-    rule = rules.resolve(options.rule or "auto")
+    rule = rule_of(options)
     before = ledger.rosters[-1] if ledger.rosters else ledger.roster
     kept = checkpoint.load(ledger)
     taken = intake.take(ledger, delivered, options, rule.pooled)
@@ -117,7 +119,7 @@ def _day(
             f"Relearned from the stored history, because {why}.{under} Issued forecasts are unchanged.",
         )
 
-    panel = resumed.book.panel(options, notes, taken.warnings)
+    panel = resumed.history.panel(options, notes, taken.warnings)
     settings.recognise_loss(ledger, panel.target, panel.rounds)
     tracks = [resumed.track(one) for one in learn(panel, rule, options, progress, resumed.play) if one]
     changed = taken.changed or not resumed.kept
@@ -126,13 +128,13 @@ def _day(
 
     progress("Scoring", 0, None)
     points, bands = tracks[0], tracks[1] if tracks[1:] else None
-    summary = record.summary(resumed.book, points, bands)
+    summary = record.summary(resumed.history, points, bands)
     summary["roles"]["unused"] = [*delivered.facts.roles.rest, *delivered.facts.roles.ignored]
     summary["state"] |= {**taken.counts, "relearned": bool(why and ledger.run)}
-    layout = _relaid(delivered, ledger.roster, resumed.book.ids.searchsorted(taken.given))
+    layout = _relaid(delivered, ledger.roster, resumed.history.ids.searchsorted(taken.given))
 
     def recall() -> Result:
-        return record.replayed(Book.of(ledger), options)
+        return record.replayed(History.of(ledger), options)
 
     return Daily(points, bands, summary, layout, source, taken.given, recall), changed
 

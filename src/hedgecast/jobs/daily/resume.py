@@ -13,8 +13,8 @@ from hedgecast.engine.play import check
 from hedgecast.engine.step import FORECAST, LEARN
 from hedgecast.jobs.learning import Played
 from hedgecast.ledger import checkpoint
-from hedgecast.ledger.book import Book
 from hedgecast.ledger.checkpoint import Checkpoint
+from hedgecast.ledger.history import History
 from hedgecast.ledger.intake import Intake
 from hedgecast.ledger.store import Ledger
 from hedgecast.rules import Rule
@@ -45,12 +45,12 @@ class Resumption:
         held = np.setdiff1d(np.union1d(kept.waiting, intake.settled), intake.new) if kept else intake.new[:0]
         notes = checkpoint.load_notes(ledger, held)
         self.kept = kept = None if notes is None else kept
-        self.book = book = Book.of(ledger, np.union1d(held, intake.given) if kept else None)
-        self.new, self.held, self.notes = book.among(intake.new), book.among(held), notes
-        self.forecast = self.new if kept else np.ones(len(book.ids), bool)
-        settled = book.keys["y"].is_not_null().to_numpy() & (self.forecast | self.held)
-        self.learned, self.waiting = settled & book.reached, settled & ~book.reached
-        self.scored = settled & ~book.among(kept.waiting) if kept else settled
+        self.history = history = History.of(ledger, np.union1d(held, intake.given) if kept else None)
+        self.new, self.held, self.notes = history.among(intake.new), history.among(held), notes
+        self.forecast = self.new if kept else np.ones(len(history.ids), bool)
+        settled = history.keys["y"].is_not_null().to_numpy() & (self.forecast | self.held)
+        self.learned, self.waiting = settled & history.reached, settled & ~history.reached
+        self.scored = settled & ~history.among(kept.waiting) if kept else settled
         self.memories: list[Floats] = []
         self.noted: list[Floats] = []
         self.scores: list[hindsight.Scores] = []
@@ -66,23 +66,23 @@ class Resumption:
         progress: Progress,
     ) -> Run:
         check(rounds, target)
-        track, book = len(self.memories), self.book
+        track, history = len(self.memories), self.history
         learner = Learner(rule, target, rounds.forecasts.shape[2], rounds.pool, prior)
         sheet = learner.sheet_of(rounds)
-        sheet.issued[:] = book.issued[track]
+        sheet.issued[:] = history.issued[track]
 
         # Rounds that must know less than the learner does get replays of their own.
-        backfilled = book.among(self.intake.backfilled)
+        backfilled = history.among(self.intake.backfilled)
         for chosen, as_delivered in (
             (backfilled, False),
             (self.new & ~backfilled & self.intake.revised, True),
         ):
             if chosen.any():
-                then = replace(book.timed(as_delivered), forecasts=rounds.forecasts)
+                then = replace(history.timed(as_delivered), forecasts=rounds.forecasts)
                 sheet.issued[chosen] = play(then, target, rule, prior, False, threads, progress).predictions[
                     chosen
                 ]
-        blind = self.forecast & book.keys["origin"].is_null().to_numpy()
+        blind = self.forecast & history.keys["origin"].is_null().to_numpy()
         learner.run(4 * np.flatnonzero(blind) + FORECAST, sheet)
 
         if self.kept:
@@ -105,7 +105,7 @@ class Resumption:
             learner.run(chunk, sheet)
             progress(done := done + chunk.size, due.size)
         self.memories.append(learner.memory)
-        self.noted.append(sheet.notes.reshape(len(sheet.notes), -1)[: len(book.ids)])
+        self.noted.append(sheet.notes.reshape(len(sheet.notes), -1)[: len(history.ids)])
 
         final = learner.copy()
         final.run(events[outcome & self.waiting[round]], sheet)
@@ -113,7 +113,7 @@ class Resumption:
 
     def track(self, played: Played) -> Tracked:
         """Add the rounds that were settled today to the scores. Call it in the order of `play`."""
-        scores = score(self.book, played, self.scored)
+        scores = score(self.history, played, self.scored)
         if self.kept:
             experts: Ints = np.arange(len(played.panel.experts))
             before = self.kept.scores[len(self.scores)]
@@ -121,18 +121,18 @@ class Resumption:
                 before = before.renumbered(np.where(experts < self.kept.experts, experts, -1))
             scores = before + scores
         self.scores.append(scores)
-        return tracked(played, scores, self.book.total)
+        return tracked(played, scores, self.history.total)
 
     def save(self, issued: Floats) -> None:
         """Store the new forecasts, end the run, and keep a checkpoint."""
-        ledger, ids = self.ledger, self.book.ids
+        ledger, ids = self.ledger, self.history.ids
         ledger.issue(ids[self.new], issued[self.new])
         ledger.close_run()
         pending, spent = self.forecast & ~self.learned, ids[self.held & self.learned] if self.kept else None
         checkpoint.save_notes(
             ledger, ids[pending], np.hstack([notes[pending] for notes in self.noted]), spent
         )
-        sizes = len(ledger.roster.experts), self.book.streams.height
+        sizes = len(ledger.roster.experts), self.history.streams.height
         checkpoint.save(ledger, Checkpoint(*sizes, self.memories, self.scores, ids[self.waiting]))
 
 
@@ -140,13 +140,13 @@ def _cut(prior: list[float] | None, kept: Checkpoint) -> list[float] | None:
     return prior and prior[: kept.experts]
 
 
-def score(book: Book, played: Played, chosen: Mask) -> hindsight.Scores:
-    rounds, series = book.for_scoring(played.panel.rounds, chosen)
+def score(history: History, played: Played, chosen: Mask) -> hindsight.Scores:
+    rounds, series = history.for_scoring(played.panel.rounds, chosen)
     return hindsight.score(rounds, played.panel.target, played.predictions[chosen], series, played.threads)
 
 
 def tracked(played: Played, scores: hindsight.Scores, rounds: int) -> Tracked:
     """`scores` covers the rounds that have an outcome, out of so many `rounds`."""
     pending = rounds - int(scores.series[:, 0].sum()) - scores.undefined - scores.asleep
-    given = (getattr(played, field.name) for field in fields(Played))
-    return Tracked(*given, scores=replace(scores, no_outcome=pending))  # type: ignore[misc]
+    given = {field.name: getattr(played, field.name) for field in fields(Played)}
+    return Tracked(**given, scores=replace(scores, no_outcome=pending))

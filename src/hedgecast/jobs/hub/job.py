@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hedgecast import losses, rules
+from hedgecast import losses
 from hedgecast.errors import InputError, SettingError
-from hedgecast.jobs.hub import summary as hub_summary
-from hedgecast.jobs.learning import Played, Progress, learn
+from hedgecast.jobs.hub.summary import describe, of_hub, of_part
+from hedgecast.jobs.learning import Played, Progress, learn, rule_of
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import summarise
 from hedgecast.losses import LossLike
@@ -56,16 +56,17 @@ class HubResult(Result):
             frames.append(keys.select(names, pl.all(), weight=weights[at][row, model]))
         return self.config.typed(pl.concat(frames)).cast({MODEL: pl.String})
 
-    def _repr_html_(self) -> None:  # type: ignore[override]
+    def _repr_html_(self) -> None:
         """A notebook shows the text, which has all the parts."""
 
     def __repr__(self) -> str:
-        return hub_summary.describe(self.summary)
+        return describe(self.summary)
 
 
 def run(root: Path, options: Options, progress: Progress) -> HubResult:
+    options.refuse(("state",), "a hub, whose folder already holds its whole history")
     options.refuse(_SETTLED_BY_THE_HUB, "a hub, whose tasks.json says what its columns are")
-    rule, config = rules.resolve(options.rule or "auto"), Config.read(root)
+    rule, config = rule_of(options), Config.read(root)
     destination = submission.Destination.of(config, options)
     if options.weights is not None:
         write.check(os.fspath(options.weights))
@@ -93,13 +94,13 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
         values = pl.Series(VALUE, played.predictions[part.layout.round, part.layout.part])
         combined.append((part, played))
         frames.append(part.rows.select(ROUND, TASK, *config.task_ids, TYPE, ID, values))
-        summaries.append(hub_summary.of_part(part, played, summarise(played), config))
+        summaries.append(of_part(part, played, summarise(played), config))
     rows, unmet = submission.complete(pl.concat(frames), config)
 
     main = max(range(len(combined)), key=lambda i: (summaries[i]["scored"], summaries[i]["rounds"]))
     progress("Writing", 0, None)
     with submission.staged(rows, config, destination, file_format) as (stage, files):
-        summary = hub_summary.of_hub(summaries, main, submitted, destination, files, unmet)
+        summary = of_hub(summaries, main, submitted, destination, files, unmet)
         part, played = combined[main]
         result = HubResult(played, None, summary, part.layout, root, config, combined, rows)
         if options.weights is not None:

@@ -17,7 +17,7 @@ from hedgecast.tables import cells, frames
 from hedgecast.tables.files.write import Stage, staged
 from hedgecast.tables.layouts.gathering import Layout
 from hedgecast.tables.layouts.wide import Wide
-from hedgecast.tables.options import Options
+from hedgecast.tables.options import Options, several
 
 if TYPE_CHECKING:
     from hedgecast.report.record import Record
@@ -95,12 +95,12 @@ class Result:
         )
 
     def _like_the_input(self, frame: pl.DataFrame) -> Any:
-        return frames.like(self.source[0] if isinstance(self.source, list | tuple) else self.source, frame)
+        return frames.like(several(self.source)[0], frame)
 
     def __repr__(self) -> str:
         return describe(self.summary)
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
         from hedgecast.report.page import notebook
 
         return notebook(self.summary)

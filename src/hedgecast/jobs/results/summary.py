@@ -24,7 +24,7 @@ def summarise(played: Played, bands: Played | None = None) -> Summary:
         **assumed(panel),
     }
     if bands is not None:
-        summary["quantiles"] = _quantiles(bands.verdict)
+        summary["quantiles"] = intervals_judged(bands.verdict)
         summary["notes"] += bands.panel.notes
     return strict(summary)
 
@@ -95,11 +95,11 @@ def judged(verdict: Verdict, experts: tuple[str, ...]) -> Summary:
             }
             for name, loss, awake, coverage, share in losses
         },
-        "quantiles": _quantiles(verdict),
+        "quantiles": intervals_judged(verdict),
     }
 
 
-def _quantiles(verdict: Verdict) -> Summary | None:
+def intervals_judged(verdict: Verdict) -> Summary | None:
     found = verdict.quantiles
     if found is None:
         return None

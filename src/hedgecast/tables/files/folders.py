@@ -15,6 +15,7 @@ import polars as pl
 from hedgecast.errors import InputError, SettingError
 from hedgecast.tables.files import read, write
 from hedgecast.tables.files.stacking import stack
+from hedgecast.tables.options import several
 from hedgecast.tables.table import Dialect, Table
 
 PART = "hedgecast-{:05}.parquet"  # the files of an output folder
@@ -22,9 +23,8 @@ PART = "hedgecast-{:05}.parquet"  # the files of an output folder
 
 def only(source: Any) -> Path | None:
     """The folder that a job's input is, if it is one folder and nothing else."""
-    if isinstance(source, list | tuple) and len(source) == 1:
-        source = source[0]
-    return Path(source) if _is_folder(source) else None
+    sources = several(source)
+    return Path(sources[0]) if len(sources) == 1 and _is_folder(sources[0]) else None
 
 
 def _is_folder(source: Any) -> bool:

@@ -12,7 +12,7 @@ from hedgecast.tables.files import folders
 from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.layouts import long, outcomes, rows, wide
 from hedgecast.tables.layouts.intervals import edges
-from hedgecast.tables.options import Options
+from hedgecast.tables.options import Options, several
 from hedgecast.tables.roles import Roles, assign
 from hedgecast.tables.table import Table
 
@@ -21,12 +21,11 @@ Layout = wide.Wide | long.Long
 
 def load(source: Any, options: Options) -> Table:
     """The table in a path or a frame, or in a list of them, stacked."""
-    sources = source if isinstance(source, list | tuple) else [source]
     tables = [
         folders.table(fspath(one), options.dialect)
         if isinstance(one, str | PathLike)
         else frames.to_table(one, options.dialect)
-        for one in sources
+        for one in several(source)
     ]
     return stack(tables)
 

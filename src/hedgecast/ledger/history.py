@@ -19,14 +19,14 @@ FINE = 2**20  # ticks to the unit, where times have fractions
 
 
 @dataclass(frozen=True, eq=False)
-class Book:
+class History:
     ledger: Ledger
     stored: Stored
     streams: pl.DataFrame
     total: int  # rounds in the file
 
     @classmethod
-    def of(cls, ledger: Ledger, ids: Ints | None = None) -> "Book":
+    def of(cls, ledger: Ledger, ids: Ints | None = None) -> "History":
         """These rounds, or all. Nothing else here reads the file."""
         stored = ledger.everything() if ids is None else ledger.these(ids)
         return cls(ledger, stored, ledger.streams(), ledger.count("rounds"))

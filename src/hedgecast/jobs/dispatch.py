@@ -1,0 +1,69 @@
+"""`combine`, and the choice of a job. A job's module is imported only when it is chosen."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, overload
+
+from hedgecast.jobs import memory
+from hedgecast.jobs.learning import Progress, silent
+from hedgecast.jobs.results.result import Result
+from hedgecast.report import destination
+from hedgecast.tables.files import folders
+from hedgecast.tables.options import Options
+
+if TYPE_CHECKING:
+    from hedgecast.jobs.cluster.job import ClusterResult
+
+
+class _Dask(Protocol):
+    """A cluster or a client."""
+
+    def close(self) -> Any: ...
+
+
+@overload
+def combine(table: Any, *, cluster: None = None, **keywords: Any) -> Result: ...
+@overload
+def combine(table: Any, *, cluster: str | _Dask, **keywords: Any) -> "ClusterResult": ...
+def combine(table: Any, **keywords: Any) -> "Result | ClusterResult":
+    """Combine the forecasts in a table, each round from the outcomes known at its origin.
+
+    `table` is a path or a Polars, pandas or Arrow frame, or a list of them to be stacked. The keywords are
+    the options of `hedgecast combine`, with underscores: see `hedgecast.tables.options.Options`.
+
+    >>> import polars as pl
+    >>> table = pl.DataFrame({"time": [1, 2], "y": [12.0, None], "low": [10.0, 20.0], "high": [16.0, 24.0]})
+    >>> combine(table, rule="mean").forecasts["hedgecast"].to_list()
+    [13.0, 22.0]
+    """
+    result = run(table, Options.of(**keywords))
+    for warning in result.summary["warnings"]:
+        logging.getLogger("hedgecast").warning(warning)
+    return result
+
+
+def run(source: Any, options: Options, progress: Progress | None = None) -> "Result | ClusterResult":
+    """`combine`, for options that are already gathered."""
+    progress = progress or silent
+    if options.report is not None:
+        destination.check(options.report)
+    if options.cluster is not None:
+        from hedgecast.jobs.cluster import job as cluster
+
+        return cluster.run(source, options, progress)
+    folder = folders.only(source)
+    if folder and folders.is_hub(folder):
+        from hedgecast.jobs.hub import job as hub
+
+        return hub.run(folder, options, progress)
+    options.refuse(("model_id", "file_format"), "a table: it is for a folder with hub-config/tasks.json")
+    if folder and options.output and folders.is_meant(options.output):
+        folders.spare("--output", options.output, [folder])
+        with folders.whole(Path(options.output), folders.is_part) as new:
+            return run(source, replace(options, output=new / folders.PART.format(0)), progress)
+    if options.state is not None:
+        from hedgecast.jobs.daily import job as daily
+
+        return daily.run(source, options, progress)
+    return memory.run(source, options, progress)
