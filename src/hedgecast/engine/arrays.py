@@ -71,8 +71,9 @@ def replay(
     learner = Learner(rules.resolve(rule), target, x.shape[1], one, prior)
     sheet = learner.sheet_of(rounds, keep_weights)
     sheet = sheet.sharing_notes(sheet.lines, 1 << delay.bit_length())
-    for chunk in chunks(learner, schedule.delayed(count, delay)):
-        learner.run(chunk, sheet)
+    for block in schedule.delayed(count, delay):
+        for chunk in chunks(learner, block):
+            learner.run(chunk, sheet)
 
     run = Run.of(rounds, learner, sheet, keep_weights)
     if x.ndim == 3:

@@ -156,6 +156,7 @@ def certify(nodes: tuple[Node, ...], layout: at.Layout, memory: Floats, share: f
         else:
             scalars, vectors = (view.sum(0) for view in layout.tallies[nodes.index(node)].views(memory))
             proved, shadow = share * (vectors[at.PROVED] + scalars[at.EXCESS]), share * vectors[at.SHADOW]
+            shadow += share * by_expert[at.REGRET] if len(nodes) == 1 else 0.0
             if not scalars[at.EXCESS] <= CONVEX_ENOUGH * scalars[at.SIZE] + noise:
                 proved[:] = np.nan
                 reasons.append(

@@ -7,7 +7,7 @@ from hedgecast.compiled import Floats, Ints, piece
 from hedgecast.engine import layout as at
 from hedgecast.engine.step import OFFSETS, SHARES, WEIGHTS, score
 from hedgecast.intrinsics import row, vector
-from hedgecast.rules.base import ALTERED, Advice
+from hedgecast.rules.base import ALTERED, OUR_LOSS, Advice
 from hedgecast.rules.shared import TIE, fill, scale
 
 HUGE = 1e150  # rules square the losses
@@ -34,8 +34,14 @@ def account(totals: Floats, now: Advice, y: float, issued: float, against_mean: 
     regret, awake = vector(totals, at.TOTALS + at.REGRET * n, n), vector(totals, at.TOTALS + at.AWAKE * n, n)
     for i in range(n):
         regret[i] += now.c[i] * (ours - now.losses[i])
-        awake[i] += now.c[i]
+    if totals[at.SEEN] < n:
+        seen = 0.0
+        for i in range(n):
+            awake[i] = 1.0 if now.c[i] > 0.0 else awake[i]
+            seen += awake[i]
+        totals[at.SEEN] = seen
     noise = abs(loss.value(y, issued + math.copysign(TIE * issued, issued - y), now.a) - ours)
+    now.context[OUR_LOSS] = ours
     totals[at.OURS] += ours
     totals[at.NOISE] += noise if noise < HUGE else 0.0  # the nudge may have left the domain
     if against_mean:

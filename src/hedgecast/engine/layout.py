@@ -2,9 +2,9 @@
 
 Every table has one block per slot: some scalars, then some vectors over the learner's n inputs.
 
-    totals, per pool          CLOCK, OURS, MEAN, NOISE | REGRET, AWAKE
-    a node's tally, per pool  EXCESS, SIZE             | SHADOW, PROVED
-    a node's state, per slot  OPEN, CHANGED, own       | the open batch's regrets, own
+    totals, per pool          CLOCK, OURS, MEAN, NOISE, SEEN | REGRET, AWAKE
+    a node's tally, per pool  EXCESS, SIZE                   | SHADOW, PROVED
+    a node's state, per slot  OPEN, CHANGED, own             | the open batch's regrets, own
 """
 
 from dataclasses import dataclass
@@ -14,11 +14,12 @@ import numpy as np
 from hedgecast.compiled import Floats, Ints
 from hedgecast.rules.base import Node, RegretRule, State
 
-# Updates so far; our summed loss; the plain mean's; what rounding our forecasts can change in the loss.
-CLOCK, OURS, MEAN, NOISE, TOTALS = range(5)
-REGRET, AWAKE = range(2)  # of the issued forecasts; summed confidence
+# Updates so far; our summed loss; the plain mean's; what rounding our forecasts can change in the loss;
+# how many experts have been awake.
+CLOCK, OURS, MEAN, NOISE, SEEN, TOTALS = range(6)
+REGRET, AWAKE = range(2)  # of the issued forecasts; 1 if it has been
 EXCESS, SIZE, TALLY = range(3)  # by how much a loss broke convexity; the scale to judge that by
-SHADOW, PROVED = range(2)  # the shadow's regret; the certificates added up so far
+SHADOW, PROVED = range(2)  # the shadow's regret, less REGRET for a lone rule; the certificates added up so far
 OPEN, CHANGED, HEAD = range(3)  # whether a batch is open; the clock at the last update
 
 # The columns of `Layout.places`, one row per node, and the settings that precede a rule's own.

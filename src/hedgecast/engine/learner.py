@@ -109,7 +109,7 @@ class Learner:
         """What the loop takes after its events. The last is scratch, so each thread needs its own."""
         target, nodes = self.target, len(self.nodes)
         width = max(self.experts, self.layout.places.shape[1], nodes, target.width, CONTEXT_SIZE)
-        work = np.zeros((WEIGHTS + nodes + 1, width + -width % 8))
+        work = _aligned(WEIGHTS + nodes + 1, width + -width % 8)
         layout = self.layout
         return (
             *vars(sheet).values(),
@@ -163,6 +163,12 @@ class Learner:
         )
         self.copy().run(4 * streams + FORECAST, sheet)
         return sheet.explained[..., :-1]
+
+
+def _aligned(rows: int, width: int) -> Floats:
+    """Zeros that start on a cache line. A vector that straddles two lines costs two loads."""
+    room = np.zeros(rows * width + 8)
+    return room[-room.ctypes.data % 64 // 8 :][: rows * width].reshape(rows, width)
 
 
 def _readable(array: Any, dtype: type) -> Any:

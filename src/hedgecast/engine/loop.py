@@ -72,7 +72,7 @@ def _in_order(steps: list[Step]) -> Step:
 
 def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind) -> Loop:
     loss: Any = _compiled(cast(Any, type(chosen)))
-    steps = [make_step(i, node, loss) for i, node in enumerate(nodes)]
+    steps = [make_step(i, node, loss, alone=len(nodes) == 1) for i, node in enumerate(nodes)]
     learners: Any = Parts(step=_in_order(steps))
     count, composed = len(nodes), len(nodes) > 1
     point, quantile, classes = kind == "point", kind == "quantile", kind == "class"
@@ -106,8 +106,8 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind) -> Loop:
             pool, warm, loaded = pools[stream], event == LEARN and t == loaded, -1
             totals = vector(memory, pool * (at.TOTALS + 2 * n), at.TOTALS + 2 * n)
             table, line = matrix(forecasts, t * parts * n, parts, n), (lines[t] if lines.size else t) & wrap
-            if not warm:  # a pool visits its rows in no order that the processor could foresee
-                soon = events[min(position + lead, events.size - 1)] >> 2
+            soon = t if warm else events[min(position + lead, events.size - 1)] >> 2
+            if abs(soon - t) > lead:  # a pool visits its rows in no order that the processor could foresee
                 for cell in range(0, min(parts * n + 7, AHEAD), 8):
                     prefetch(forecasts, soon * parts * n + cell)
                 prefetch(lines, soon)

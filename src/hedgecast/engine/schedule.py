@@ -4,6 +4,7 @@ An outcome comes before every forecast whose origin is at or after its `known`, 
 others. Delays, day-ahead blocks, overlapping horizons and pools are nothing more than such orders.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -25,15 +26,14 @@ class Correction(NamedTuple):
     values: Floats
 
 
-def delayed(rounds: int, delay: int) -> Ints:
-    """The events of one series in which round t sees the outcomes up to t - 1 - delay."""
+def delayed(rounds: int, delay: int) -> Iterator[Ints]:
+    """The events, in blocks, of one series in which round t sees the outcomes up to t - 1 - delay."""
     lead = min(delay + 1, rounds)
-    events = np.empty(2 * rounds, np.int64)
-    events[:lead] = np.arange(FORECAST, 4 * lead, 4)
-    events[lead : 2 * rounds - lead : 2] = np.arange(LEARN, 4 * (rounds - lead), 4)
-    events[lead + 1 : 2 * rounds - lead : 2] = np.arange(4 * lead + FORECAST, 4 * rounds, 4)
-    events[2 * rounds - lead :] = np.arange(4 * (rounds - lead) + LEARN, 4 * rounds, 4)
-    return events
+    yield 4 * np.arange(lead) + FORECAST
+    pairs = (4 * np.arange(min(BLOCK, rounds))[:, None] + [LEARN, 4 * lead + FORECAST]).ravel()
+    for start in range(0, rounds - lead, BLOCK):
+        yield pairs[: 2 * (rounds - lead - start)] + 4 * start
+    yield 4 * np.arange(rounds - lead, rounds) + LEARN
 
 
 def ordered(rounds: Rounds, by_pool: bool, rows: Ints | None = None) -> Ints:

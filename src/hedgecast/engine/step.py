@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 from hedgecast.compiled import Floats, Ints, piece
 from hedgecast.engine import layout as at
 from hedgecast.intrinsics import larger, matrix, row, vector
-from hedgecast.rules.base import Advice, Node, RegretRule, State
+from hedgecast.rules.base import OUR_LOSS, Advice, Node, RegretRule, State
 from hedgecast.rules.shared import TIE, dot, gap, scale
 
 FORECAST, LEARN, CLOSE, CERTIFY = range(4)
@@ -66,15 +66,16 @@ def score(now: Advice, y: float, loss: Any) -> float:
 @piece
 def mix(s: State, now: Advice, w: Floats, normalise: bool) -> float:
     """Return the weighted mean. If no awake expert has weight, use the prior."""
-    for attempt in range(3):
-        mass, total = 0.0, 0.0
+    mass, total = 0.0, 0.0
+    for i in range(w.size):
+        mass += w[i]
+        total += w[i] * now.x[i]
+    if mass == 0.0:
+        any_prior = dot(now.c, s.prior) > 0.0
         for i in range(w.size):
+            w[i] = now.c[i] * (s.prior[i] if any_prior else 1.0)
             mass += w[i]
-            total += w[i] * now.x[i]
-        if mass != 0.0:
-            break
-        for i in range(w.size):
-            w[i] = now.c[i] * (s.prior[i] if attempt == 0 else 1.0)
+        total = dot(w, now.x)
     if normalise:
         scale(w, 1.0 / mass)
     return total / mass
@@ -143,7 +144,7 @@ def _closing(rule: Any) -> Callable[[Seat, int, Floats], None]:
 
 
 @functools.cache
-def _judging(loss: Any, regrets: bool, randomized: bool) -> Callable[[Seat, Advice, float, float], None]:
+def _judging(loss: Any, regrets: bool, randomized: bool, alone: bool) -> Callable[[Seat, Advice, float, float], None]:
     """Adding the shadow z's regrets to the open batch and to the tally."""
     doubted = not loss.convex
 
@@ -170,13 +171,17 @@ def _judging(loss: Any, regrets: bool, randomized: bool) -> Callable[[Seat, Advi
                 seat.tally[at.EXCESS] += excess
                 seat.tally[at.SIZE] += size
         shadow = vector(seat.tally, at.TALLY + at.SHADOW * n, n)
-        for i in range(n):
-            shadow[i] += now.c[i] * (own - now.losses[i])
+        if not alone:
+            for i in range(n):
+                shadow[i] += now.c[i] * (own - now.losses[i])
+        elif own != now.context[OUR_LOSS]:  # only what differs from the real regret, which is mostly nothing
+            for i in range(n):
+                shadow[i] += now.c[i] * (own - now.context[OUR_LOSS])
 
     return piece(judge)
 
 
-def make_step(index: int, node: Node, loss: Any) -> Step:
+def make_step(index: int, node: Node, loss: Any, alone: bool) -> Step:
     """The step of the node at `index`. It takes and returns the outcome, which a guard may change.
 
     `warm` says that the round was forecast just before, so the scratch rows still hold its weights.
@@ -189,7 +194,7 @@ def make_step(index: int, node: Node, loss: Any) -> Step:
     substitutes = rule.has("forecast")
     close, judge = (
         _closing(cast(Any, type(rule))),
-        _judging(loss, regrets, getattr(rule, "randomized", False)),
+        _judging(loss, regrets, getattr(rule, "randomized", False), alone),
     )
 
     def step(event: int, warm: bool, turn: Turn, y: float) -> float:

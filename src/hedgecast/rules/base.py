@@ -14,8 +14,9 @@ from hedgecast.compiled import Floats
 from hedgecast.errors import RoundError, SettingError
 from hedgecast.rules.target import Target
 
-# In `Advice.context`: whether a guard has lowered a confidence, and the run's own forecast for an outcome.
-ALTERED, OURS, CONTEXT_SIZE = 0, 1, 16
+# In `Advice.context`: whether a guard has lowered a confidence, and for an outcome, the issued
+# forecast's loss and the run's own forecast.
+ALTERED, OUR_LOSS, OURS, CONTEXT_SIZE = 0, 1, 2, 16
 
 
 class State(NamedTuple):
