@@ -19,7 +19,9 @@ from hedgecast.rules.base import Node, RegretRule, State
 CLOCK, OURS, MEAN, NOISE, SEEN, TOTALS = range(6)
 REGRET, AWAKE = range(2)  # of the issued forecasts; 1 if it has been
 EXCESS, SIZE, TALLY = range(3)  # by how much a loss broke convexity; the scale to judge that by
-SHADOW, PROVED = range(2)  # the shadow's regret, less REGRET for a lone rule; the certificates added up so far
+SHADOW, PROVED = range(
+    2
+)  # the shadow's regret, less REGRET for a lone rule; the certificates added up so far
 OPEN, CHANGED, HEAD = range(3)  # whether a batch is open; the clock at the last update
 
 # The columns of `Layout.places`, one row per node, and the settings that precede a rule's own.

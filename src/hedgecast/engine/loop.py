@@ -106,9 +106,10 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind) -> Loop:
             pool, warm, loaded = pools[stream], event == LEARN and t == loaded, -1
             totals = vector(memory, pool * (at.TOTALS + 2 * n), at.TOTALS + 2 * n)
             table, line = matrix(forecasts, t * parts * n, parts, n), (lines[t] if lines.size else t) & wrap
-            soon = t if warm else events[min(position + lead, events.size - 1)] >> 2
-            if abs(soon - t) > lead:  # a pool visits its rows in no order that the processor could foresee
-                for cell in range(0, min(parts * n + 7, AHEAD), 8):
+            # The processor foresees neither the order in which a pool visits its rows, nor enough of a long row.
+            soon = events[min(position + lead, events.size - 1)] >> 2
+            if abs(soon - t) > lead or parts * n > AHEAD // 2:
+                for cell in range(AHEAD * warm, min(parts * n + 7, AHEAD * warm + AHEAD), 8):
                     prefetch(forecasts, soon * parts * n + cell)
                 prefetch(lines, soon)
                 prefetch(notes, soon * parts * (count + 1))

@@ -15,7 +15,7 @@ from hedgecast.compiled import Floats, Ints, piece
 from hedgecast.engine import layout as at
 from hedgecast.intrinsics import larger, matrix, row, vector
 from hedgecast.rules.base import OUR_LOSS, Advice, Node, RegretRule, State
-from hedgecast.rules.shared import TIE, dot, gap, scale
+from hedgecast.rules.shared import TIE, dot, gap, scale, snapped
 
 FORECAST, LEARN, CLOSE, CERTIFY = range(4)
 
@@ -144,7 +144,9 @@ def _closing(rule: Any) -> Callable[[Seat, int, Floats], None]:
 
 
 @functools.cache
-def _judging(loss: Any, regrets: bool, randomized: bool, alone: bool) -> Callable[[Seat, Advice, float, float], None]:
+def _judging(
+    loss: Any, regrets: bool, randomized: bool, alone: bool
+) -> Callable[[Seat, Advice, float, float], None]:
     """Adding the shadow z's regrets to the open batch and to the tally."""
     doubted = not loss.convex
 
@@ -152,7 +154,7 @@ def _judging(loss: Any, regrets: bool, randomized: bool, alone: bool) -> Callabl
         n, own = now.x.size, loss.value(y, z, now.a)
         if regrets:
             if seat.settings[at.GRADIENT]:
-                slope, ours, theirs = loss.slope(y, y + gap(z, y), now.a), z, now.x
+                slope, ours, theirs = loss.slope(y, snapped(z, y), now.a), z, now.x
             else:
                 slope, theirs = 1.0, now.losses
                 ours = own if seat.settings[at.OWN_LOSS] else dot(seat.w, now.losses)

@@ -14,7 +14,7 @@ from hedgecast.compiled import Floats, piece
 from hedgecast.intrinsics import finite, larger
 from hedgecast.rules.base import Advice, Node, Rule, State
 from hedgecast.rules.screen import LEAST_LOSS, UNIT, USUAL_LOSS, USUAL_SLOPE, Screen
-from hedgecast.rules.shared import gap
+from hedgecast.rules.shared import snapped
 from hedgecast.rules.target import Target
 
 # The weights less their start; b; the slopes along d of the open batch, their fading sum, and its variance.
@@ -86,7 +86,7 @@ class Blend(Rule):
     @staticmethod
     def observe(s: State, now: Advice, y: float, z: float, loss: Any) -> float:
         x, n, unit, usual = now.x, now.x.size, now.context[UNIT], now.context[USUAL_LOSS]
-        slope = loss.slope(y, y + gap(z, y), now.a)
+        slope = loss.slope(y, snapped(z, y), now.a)
         cost = max(loss.value(y, z, now.a) - now.context[LEAST_LOSS], 0.0)
         # The parabola with this loss and slope, steadied by the usual ones. It is exact for squared loss.
         curvature = unit * (slope * slope + now.context[USUAL_SLOPE]) / (2.0 * (cost + usual))

@@ -7,7 +7,7 @@ from hedgecast.compiled import Floats, piece
 from hedgecast.intrinsics import finite, larger, vector
 from hedgecast.rules.base import ALTERED, OURS, Advice, Node, State
 from hedgecast.rules.mean import Mean
-from hedgecast.rules.shared import LOWEST, SMALLEST, gap, middle
+from hedgecast.rules.shared import LOWEST, SMALLEST, gap, middle, snapped
 from hedgecast.rules.target import Target
 
 # What it leaves in `Advice.context` for the learners after it. All but the first three need an outcome.
@@ -116,7 +116,7 @@ class Screen(Mean):
             awake += now.c[i]
         least = 0.0 if loss.classes else loss.value(y, y, now.a)
         least = least if finite(least) else 0.0
-        cost, steepness = max(loss.value(y, z, now.a) - least, 0.0), loss.slope(y, y + gap(z, y), now.a) ** 2
+        cost, steepness = max(loss.value(y, z, now.a) - least, 0.0), loss.slope(y, snapped(z, y), now.a) ** 2
         cost *= gap(z, y) != 0.0 or loss.classes
         # This round counts for half a batch, which bounds its own influence.
         loss_sum, share = v[LOSS] + 0.5 * cost, 1.0 / (v[COUNT] + 0.5)

@@ -17,6 +17,12 @@ def gap(a: float, b: float) -> float:
 
 
 @piece
+def snapped(z: float, y: float) -> float:
+    """The forecast z, or the outcome y if they differ only by rounding, which must not pick the side of a kink."""
+    return z if abs(z - y) > TIE * abs(z) else y
+
+
+@piece
 def exponential(scores: Floats, rate: float, c: Floats, prior: Floats, w: Floats) -> float:
     """Set w = c * prior * exp(rate * (scores - top)), and return top.
 
