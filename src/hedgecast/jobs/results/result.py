@@ -72,13 +72,11 @@ class Result:
 
     def stage(self, stage: Stage, options: Options) -> None:
         """Write the outputs that the options ask for."""
-        dialect = cells.spelling(self.layout.table) if options.output or options.weights else options.dialect
-        if options.output is not None:
-            path = os.fspath(options.output)
-            spelled = re.search(r"^-$|\.(csv|tsv|txt)(\.gz)?$", path, re.IGNORECASE)
-            stage.table(self._output(typed=not spelled), path, dialect)
-        if options.weights is not None:
-            stage.table(self._weights, os.fspath(options.weights), dialect)
+        for path, table in ((options.output, self._output), (options.weights, lambda typed: self._weights)):
+            if path is not None:
+                spelled = re.search(r"^-$|\.(csv|tsv|txt)(\.gz)?$", os.fspath(path), re.IGNORECASE)
+                dialect = cells.spelling(self.layout.table) if spelled else options.dialect
+                stage.table(table(not spelled), os.fspath(path), dialect)
         if options.report is not None:
             from hedgecast.report.page import page
 
