@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import daily
 import numpy as np
 import peers
 import polars as pl
@@ -21,6 +22,7 @@ import hedgecast as hc
 from hedgecast.engine import Rounds, Target, play
 
 CELLS = 10_000_000
+IMPORTS = partial(python, "-c", "import numba, polars")
 replay = partial(hc.replay, keep_weights=False)
 
 
@@ -185,7 +187,7 @@ def command() -> Iterator[Row]:
     panel(1, 500, 10).write_csv(source := FOLDER / "small.csv")
     run = partial(python, "-m", "hedgecast", "combine", source, "-o", FOLDER / "small_out.csv")
     run()
-    imports, warm = fastest(partial(python, "-c", "import numba, polars"), run, repeats=9)
+    imports, warm = fastest(IMPORTS, run, repeats=9)
     yield Row(
         "the command on 500 rows, warm", duration(warm), warm / imports, "importing Numba and Polars", 1.5
     )
@@ -198,21 +200,48 @@ def command() -> Iterator[Row]:
 
 
 def theory() -> Iterator[Row]:
-    x, _ = arrays(CELLS // 10, 10)
-    for name, run in {
-        "the exact value, 3 experts, 200 rounds": partial(hc.theory.minimax_value, "absolute", 3, 200),
-        "the exact value, 16 experts, 8 rounds": partial(hc.theory.minimax_value, "absolute", 16, 8),
-        "the lower bound, 10^12 experts, 10^6 rounds": partial(
-            hc.theory.lower_bound, "absolute", 10**12, 10**6
-        ),
+    # Values are remembered within a process, so each is asked of a new one.
+    ask = partial(python, "-m", "hedgecast", "theory")
+    for name, arguments in {
+        "the exact value, 3 experts, 200 rounds": "value absolute --experts 3 --rounds 200",
+        "the exact value, 5 experts, 35 rounds": "value absolute --experts 5 --rounds 35",
+        "the exact value, 16 experts, 8 rounds": "value absolute --experts 16 --rounds 8",
+        "all bounds, 10^12 experts, 10^6 rounds": "bounds absolute --experts 1000000000000 --rounds 1000000",
     }.items():
-        plain, time = fastest(x.sum, run, repeats=3)
-        yield Row(name, duration(time), time / plain, "`np.sum` of 10 million")
+        imports, time = fastest(IMPORTS, partial(ask, *arguments.split()), repeats=3)
+        yield Row(f"`hedgecast theory`, {name}", duration(time), time / imports, "importing Numba and Polars")
+
+
+def state_file() -> Iterator[Row]:
+    short, long = (row["daily_wall"] for row in daily.measure())
+    yield Row(
+        "a daily run, 1,000 series, 1,000 days of history",
+        duration(long),
+        long / short,
+        "100 days of history",
+    )
+
+
+def on_dask() -> Iterator[Row]:
+    import cluster
+
+    yield from cluster.beyond_memory()
 
 
 SECTIONS = {
     section.__name__: section
-    for section in (on_arrays, against_peers, streaming, on_panels, other_shapes, scaling, command, theory)
+    for section in (
+        on_arrays,
+        against_peers,
+        streaming,
+        on_panels,
+        other_shapes,
+        scaling,
+        command,
+        theory,
+        state_file,
+        on_dask,
+    )
 }
 
 if __name__ == "__main__":

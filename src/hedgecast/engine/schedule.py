@@ -30,7 +30,7 @@ def delayed(rounds: int, delay: int) -> Iterator[Ints]:
     """The events, in blocks, of one series in which round t sees the outcomes up to t - 1 - delay."""
     lead = min(delay + 1, rounds)
     yield 4 * np.arange(lead) + FORECAST
-    pairs = (4 * np.arange(min(BLOCK, rounds))[:, None] + [LEARN, 4 * lead + FORECAST]).ravel()
+    pairs = np.add.outer(4 * np.arange(min(BLOCK, rounds)), [LEARN, 4 * lead + FORECAST]).ravel()
     for start in range(0, rounds - lead, BLOCK):
         yield pairs[: 2 * (rounds - lead - start)] + 4 * start
     yield 4 * np.arange(rounds - lead, rounds) + LEARN
