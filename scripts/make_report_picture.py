@@ -1,18 +1,14 @@
 """Make the README's picture: four charts of the example's report. Needs the dev extra, and Chromium on the PATH."""
 
-import shutil
 import tempfile
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+import chromium
 
 import hedgecast as hc
 
 ROOT = Path(__file__).parents[1]
 PICTURE = ROOT / "docs" / "images" / "report.png"
-QUIET = (
-    "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
-)
 # The page's first four questions side by side, each with its first chart.
 COLLAGE = """<style>
 body { max-width: none; padding: 20px; }
@@ -23,12 +19,11 @@ header, #where, #assumed, section > :not(h2, figure:first-of-type) { display: no
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+    with tempfile.TemporaryDirectory() as folder, chromium.launched() as browser:
         report = Path(folder) / "report.html"
         result = hc.combine(ROOT / "examples" / "el_nino.csv", by="horizon", report=report)
         page = report.read_text(encoding="utf-8")
         report.write_text(page.replace("</head>", COLLAGE, 1), encoding="utf-8")
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET.split())
         tab = browser.new_page(viewport={"width": 1400, "height": 900}, offline=True)
         tab.goto(report.as_uri())
         tab.wait_for_selector("body[data-ready]")

@@ -1,10 +1,9 @@
 """Draw the three figures of docs/theory.md. Needs the dev extra, and Chromium on the PATH."""
 
-import shutil
 from pathlib import Path
 from urllib.parse import unquote
 
-from playwright.sync_api import sync_playwright
+import chromium
 
 from hedgecast import theory
 from hedgecast.report import theory_figures
@@ -40,8 +39,8 @@ def main() -> None:
         "growth": growth(),
     }
     FOLDER.mkdir(exist_ok=True)
-    with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
+    with chromium.launched() as browser:
+        tab = browser.new_page(offline=True)
         tab.set_content(page("Figures", figures.values()))
         for index, name in enumerate(figures):
             url = tab.evaluate(

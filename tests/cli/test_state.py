@@ -53,6 +53,14 @@ def test_a_report_shows_the_whole_history(tmp_path, how):
     assert "2025-01-01" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.parametrize("stream", ["-", "/dev/stdout"])
+def test_weights_on_standard_output_are_alone_there(stream):
+    shown = command("state", "show", "s.db", "--weights", stream)
+    assert "over 3 rounds" in shown.stderr and "over 3 rounds" not in shown.stdout
+    assert pl.read_csv(io.StringIO(shown.stdout)).height == 8
+    assert "cannot both" in command("state", "show", "s.db", "--weights", stream, "--json", code=2).stderr
+
+
 def test_export():
     facts = pl.read_csv(io.StringIO(command("state", "export", "s.db").stdout))
     assert facts.filter(fact="issued")["value"].to_list() == pytest.approx([1 / 2, 1 / 3, 1 / 5])

@@ -1,6 +1,7 @@
 """The page in a real browser."""
 
 import browsing
+import chromium
 import polars as pl
 import pytest
 from reporting import MARKUP, asleep, classes, combined, events, points, quantiles
@@ -23,7 +24,8 @@ ALWAYS = {
 
 @pytest.fixture(scope="module")
 def browser():
-    with browsing.chromium() as running:
+    browsing.require()
+    with chromium.launched() as running:
         yield running
 
 
@@ -127,5 +129,5 @@ def test_a_missing_browser_is_skipped_but_not_under_ci(monkeypatch, tmp_path, ci
     monkeypatch.setenv("CHROMIUM", str(tmp_path / "none"))
     monkeypatch.setenv("HEDGECAST_REQUIRE_BROWSER", ci)
     with pytest.raises((pytest.fail.Exception, pytest.skip.Exception), match="no Chromium") as caught:
-        browsing.executable()
+        browsing.require()
     assert caught.type is outcome

@@ -1,12 +1,11 @@
 """The command line: arguments in, messages out.
 
 Each command is a module here that holds a Click command of its own name. Such a module imports nothing heavy
-until it runs, so that --help is quick.
+until it runs, so that --help is quick. `console` is what they share.
 """
 
 import gc
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -28,10 +27,10 @@ class _Commands(click.Group):
             gc.freeze()
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in COMMANDS if find_spec(f"{__name__}.{name}")]
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in COMMANDS:
             return None
         return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
 

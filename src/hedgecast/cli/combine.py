@@ -1,14 +1,11 @@
 """`hedgecast combine`."""
 
-import json
 import sys
 from typing import Any
 
 import click
 
 from hedgecast.cli import console
-
-_STREAMS = ("-", "/dev/stdout")
 
 
 @click.command(short_help="Combine the forecasts in one or more tables.")
@@ -79,17 +76,13 @@ def combine(files: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
     hedgecast combine HUB_FOLDER -o OUT_FOLDER
     hedgecast combine hourly.parquet --issued-at 09:00 --by hour --weights weights.csv
     """
-    piped = any(keywords[name] in _STREAMS for name in ("output", "weights", "report"))
-    if piped and as_json:
-        raise click.UsageError(
-            "--json and a table cannot both go to standard output. Write the table to a file."
-        )
+    piped = console.piped(as_json, keywords["output"], keywords["weights"], keywords["report"])
     with console.progress() as progress:
         from hedgecast.jobs.dispatch import run
         from hedgecast.tables.options import Options
 
         result = run(files, Options(**keywords), progress)
-    click.echo(json.dumps(result.summary, indent=2, allow_nan=False) if as_json else str(result), err=piped)
+    click.echo(console.dumped(result.summary) if as_json else str(result), err=piped)
     if as_json or not (piped or sys.stdout.isatty()):  # The summary may go unread, as it does under cron.
         for warning in result.summary["warnings"]:
             click.echo(f"Warning: {console.printable(warning)}", err=True)

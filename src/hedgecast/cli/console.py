@@ -1,11 +1,14 @@
-"""What commands say on standard error while they work."""
+"""What commands say: a summary at the end, and on standard error while they work."""
 
+import json
 import logging
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import click
 
 from hedgecast.phrases import safe
 
@@ -18,6 +21,20 @@ PATIENCE = 1.5  # seconds of work before a progress bar is worth importing Rich 
 def printable(text: str) -> str:
     """A message with whatever would steer a terminal spelled out."""
     return "\n".join(map(safe, text.split("\n")))
+
+
+def piped(as_json: bool, *outputs: str | None) -> bool:
+    """Whether an output goes to standard output, so that the summary has to go to standard error."""
+    taken = any(output in ("-", "/dev/stdout") for output in outputs)
+    if taken and as_json:
+        raise click.UsageError(
+            "--json and a table cannot both go to standard output. Write the table to a file."
+        )
+    return taken
+
+
+def dumped(summary: dict[str, Any]) -> str:
+    return json.dumps(summary, indent=2, allow_nan=False)
 
 
 class _OnceEach(logging.Handler):

@@ -1,8 +1,8 @@
 """`hedgecast state`."""
 
-import json
-
 import click
+
+from hedgecast.cli import console
 
 
 @click.group(short_help="Look into a state file.")
@@ -24,16 +24,13 @@ def show(file: str, weights: str | None, report: str | None, as_json: bool) -> N
     from hedgecast.tables.files import write
     from hedgecast.tables.options import Options
 
-    piped = "-" in (weights, report)
-    if piped and as_json:
-        raise click.UsageError("--json and a table cannot both go to standard output. Write it to a file.")
+    piped = console.piped(as_json, weights, report)
     guards.spare_state(file, weights, report)
     whole = record.track_record(file)
     with write.staged() as stage:
         whole.stage(stage, Options(weights=weights, report=report))
     summary = standing.standing(whole)
-    text = json.dumps(summary, indent=2, allow_nan=False) if as_json else standing.described(summary)
-    click.echo(text, err=piped)
+    click.echo(console.dumped(summary) if as_json else standing.described(summary), err=piped)
 
 
 @state.command()

@@ -1,4 +1,12 @@
-"""What could have been done with the outcomes known in advance, and how our forecasts compare."""
+"""What could have been done with the outcomes known in advance, and how our forecasts compare.
+
+    scoring     one pass over the rounds, which `cells` lays out, gives `scores`: sums that add up
+    findings    turns those into the verdict, with the test in `chance`
+    best        `best_in_hindsight`
+
+The best fixed weights come from `mixes`, which solves by `interior` or `descent`. A verdict on a large run
+fits them to a `sample`, by `search`. `shifting` finds the best sequence of experts.
+"""
 
 from hedgecast.hindsight.best import Best, best_in_hindsight
 from hedgecast.hindsight.cells import round_losses

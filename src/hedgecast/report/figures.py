@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from hedgecast.errors import SettingError
 from hedgecast.phrases import choices
-from hedgecast.report import behind, calibration, forecasts, helped, trust, where
+from hedgecast.report.charts import behind, calibration, forecasts, helped, trust, where
 from hedgecast.report.record import Record
 from hedgecast.report.style import Chart, label
 

@@ -1,1 +1,8 @@
-"""A hubverse hub: its configuration, its models' files, its target data, and a submission to it."""
+"""A hubverse hub, from its folder to `Facts` and back.
+
+config      what hub-config/ declares
+models      the models' files
+truth       the target data, and when a round could use each version
+parts       the rows of one target and output type, as `Facts`
+submission  the ensemble's files
+"""
