@@ -322,3 +322,16 @@ def test_a_run_says_that_it_relearns_under_a_newer_release(state, monkeypatch):
     assert result.forecasts["hedgecast"].to_list() == after(1)
     assert "last run was by release 0.0.1" in result.summary["notes"][-1]
     assert facts(state)["runs"] == [(0, "0.0.1"), (1, hc.__version__)]
+
+
+@pytest.mark.parametrize("cutoff", [True, False])
+def test_actuals_may_be_stacked_on_a_forecast_frame(state, cutoff):
+    """Some of the actuals were never forecast, and so have no origin, whether from a column or assumed."""
+    hours = [datetime(2025, 1, 1, hour) for hour in range(5)]
+    issue(state, time=[hours[1]], **({"cutoff": [hours[0]], "y": [None]} if cutoff else {}))
+    files = [pl.DataFrame({"time": hours[:3], "y": [1, 0, 1]}), table(time=hours[3:])]
+    for new in (2, 0):
+        result = hc.combine(files, state=state)
+        assert result.summary["state"]["new_rounds"] == new and result.summary["scored"] == 1
+        assert result.forecasts["hedgecast"][3:].to_list() == after(1, 1)
+        assert result.forecasts["hedgecast"][:3].null_count() == 3

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from hedgecast.errors import InputError, StateError
@@ -16,6 +17,7 @@ from hedgecast.tables.layouts.wide import Wide
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import Roles, assign, plain
 from hedgecast.tables.table import Table
+from hedgecast.tables.timing.steps import Steps
 from hedgecast.tables.values.codes import labelled
 
 _COLUMNS = ("outcome", "time", "origin", "known_at")
@@ -76,8 +78,27 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
     told = outcomes.stacked(reports).drop_nulls("y")
     if "known_at" not in told:
         told = told.with_columns(known_at=pl.lit(None, told["time"].dtype))
+    untimed = options.ahead is options.issued_at is None
+    if before and untimed and isinstance(layout, Wide) and (before.origin or Steps(facts).under_a_day()):
+        facts, layout = _without_bare_outcomes(facts, layout)
     notes = _remember(ledger, before, facts, table, options)
     return Delivery(replace(facts, reports=None, notes=(*facts.notes, *notes)), told, layout, bool(notes))
+
+
+def _without_bare_outcomes(facts: Facts, layout: Wide) -> tuple[Facts, Wide]:
+    """Rows with an outcome and no forecast are no rounds, where no origin can be assumed for them."""
+    bare = np.isnan(facts.forecasts).all(axis=(1, 2)) & facts.keys["y"].is_not_null().to_numpy()
+    if "origin" in facts.keys or not bare.any():
+        return facts, layout
+    kept, locate = np.flatnonzero(~bare), facts.locate
+    round = np.where(bare, -1, np.cumsum(~bare) - 1)
+    return replace(
+        facts,
+        keys=facts.keys[kept],
+        forecasts=facts.forecasts[kept],
+        bands=facts.bands and replace(facts.bands, forecasts=facts.bands.forecasts[kept]),
+        locate=lambda at, _: locate(kept[at], None) if locate else "",
+    ), replace(layout, round=round if layout.round is None else np.append(round, -1)[layout.round])
 
 
 def stored_roles(ledger: Ledger) -> Roles | None:
