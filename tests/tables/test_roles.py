@@ -190,3 +190,10 @@ def test_intervals_survive_a_respelling(spelling):
     upper = spelling[:2] + "hi" + spelling[4:]
     result = halved(table(y=[0], **{spelling: -1, upper: 1}), rule="mean")
     assert result.forecasts.select("hedgecast-lo-80", "hedgecast-hi-80").row(0) == (-0.5, 1.5)
+
+
+def test_a_feature_among_hundreds_of_experts_is_called_out():
+    forecasts = np.random.default_rng(0).normal(5, 1, (12, 300))
+    frame = pl.DataFrame(forecasts).with_columns(y=5.0, survey=1969.1 + np.arange(12))
+    (warning,) = halved(frame).summary["warnings"]
+    assert "'survey'" in warning and "far from the other experts" in warning

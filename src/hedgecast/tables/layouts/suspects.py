@@ -12,7 +12,7 @@ from hedgecast.tables.roles import plain
 
 SAMPLE_ROWS = 2000
 _FEWEST_ROWS = 6  # fewer numbers than this fall into a pattern by chance
-_BY_HAND = 200  # columns
+_MOST_JUDGED = 200  # columns
 _END = re.compile(r"(.+?)_(?:(?:lower|upper|lo|hi)(?:_?bound|_?\d+)?|q(?:\d\d+|0_\d+))")
 _ANY = (-np.inf, np.inf)
 # What a column of whole numbers is if it has such a name, and stays in such a range.
@@ -43,8 +43,11 @@ def bystanders(columns: Mapping[str, pl.Series], times: pl.Series) -> tuple[dict
     years = times.head(SAMPLE_ROWS).dt.year().to_numpy() if times.dtype.is_temporal() else None
     doubtful = {name: what for name in unnamed if (what := _by_pattern(whole[name], years))}
     others = [values for name, values in sample.items() if name not in certain and name not in doubtful]
-    # A table of hundreds of models is made by a program, and not from a table of features.
-    judged = [name for name in sample if name not in certain] if len(sample) <= _BY_HAND else unnamed
+    judged = [name for name in sample if name not in certain]
+    if len(judged) > _MOST_JUDGED:  # Judge those that reach the highest and the lowest, against a few others.
+        judged.sort(key=lambda name: np.fmax.reduce(np.abs(sample[name]), initial=0))
+        others = [sample[name] for name in judged[:: len(judged) // 50] if name not in doubtful]
+        judged = list(dict.fromkeys([*unnamed, *judged[:10], *judged[-10:]]))
     if judged and len(others) >= 2 and len(times) >= _FEWEST_ROWS:
         stacked = np.array(others)
         centre = np.nanmedian(np.where(np.isfinite(stacked).any(axis=0), stacked, np.inf), axis=0)
