@@ -234,3 +234,10 @@ def test_a_state_file_steps_back_in_the_pool_as_a_whole_history_does(tmp_path, p
         daily += seen(day.with_columns(y=None) if apart else day, state=tmp_path / "s.db", **options)
         halved(day.select("series", "time", "y"), state=tmp_path / "s.db")
     assert daily == seen(frame, **options)
+
+
+@pytest.mark.parametrize("columns", [{"y": [0, 1], "A": [0, 0]}, {"y": [0, 0], "A": [0, 1]}])
+def test_an_hour_that_local_time_has_twice_asks_for_offsets(columns):
+    twice = pl.DataFrame({"time": ["2024-10-27 02:00"] * 2, **columns})
+    with pytest.raises(hc.HedgecastError, match="clock went back"):
+        hc.combine(twice, issued_at="09:00")

@@ -149,6 +149,8 @@ def repeated(
         )
     if column is not None and lone:
         cure += " If each is an expert, call that column expert, and the column of forecasts value."
+    if what and roles.time:
+        cure += clock.clock_change(cells.times(table, roles.time)[int(rows[0])])
     places = " and ".join(table.place(row) for row in rows)
     error = RepeatedKeysError(f"Two rows have the same {listed(keys)}{what} ({places}). {cure}")
     error.column = column

@@ -83,9 +83,10 @@ def _versioned(facts: Facts, told: pl.DataFrame) -> Settled:
 def _two_outcomes(facts: Facts, slot: int, one: float, other: float) -> InputError:
     shown = [repr(facts.classes[int(y)]) if facts.classes else f"{y:.15g}" for y in (one, other)]
     spare = f" (perhaps {listed(facts.roles.rest, 3)})" if facts.roles.rest else ""
+    at = int(np.argmax(facts.slots == slot))
     return InputError(
         f"There are two outcomes, {shown[0]} and {shown[1]}, for one series and time "
-        f"({facts.place(int(np.argmax(facts.slots == slot)))}). If they belong to different series, "
+        f"({facts.place(at)}). If they belong to different series, "
         f"name the column with --series{spare}; if one corrects the other, say when each became known "
-        "in a known_at column."
+        f"in a known_at column.{clock.clock_change(facts.keys['time'][at])}"
     )

@@ -2,8 +2,8 @@
 
 import re
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from datetime import time as ClockTime
-from datetime import timedelta
 from numbers import Real
 
 import numpy as np
@@ -186,3 +186,12 @@ def just_before(times: pl.Series) -> pl.Series:
     if times.dtype.is_float():
         return pl.Series(np.nextafter(times.to_numpy(), -np.inf))
     return (times.to_physical() - 1).cast(times.dtype)
+
+
+def clock_change(time: object) -> str:
+    """A cure for a repeated time, if it may be the hour that local time has twice in autumn."""
+    if isinstance(time, datetime) and time.tzinfo is None and 1 <= time.hour <= 3:
+        return (
+            " If the clock went back that night, write all times with their UTC offsets, as in 02:00+01:00."
+        )
+    return ""
