@@ -121,3 +121,9 @@ def test_help_imports_nothing_heavy():
         "sys.exit(any(name in sys.modules for name in ('numba', 'scipy', 'plotly', 'polars')))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=False).returncode == 0
+
+
+def test_a_duel_needs_no_rule_where_the_game_is_not_solved():
+    assert facts("duel squared -N 4 -T 3")["rule"] == "vovk"
+    assert facts("duel absolute -N 3 -T 3")["rule"] == "optimal"
+    assert "no solver" in run("duel squared -N 4 -T 3 --rule optimal").stderr

@@ -124,7 +124,9 @@ def bounds(as_json: bool, plot: str | None, **words: str | None) -> None:
 @theory.command(short_help="Play a rule against an adversary.")
 @_about_a_game
 @click.option(
-    "--rule", default="optimal", metavar="NAME[:key=value,...]", help="Any rule, or optimal (the default)."
+    "--rule",
+    metavar="NAME[:key=value,...]",
+    help="Any rule, or optimal. By default optimal where the game is solved, else vovk or adahedge.",
 )
 @click.option(
     "--adversary",
@@ -137,7 +139,7 @@ def bounds(as_json: bool, plot: str | None, **words: str | None) -> None:
     "--trace", is_flag=True, help="Show each round; for vovk with its budgets, interval and potential."
 )
 def duel(
-    rule: str, adversary: str, seed: int, trace: bool, as_json: bool, plot: str | None, **words: Any
+    rule: str | None, adversary: str, seed: int, trace: bool, as_json: bool, plot: str | None, **words: Any
 ) -> None:
     """Play one game, and report the regret reached beside the bounds.
 
@@ -147,8 +149,10 @@ def duel(
     """
     from hedgecast import theory
     from hedgecast.report import theory_figures as figures
+    from hedgecast.theory.duels import best_rule
 
     game = read_game(**words)
+    rule = rule or best_rule(game)
     played = theory.duel(rule, adversary, *game.cut(game.rounds), seed=seed)
     facts = {**facts_of(game), "rule": rule, "adversary": adversary, "seed": seed}
     facts |= {

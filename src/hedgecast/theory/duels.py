@@ -1,5 +1,6 @@
 """A rule against an adversary."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +10,13 @@ from hedgecast.compiled import Floats
 from hedgecast.engine import Combiner, replay
 from hedgecast.errors import SettingError
 from hedgecast.losses import LossLike
+from hedgecast.losses.analysis import analyze
 from hedgecast.rules import Rule, RuleLike, Vovk
 from hedgecast.theory.adversaries import ADVERSARIES, Adversary, Transcript
 from hedgecast.theory.game import Game, Number, Player
 from hedgecast.theory.limits import bounds_of
 from hedgecast.theory.players import player_for
+from hedgecast.theory.values import value_of
 from hedgecast.theory.vovk import trace
 
 ROUNDING = 1e-13  # per round
@@ -67,12 +70,24 @@ class Duel:
         x, y, p = self.transcript
         columns = {"round": np.arange(y.size), "forecast": p, "outcome": y, "regret": self.regrets}
         if isinstance(self.player, Combiner) and isinstance(self.player.rule, Vovk):
-            shown = trace(replay(x, y, self.player.rule, self.adversary.game.loss, prior=self.player.prior))  # type: ignore[arg-type]
+            prior = self.player.prior
+            if isinstance(prior, Mapping):
+                prior = [prior.get(name, 1.0) for name in self.player.experts]
+            shown = trace(replay(x, y, self.player.rule, self.adversary.game.loss, prior=prior))
             columns |= shown._replace(potential=shown.potential[1:])._asdict()
         return {name: column.tolist() for name, column in columns.items()}
 
     def __repr__(self) -> str:
         return f"Duel(forced={self.forced}, regret={self.regret}, bound={self.bound})"
+
+
+def best_rule(game: Game) -> str:
+    """The name of the optimal player where the game is solved, and elsewhere of a rule with a good bound."""
+    try:
+        value_of(game)
+    except SettingError:
+        return "vovk" if analyze(game.loss).regime == "log" else "adahedge"
+    return "optimal"
 
 
 def duel(
