@@ -222,3 +222,16 @@ def test_an_issued_probability_of_37_is_refused():
     with pytest.raises(hc.HedgecastError, match="37"):
         model.update([0.2, 0.6], 1.0, forecast=37.0)
     assert model.regret == 0
+
+
+@pytest.mark.parametrize(
+    "rows", [X[5:9], X[5:9].tolist(), pl.DataFrame(X[5:9])], ids=["array", "list", "frame"]
+)
+def test_several_rounds_are_predicted_in_the_shapes_that_update_takes(rows):
+    model = hc.Combiner("mlpoly")
+    for _ in range(2):
+        issued = model.predict(rows)
+        model.update(rows, Y[5:9], forecast=issued)
+    plain = hc.Combiner("mlpoly")
+    plain.update(X[5:9], Y[5:9])
+    assert_allclose(issued, [plain.predict(x) for x in X[5:9]])

@@ -69,7 +69,7 @@ class Combiner(Certified):
             self._adopt(names, self._joined(names))
 
     def predict(self, x: Forecasts, confidence: Forecasts | None = None) -> Any:
-        """The combined forecast, NaN if nobody is awake. It changes no state."""
+        """The combined forecast, NaN if nobody is awake, or an array for several rounds. It changes no state."""
         if (
             confidence is None
             and self._shortcut
@@ -78,6 +78,11 @@ class Combiner(Certified):
             self._lookback.hint(self._updates, quick)
             return quick
         x, confidence = _labelled(x), _labelled(confidence)
+        if self._several(x):
+            degrees = [None] * len(x) if confidence is None else confidence
+            if not hasattr(degrees, "__len__") or len(degrees) != len(x):
+                raise InputError(f"Got forecasts for {len(x)} rounds. Give confidences for each of them.")
+            return np.array([self.predict(*round) for round in zip(x, degrees, strict=True)])
         names = self._names([x])
         if not names:
             return math.nan
@@ -148,6 +153,13 @@ class Combiner(Certified):
             return False
         lookback.found(update, forecast, lateness)
         return True
+
+    def _several(self, x: Any) -> bool:
+        """Whether these are the forecasts of several rounds."""
+        if isinstance(x, Sequence) and x and all(isinstance(row, Mapping) for row in x):
+            return True
+        one = 1 if self.target.kind == "point" else 2
+        return not isinstance(x, Mapping) and numbers(x, "forecasts").ndim == one + 1
 
     def _names(self, rows: Any) -> list[Hashable]:
         """The experts so far, then any that are new in `rows`."""
