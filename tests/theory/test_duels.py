@@ -150,3 +150,11 @@ def test_refusals():
         theory.duel("wmc", "splitting", "absolute", ADVICE)
     with pytest.raises(hc.HedgecastError, match="too large to play"):
         theory.duel("wmc", "greedy", "absolute", 10**12, 2)
+
+
+def test_the_table_takes_a_prior_by_name():
+    named, listed = (
+        theory.duel(hc.Combiner("vovk", experts=2, prior=prior), "greedy", "squared", 2, 4).table()
+        for prior in ({1: 3.0}, [1.0, 3.0])
+    )
+    assert named == listed and "potential" in named
