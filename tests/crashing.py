@@ -12,7 +12,7 @@ REFUSED = 3
 
 def start(folder, table, **duress):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["hedgecast.jobs.daily.job"])
+    context.set_forkserver_preload(["hedgecast.jobs.daily.job", "pytest"])  # so that no child has to
     process = context.Process(target=_job, args=(str(folder), str(table)), kwargs=duress)
     process.start()
     return process

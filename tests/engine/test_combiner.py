@@ -218,7 +218,7 @@ def test_rows_and_frames_with_labels_go_by_name():
 
 
 def test_an_issued_probability_of_37_is_refused():
-    model = hc.Combiner("mlpoly", "brier", experts=2)
+    model = hc.Combiner("ogd", "brier", experts=2)
     with pytest.raises(hc.HedgecastError, match="37"):
         model.update([0.2, 0.6], 1.0, forecast=37.0)
     assert model.regret == 0
