@@ -4,7 +4,7 @@ Needs the dev extra, and Chromium on the PATH. Times are CPU seconds, so other w
 """
 
 import resource
-import shutil
+import runpy
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -12,14 +12,10 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from playwright.sync_api import sync_playwright
 
 import hedgecast as hc
 
 SHAPES = [(1_000_000, 10, 1), (50_000, 500, 1), (2_000_000, 5, 50_000)]  # rounds, experts, series
-QUIET = (
-    "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
-)
 
 
 def table(rounds: int, experts: int, series: int) -> pl.DataFrame:
@@ -46,8 +42,7 @@ def make(shape: tuple[int, int, int], report: Path | None) -> tuple[float, float
 
 def opening(report: Path) -> float:
     """The seconds that all the browser's processes work until every chart is drawn."""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET.split())
+    with runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "chromium.py"))["launched"]() as browser:
         tab = browser.new_page(offline=True)
         tools = browser.new_browser_cdp_session()
 

@@ -1,5 +1,7 @@
 """Every refusal. A message gives the cause, the place and the cure."""
 
+from typing import Any
+
 
 class HedgecastError(Exception):
     """The base of all errors that hedgecast raises on purpose."""
@@ -33,7 +35,7 @@ class RoundError(InputError):
     this and words the place itself, with `at`.
     """
 
-    def __init__(self, cause: str, cure: str, round: int, expert: int | None = None) -> None:
+    def __init__(self, cause: str, cure: str, round: int, expert: Any = None) -> None:
         super().__init__(cause, cure, round, expert)
         self.cause, self.cure, self.round, self.expert = cause, cure, round, expert
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from hedgecast import rules
 from hedgecast.engine import schedule
-from hedgecast.engine.checks import numbers
+from hedgecast.engine.checks import arrays, numbers
 from hedgecast.engine.driver import chunks
 from hedgecast.engine.layout import flatten
 from hedgecast.engine.learner import Learner
@@ -45,30 +45,22 @@ def replay(
     >>> run.predictions.tolist(), run.regret <= run.bound
     ([2.0, 3.0], True)
     """
-    x, y = numbers(forecasts, "forecasts"), numbers(outcomes, "outcomes")
-    if x.ndim not in ((2, 3) if quantiles is None else (3,)) or y.shape != x.shape[:1] or 0 in x.shape[1:]:
-        raise InputError(
-            f"Forecasts of shape {x.shape} do not fit outcomes of shape {y.shape}. Give (rounds, experts) "
-            "and (rounds,), or forecasts of (rounds, experts, levels) for quantiles and classes."
-        )
+    x, y, target = arrays(forecasts, outcomes, loss, quantiles)
+    count, _, experts = x.shape
     if not isinstance(delay, Integral) or delay < 0:
         raise SettingError(f"The delay must be a whole number of rounds, 0 or more, but is {delay!r}.")
     c = None if confidence is None else numbers(confidence, "confidences")
-    if c is not None and c.shape != x.shape[:2]:
+    if c is not None and c.shape != (count, experts):
         raise InputError(
-            f"Confidences of shape {c.shape} do not fit the forecasts. Give them as {x.shape[:2]}."
+            f"Confidences of shape {c.shape} do not fit the forecasts. Give them as {count, experts}."
         )
-    target = Target.for_arrays(loss, x.shape[2] if x.ndim == 3 else None, quantiles)
 
-    count, delay = y.size, min(int(delay), y.size)
+    delay = min(int(delay), count)
     clock = np.arange(count + delay + 1)
-    by_part = x[:, None] if x.ndim == 2 else x.transpose(0, 2, 1)
     one = np.zeros(1, np.int32)
-    rounds = Rounds(
-        by_part, y, clock[:count], clock[delay + 1 :], np.zeros(count, np.int32), one, confidence=c
-    )
+    rounds = Rounds(x, y, clock[:count], clock[delay + 1 :], np.zeros(count, np.int32), one, confidence=c)
     check(rounds, target)
-    learner = Learner(rules.resolve(rule), target, x.shape[1], one, prior)
+    learner = Learner(rules.resolve(rule), target, experts, one, prior)
     sheet = learner.sheet_of(rounds, keep_weights)
     sheet = sheet.sharing_notes(sheet.lines, 1 << delay.bit_length())
     for block in schedule.delayed(count, delay):
@@ -76,7 +68,7 @@ def replay(
             learner.run(chunk, sheet)
 
     run = Run.of(rounds, learner, sheet, keep_weights)
-    if x.ndim == 3:
+    if target.kind != "point":
         return run if run.weights is None else replace(run, weights=run.weights.transpose(0, 2, 1))
     if run.weights is not None and run.offsets is not None:
         run = replace(run, weights=run.weights[:, 0], offsets=run.offsets[:, 0])

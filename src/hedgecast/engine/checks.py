@@ -1,10 +1,13 @@
 """Refuse bad numbers at the edge, so that the loop need not."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hedgecast.compiled import Floats
 from hedgecast.errors import InputError, RoundError, SettingError
+from hedgecast.losses import LossLike
 from hedgecast.rules.target import Target
 
 SUM_TOLERANCE = 0.005  # for each class: probabilities rounded to two decimals
@@ -19,6 +22,20 @@ def numbers(values: ArrayLike, what: str) -> Floats:
         raise InputError(
             f"The {what} are not an array of numbers: {error}. Use NaN for a missing one, in rows of equal length."
         ) from None
+
+
+def arrays(
+    forecasts: ArrayLike, outcomes: ArrayLike, loss: LossLike | None, quantiles: Sequence[float] | None
+) -> tuple[Floats, Floats, Target]:
+    """A user's forecasts as (rounds, parts, experts), the outcomes, and what they are."""
+    x, y = numbers(forecasts, "forecasts"), numbers(outcomes, "outcomes")
+    if x.ndim not in ((2, 3) if quantiles is None else (3,)) or y.shape != x.shape[:1] or 0 in x.shape[1:]:
+        raise InputError(
+            f"Forecasts of shape {x.shape} do not fit outcomes of shape {y.shape}. Give (rounds, experts) "
+            "and (rounds,), or forecasts of (rounds, experts, levels) for quantiles and classes."
+        )
+    target = Target.for_arrays(loss, x.shape[2] if x.ndim == 3 else None, quantiles)
+    return np.atleast_3d(x).transpose(0, 2, 1), y, target
 
 
 def checked_prior(prior: ArrayLike | None, experts: int) -> Floats:

@@ -216,7 +216,7 @@ class Combiner(Certified):
             learner.run(4 * np.arange(y.size) + FORECAST, sheet)
         except RoundError as error:
             error.round += self._updates if y.size == 1 else 0
-            error.expert = None if error.expert is None else names[error.expert]  # type: ignore[assignment]
+            error.expert = None if error.expert is None else names[error.expert]
             raise
         return sheet
 

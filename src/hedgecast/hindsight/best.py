@@ -109,14 +109,8 @@ def _check_settings(kind: str, switches: object) -> None:
 def _checked(
     forecasts: ArrayLike, outcomes: ArrayLike, loss: LossLike | None, quantiles: Sequence[float] | None
 ) -> tuple[Floats, Floats, Target]:
-    x, y = checks.numbers(forecasts, "forecasts"), checks.numbers(outcomes, "outcomes")
-    if x.ndim not in ((2, 3) if quantiles is None else (3,)) or y.shape != x.shape[:1] or 0 in x.shape[1:]:
-        raise InputError(
-            f"The forecasts have shape {x.shape} and the outcomes {y.shape}. Give (rounds, experts) and "
-            "(rounds,), with a third axis of the forecasts for quantiles or classes."
-        )
-    target = Target.for_arrays(loss, x.shape[2] if x.ndim == 3 else None, quantiles)
-    x = np.ascontiguousarray(np.atleast_3d(x).transpose(0, 2, 1))
+    x, y, target = checks.arrays(forecasts, outcomes, loss, quantiles)
+    x = np.ascontiguousarray(x)
     checks.refuse_infinite(x)
     checks.check_forecasts(x, target)
     checks.check_outcomes(y, target)

@@ -16,7 +16,7 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.hindsight import Scores
 from hedgecast.ledger.store import Ledger, packed, unpacked
 
-_SOURCES = ("engine", "rules", "losses", "hindsight", "ledger")
+_SOURCES = ("engine", "rules", "losses", "hindsight", "ledger", "jobs/daily")
 
 
 @dataclass(frozen=True, eq=False)

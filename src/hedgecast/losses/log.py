@@ -9,7 +9,6 @@ from hedgecast.compiled import piece
 from hedgecast.losses.base import ClosedForms, Loss
 
 FLOOR = 2.0**-50  # 1 - FLOOR is exact, so both ends have the same cap
-CAP = float(-np.log(FLOOR))
 
 
 @piece
