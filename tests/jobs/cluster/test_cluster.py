@@ -335,3 +335,14 @@ def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     done = CliRunner().invoke(main, ["combine", str(tmp_path), "--cluster", "local"])
     assert done.exit_code == 1 and "pip install '.[dask]'" in done.stderr
+
+
+def test_a_loss_that_workers_cannot_import_is_refused(client, tmp_path, monkeypatch):
+    (tmp_path / "only_here.py").write_text("def miss(y, p):\n    return abs(y - p)\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    from only_here import miss
+
+    folder = stored(panel(), tmp_path / "in")
+    with pytest.raises(hc.HedgecastError, match="only_here"):
+        hc.combine(folder, output=tmp_path / "out", cluster=client, rule="mean", loss=miss)
+    assert not (tmp_path / "out").exists()

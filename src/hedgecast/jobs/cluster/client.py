@@ -52,6 +52,10 @@ def local(workers: int | None = None, memory_limit: int | str = "auto") -> Itera
         yield cluster
 
 
+def _unpacked(call: bytes) -> Any:
+    return distributed.protocol.pickle.loads(call)()
+
+
 class Workers:
     def __init__(self, client: Any, progress: Progress) -> None:
         self._client, self._progress = client, progress
@@ -71,8 +75,10 @@ class Workers:
 
         If a worker dies, Dask runs its tasks again elsewhere.
         """
-        # Wrapped, the arguments are not searched for keys and futures.
-        futures = [self._client.submit(partial(task, *some), pure=False) for some in arguments][::-1]
+        # Packed, the arguments are not searched for keys and futures. And a loss that a worker cannot import
+        # fails its task, where Dask would wait for ever if it did the unpacking.
+        packed = (distributed.protocol.pickle.dumps(partial(task, *some)) for some in arguments)
+        futures = [self._client.submit(partial(_unpacked, call), pure=False) for call in packed][::-1]
         try:
             while futures:
                 self._progress(stage, len(arguments) - len(futures), len(arguments))
@@ -86,7 +92,8 @@ class Workers:
         except (OSError, ImportError, distributed.client.FutureCancelledError) as error:
             raise HedgecastError(
                 f"The cluster failed at the stage {stage!r}: {error}. Check that it is up, that workers have "
-                "hedgecast, and that they see the input and the output folder at the same paths."
+                "hedgecast and any loss of your own, and that they see the input and the output folder "
+                "at the same paths."
             ) from None
         finally:
             for future in futures:
