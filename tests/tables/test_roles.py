@@ -197,3 +197,8 @@ def test_a_feature_among_hundreds_of_experts_is_called_out():
     frame = pl.DataFrame(forecasts).with_columns(y=5.0, survey=1969.1 + np.arange(12))
     (warning,) = halved(frame).summary["warnings"]
     assert "'survey'" in warning and "far from the other experts" in warning
+
+
+def test_a_numbered_region_is_no_expert_even_if_it_lies_among_them():
+    summary = halved(table(time=[1, 2], y=[0, 0], region=[1, 1])).summary
+    assert summary["experts"] == 2 and "'region' looks like an id" in summary["notes"][0]

@@ -23,6 +23,11 @@ _NAMED = (
         _ANY,
     ),
     (r"(.*_)?(id|code)|class|fold|window|split", "an id", _ANY),
+    (
+        r"region|zone|site|station|location|store|shop|item|product|sku|category|group|partition",
+        "an id",
+        _ANY,
+    ),
     (r"(.*_)?(year|yr)", "a year", (1000, 3000)),
     (r"month|quarter|week|day|hour|minute|weekday|dow|doy|(day|week)_?of_?.*", "a part of a date", (0, 366)),
     (r"t|round|period", "a count of rounds", _ANY),
