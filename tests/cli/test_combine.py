@@ -169,3 +169,15 @@ def test_outcomes_by_position_are_refused_if_empty_rows_shift_them():
             if fine
             else "empty rows in the same places" in " ".join(result.stderr.split())
         )
+
+
+def test_without_an_output_the_forecasts_still_to_come_are_shown():
+    shown = run("in.csv").stdout.split("1 round with no outcome yet:")[1]
+    assert shown.split() == ["series", "time", "hedgecast", "06", "2024-03-02", "0.33333"]
+    assert "Forecasts  " not in run("in.csv", "-o", "out.csv").stdout
+
+
+def test_a_loss_of_ones_own_is_imported():
+    Path("shop_losses.py").write_text("def double(y, p):\n    return 2 * abs(y - p)\n")
+    assert run("in.csv", "--loss", "shop_losses:double", "-o", "out.csv").exit_code == 0
+    assert pl.read_csv("out.csv")["hedgecast"].to_list() == pytest.approx([1 / 2, 1 / 5])

@@ -43,7 +43,7 @@ def test_show(tmp_path):
     assert {row["expert"]: row["weight"] for row in shown["weights"]} == pytest.approx({"A": 0.8, "B": 0.2})
     assert shown["pending"] == [{"series": "[red]06", "time": "2025-01-03", "origin": "2025-01-02"}]
     text = command("state", "show", "s.db", "--weights", "all.csv").stdout
-    assert "0.8000" in text and "[red]06" in text and "2025-01-03" in text
+    assert "series [red]06: A 0.80, B 0.20" in text and "series [red]06: 1 at 2025-01-03" in text
     assert pl.read_csv("all.csv").height == 8 and (tmp_path / "s.db").read_bytes() == before
 
 
@@ -83,3 +83,15 @@ def test_refusals(tmp_path):
         "--ahead 2 conflicts"
         in command("combine", "today.csv", "--state", "s.db", "--ahead", "2", code=1).stderr
     )
+
+
+def test_outcomes_alone_leave_no_forecasts_to_save():
+    told = command("combine", "-", "--state", "s.db", input="series,time,y\n[red]06,2025-01-03,0\n")
+    assert "-o FILE" not in told.output
+
+
+def test_a_loss_of_ones_own_is_passed_again(tmp_path):
+    (tmp_path / "grid_losses.py").write_text("def miss(y, p):\n    return abs(y - p)\n")
+    command("combine", "today.csv", "--state", "own.db", "--rule", "mean", "--loss", "grid_losses:miss")
+    assert "Pass it again" in command("state", "show", "own.db", code=1).stderr
+    assert "A 0.50, B 0.50" in command("state", "show", "own.db", "--loss", "grid_losses:miss").stdout

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from hedgecast.cli import console
+from hedgecast.cli import console, own_loss
 
 
 @click.command(short_help="Combine the forecasts in one or more tables.")
@@ -22,7 +22,7 @@ from hedgecast.cli import console
 @click.option(
     "--loss",
     metavar="NAME[:value]",
-    help="squared, absolute, percentage, pinball, log, brier, hellinger or zero-one. "
+    help="squared, absolute, percentage, pinball, log, brier, hellinger or zero-one; or module:function. "
     "By default squared for points, pinball for quantiles and brier for classes.",
 )
 @click.option("--outcome", metavar="COL", help="What happened. By default y or actual.")
@@ -81,10 +81,24 @@ def combine(files: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
         from hedgecast.jobs.dispatch import run
         from hedgecast.tables.options import Options
 
+        keywords["loss"] = keywords["loss"] and own_loss.imported(keywords["loss"])
         result = run(files, Options(**keywords), progress)
     click.echo(console.dumped(result.summary) if as_json else str(result), err=piped)
     if as_json or not (piped or sys.stdout.isatty()):  # The summary may go unread, as it does under cron.
         for warning in result.summary["warnings"]:
             click.echo(f"Warning: {console.printable(warning)}", err=True)
     if keywords["output"] is None and not as_json:
+        _unsaved(result, keywords["state"], piped)
+
+
+def _unsaved(result: Any, state: str | None, piped: bool) -> None:
+    """Without -o, show tomorrow's forecasts, and say how to get them all."""
+    from hedgecast.jobs.results.upcoming import upcoming
+
+    shown = "" if "parts" in result.summary or not hasattr(result, "played") else upcoming(result)
+    if shown:
+        click.echo(f"\n{shown}", err=piped)
+    if state is None:
         click.echo("\nThe forecasts were not saved. To write them, pass -o FILE.", err=True)
+    elif shown:
+        click.echo("\nThe forecasts are in the state file. To write them, run again with -o FILE.", err=True)

@@ -2,7 +2,7 @@
 
 import click
 
-from hedgecast.cli import console
+from hedgecast.cli import console, own_loss
 
 
 @click.group(short_help="Look into a state file.")
@@ -16,8 +16,9 @@ def state() -> None:
     "--weights", metavar="FILE", help="Write the weights of every round, and the next round's, here."
 )
 @click.option("--report", metavar="FILE", help="Write a report on the whole track record here.")
+@click.option("--loss", metavar="MODULE:FUNCTION", help="Your own loss, if the file was started with one.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def show(file: str, weights: str | None, report: str | None, as_json: bool) -> None:
+def show(file: str, loss: str | None, weights: str | None, report: str | None, as_json: bool) -> None:
     """Show the track record, the current weights, and the rounds that wait for an outcome."""
     from hedgecast.jobs import guards, record
     from hedgecast.jobs.daily import standing
@@ -26,7 +27,7 @@ def show(file: str, weights: str | None, report: str | None, as_json: bool) -> N
 
     piped = console.piped(as_json, weights, report)
     guards.spare_state(file, weights, report)
-    whole = record.track_record(file)
+    whole = record.track_record(file, loss=loss and own_loss.imported(loss))
     with write.staged() as stage:
         whole.stage(stage, Options(weights=weights, report=report))
     summary = standing.standing(whole)

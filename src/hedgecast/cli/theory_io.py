@@ -1,16 +1,13 @@
 """What `hedgecast theory` reads from its arguments, and how it shows an answer."""
 
-import importlib
 import json
 import math
-import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from hedgecast.cli import console
+from hedgecast.cli import console, own_loss
 from hedgecast.errors import SettingError
 
 if TYPE_CHECKING:
@@ -19,33 +16,11 @@ if TYPE_CHECKING:
 
 
 def read_loss(loss: str | None, named: str | None) -> "Loss":
-    """A named loss, or a function imported from this folder or the Python path. Nothing is evaluated."""
     from hedgecast import losses
 
     if (loss is None) == (named is None):
         raise click.UsageError("Name one loss, such as absolute.")
-    text = loss or named or ""
-    module, _, name = text.partition(":")
-    if not all(word.isidentifier() for word in (*module.split("."), name)):
-        if module.lower().replace("_", "-") not in losses.LOSSES:
-            raise SettingError(
-                f"There is no loss called {text!r}. Choose from: {', '.join(losses.LOSSES)}; or write "
-                "def my_loss(y, p) in my_module.py and give my_module:my_loss."
-            )
-        return losses.resolve(text)
-    sys.path.insert(0, folder := str(Path.cwd()))
-    try:
-        function = getattr(importlib.import_module(module), name)
-    except Exception as error:  # whatever the user's module raises
-        raise SettingError(
-            f"Cannot import {text}: {type(error).__name__}: {error}. The module must be in this folder or on "
-            "PYTHONPATH, and is named without .py."
-        ) from None
-    finally:
-        sys.path.remove(folder)
-    if not callable(function):
-        raise SettingError(f"{text} is not a function. Define it as def {name}(y, p).")
-    return losses.resolve(function)
+    return losses.resolve(own_loss.imported(loss or named or ""))
 
 
 def read_game(

@@ -35,7 +35,7 @@ def settle(ledger: Ledger, given: Options) -> Options:
         if name in ledger.settings["unstored"] and getattr(given, name) is None:
             raise StateError(
                 f"{ledger.path} was started with a {name} of your own, {stored[name]}, which a file cannot "
-                f"hold. Pass it again from Python, as {name}=..."
+                f"hold. Pass it again in every run."
             )
     for name in FIXED:
         value = getattr(given, name)

@@ -1,13 +1,18 @@
 """Where a state file stands: its settings, its current weights and what is pending."""
 
-import polars as pl
+from itertools import groupby
+from typing import Any
 
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import Summary, strict
+from hedgecast.jobs.results.upcoming import spelled
 from hedgecast.phrases import safe
-from hedgecast.report.wording import describe, labelled, table
+from hedgecast.report.wording import describe, labelled
 
-MOST_ROWS = 20
+Row = dict[str, Any]
+MOST_ROWS = 24
+MOST_EXPERTS = 5
+_WEIGHT = ("expert", "weight")
 
 
 def standing(record: Result) -> Summary:
@@ -17,26 +22,43 @@ def standing(record: Result) -> Summary:
     pending = keys.filter(panel.facts.keys["y"].is_null()).sort(keys.columns)
     weights = record.weights.filter("next").drop_nulls("weight")
     weights = weights.select(column for column in weights.drop("next") if column.count())
-    rows = {
-        name: frame.with_columns(pl.selectors.temporal().cast(pl.String)).to_dicts()
-        for name, frame in (("weights", weights), ("pending", pending))
-    }
+    rows = {name: spelled(frame).to_dicts() for name, frame in (("weights", weights), ("pending", pending))}
     return record.summary | strict(rows)
 
 
 def described(summary: Summary) -> str:
-    sections = [describe(summary)]
-    for name, title in (("weights", "Weights for the next round"), ("pending", "Rounds with no outcome yet")):
-        rows = summary[name]
-        lines = labelled([(name.capitalize(), f"{title}{':' if rows else ': none.'}")])
-        if rows:
-            cells = [[_cell(key, value) for key, value in row.items()] for row in rows[:MOST_ROWS]]
-            lines += [f"  {line}" for line in table([[*map(safe, rows[0])], *cells])]
-        if len(rows) > MOST_ROWS:
-            lines.append(f"  and {len(rows) - MOST_ROWS:,} more; --json lists them all")
-        sections.append("\n".join(lines))
-    return "\n\n".join(sections)
+    return "\n\n".join(
+        [
+            describe(summary),
+            _section("Weights", "For the next round, largest first", _trusted(summary["weights"])),
+            _section("Pending", "Rounds with no outcome yet", _waiting(summary["pending"])),
+        ]
+    )
 
 
-def _cell(key: str, value: object) -> str:
-    return "-" if value is None else f"{value:.4f}" if key == "weight" else safe(str(value))
+def _section(label: str, title: str, lines: list[str]) -> str:
+    more = [f"and {len(lines) - MOST_ROWS:,} more; --json lists them all"] * (len(lines) > MOST_ROWS)
+    head = labelled([(label, f"{title}{':' if lines else ': none.'}")])
+    return "\n".join([*head, *(f"  {line}" for line in (*lines[:MOST_ROWS], *more))])
+
+
+def _trusted(rows: list[Row]) -> list[str]:
+    """A line for each set of weights."""
+    lines = []
+    for keys, group in groupby(rows, lambda row: [(k, v) for k, v in row.items() if k not in _WEIGHT]):
+        ranked = sorted(group, key=lambda row: -abs(row["weight"]))
+        shares = [f"{row['expert']} {row['weight']:.2f}" for row in ranked[:MOST_EXPERTS]]
+        shares += [f"and {len(ranked) - MOST_EXPERTS:,} more"] * (len(ranked) > MOST_EXPERTS)
+        whose = ", ".join(f"{name} {value}" for name, value in keys)
+        lines.append(safe(f"{whose}: " * bool(whose) + ", ".join(shares)))
+    return lines
+
+
+def _waiting(rows: list[Row]) -> list[str]:
+    """A line for each series."""
+    lines = []
+    for series, group in groupby(rows, lambda row: row.get("series")):
+        times = [row["time"] for row in group]
+        span = f"at {times[0]}" if times[0] == times[-1] else f"from {times[0]} to {times[-1]}"
+        lines.append(safe(f"series {series}: " * (series is not None) + f"{len(times):,} {span}"))
+    return lines

@@ -1,1 +1,1 @@
-"""What a job gives back: the `result` itself, with its `summary` and its table of `weights`."""
+"""What a job gives back: the `result` itself, its `summary`, its table of `weights`, and the `upcoming` rounds."""

@@ -1,0 +1,37 @@
+"""The forecasts of the rounds still to come, for a reader at a terminal."""
+
+import numpy as np
+import polars as pl
+
+from hedgecast.jobs.results.result import Result
+from hedgecast.phrases import safe
+from hedgecast.report.wording import count, labelled, number, table
+from hedgecast.tables.roles import COMBINED
+
+MOST_ROWS = 12
+MOST_PARTS = 5
+
+
+def upcoming(result: Result) -> str:
+    """A short table of the last forecasts with no outcome yet, or "" if there are none."""
+    panel, predictions = result.played.panel, result.played.predictions
+    facts = panel.facts
+    pending = np.flatnonzero(np.isnan(panel.rounds.outcomes) & ~np.isnan(predictions).all(axis=1))
+    if not len(pending):
+        return ""
+    shown = pending[-MOST_ROWS:]
+    roles = {"series": facts.roles.series, "time": facts.roles.time, "origin": facts.roles.origin}
+    keys = spelled(panel.keys[shown].select(name for name, column in roles.items() if column))
+    cells = {column.name: [safe(str(key)) if key is not None else "-" for key in column] for column in keys}
+    parts = [COMBINED] if facts.kind == "point" else facts.classes or [f"{level:g}" for level in facts.levels]
+    picked = np.unique(np.linspace(0, len(parts) - 1, MOST_PARTS).round().astype(int))
+    columns = [[name, *values] for name, values in cells.items()]
+    columns += [[safe(parts[k]), *map(number, predictions[shown, k])] for k in picked]
+    some = f"the last {len(shown)} of " * (len(shown) < len(pending))
+    title = labelled([("Forecasts", f"For {some}{count(len(pending), 'round')} with no outcome yet:")])
+    return "\n".join([*title, *(f"  {line}" for line in table(list(zip(*columns, strict=True))))])
+
+
+def spelled(frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame with its times as text, without fractions of a second that are 0."""
+    return frame.with_columns(pl.selectors.temporal().cast(pl.String).str.replace(r"\.0+\b", ""))
