@@ -241,3 +241,8 @@ def test_an_hour_that_local_time_has_twice_asks_for_offsets(columns):
     twice = pl.DataFrame({"time": ["2024-10-27 02:00"] * 2, **columns})
     with pytest.raises(hc.HedgecastError, match="clock went back"):
         hc.combine(twice, issued_at="09:00")
+
+
+def test_the_summary_names_the_zone_whose_clock_issued_at_reads():
+    frame = zeros(hours(48)).with_columns(pl.col("time").dt.replace_time_zone("UTC"))
+    assert "09:00 UTC on the day before" in halved(frame, issued_at="09:00").summary["timing"][0]

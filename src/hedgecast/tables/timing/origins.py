@@ -165,7 +165,8 @@ def _assumed(
     """The origins that the options give, the steps ahead if that is how they were counted, and a note."""
     times, roles = facts.keys["time"], facts.roles
     if options.issued_at is not None:
-        note = f"Forecasts were issued at {options.issued_at} on the day before their time."
+        zone = f" {clock.zone(times)}" * bool(clock.zone(times) and "local" not in facts.keys)
+        note = f"Forecasts were issued at {options.issued_at}{zone} on the day before their time."
         return clock.day_before(facts.keys, options.issued_at), None, note
     if options.ahead is not None:
         span = Span.of(options.ahead, "--ahead")
