@@ -246,3 +246,15 @@ def test_an_hour_that_local_time_has_twice_asks_for_offsets(columns):
 def test_the_summary_names_the_zone_whose_clock_issued_at_reads():
     frame = zeros(hours(48)).with_columns(pl.col("time").dt.replace_time_zone("UTC"))
     assert "09:00 UTC on the day before" in halved(frame, issued_at="09:00").summary["timing"][0]
+
+
+def test_an_output_with_utc_offsets_combines_to_the_same_again(tmp_path):
+    time = pl.datetime_range(
+        datetime(2024, 3, 29), datetime(2024, 4, 3), "1h", time_zone="Europe/Paris", eager=True
+    )
+    y = np.random.default_rng(0).normal(size=len(time))
+    table = pl.DataFrame({"time": time.dt.to_string("%FT%H:%M%:z"), "y": y, "A": y + 1, "B": -y})
+    table.write_csv(tmp_path / "in.csv")
+    first = hc.combine(tmp_path / "in.csv", rule="mlpoly", issued_at="09:00", output=tmp_path / "out.parquet")
+    again = hc.combine(tmp_path / "out.parquet", rule="mlpoly", issued_at="09:00")
+    assert again.forecasts["hedgecast"].to_list() == pytest.approx(first.forecasts["hedgecast"].to_list())

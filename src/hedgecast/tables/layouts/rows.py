@@ -164,5 +164,9 @@ def typed(table: Table, roles: Roles, numbers: Sequence[str]) -> pl.DataFrame:
     ]
     for role in ("time", "origin", "known_at"):
         if (name := getattr(roles, role)) and table.column(name).dtype == pl.String:
-            columns.append(cells.times(table, name).alias(name))
+            times = cells.times(table, name)
+            # No type holds UTC offsets, and without them --issued-at would read the output by another clock.
+            zoned = isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone
+            if not zoned or times.dt.replace_time_zone(None).equals(cells.times(table, name, local=True)):
+                columns.append(times.alias(name))
     return table.frame.with_columns(columns)
