@@ -11,7 +11,6 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
-from numba.np.arrayobj import populate_array
 
 from hedgecast.compiled import F, Floats, piece
 
@@ -39,6 +38,8 @@ def _typer(result: Any, function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _emit_view(context: Any, builder: Any, signature: Any, arguments: Any, by_row: bool = False) -> Any:
+    from numba.np.arrayobj import populate_array  # slow to import, and needed only to compile
+
     whole = context.make_array(signature.args[0])(context, builder, arguments[0])
     start, *shape = (
         context.cast(builder, value, kind, types.intp)

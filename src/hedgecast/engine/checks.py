@@ -29,6 +29,7 @@ def arrays(
 ) -> tuple[Floats, Floats, Target]:
     """A user's forecasts as (rounds, parts, experts), the outcomes, and what they are."""
     x, y = numbers(forecasts, "forecasts"), numbers(outcomes, "outcomes")
+    y = y[:, 0] if y.shape[1:] == (1,) else y  # a frame of one column
     if x.ndim not in ((2, 3) if quantiles is None else (3,)) or y.shape != x.shape[:1] or 0 in x.shape[1:]:
         raise InputError(
             f"Forecasts of shape {x.shape} do not fit outcomes of shape {y.shape}. Give (rounds, experts) "
