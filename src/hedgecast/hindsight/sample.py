@@ -6,6 +6,7 @@ and two samples merge into the sample of the union. The uniform number is a hash
 which makes the choice independent of units, of the order of rows and experts, and of any seed.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -74,9 +75,9 @@ class Sample:
 def _uniform(cells: Cells, origin: Ints) -> Floats:
     x, y = cells.forecasts, cells.outcomes
     norm = np.sqrt(np.einsum("ir,ir->r", x, x) + y * y)
-    shape = np.divide(x.sum(axis=0) + np.e * y, norm, out=np.zeros(y.size), where=norm > 0)
+    shape = np.divide(x.sum(axis=0) + math.e * y, norm, out=np.zeros(y.size), where=norm > 0)
     # Coarse, so that rounding does not move it; irrational, so that round data are not on an edge.
-    bits = (shape * (np.pi * 2**20)).astype(np.int64).view(np.uint64) * GOLDEN + origin.view(np.uint64)
+    bits = (shape * (math.pi * 2**20)).astype(np.int64).view(np.uint64) * GOLDEN + origin.view(np.uint64)
     for _ in range(2):
         bits ^= bits >> np.uint64(32)
         bits *= GOLDEN
