@@ -91,7 +91,9 @@ def writing(path: str) -> Iterator[sqlite3.Connection]:
 
 def _connect(path: Path) -> sqlite3.Connection:
     # Readers ask for write access too: they may have to roll back what a killed run left.
-    db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", PATIENCE, isolation_level=None, uri=True)
+    db = sqlite3.connect(
+        f"{path.absolute().as_uri()}?mode=rw", timeout=PATIENCE, isolation_level=None, uri=True
+    )
     try:
         db.executescript("PRAGMA synchronous = EXTRA; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -65536")
     except sqlite3.Error:
