@@ -155,7 +155,7 @@ def twin_of(game):
     return twin.play(root, game.rounds, game.task.scoring, game.prior)
 
 
-NO_TWIN = {"auto": "its guards have no formula to write a twin from; the rules that it stacks have theirs"}
+NO_TWIN = {"auto": "its twin takes one series of points, and is compared in test_auto.py"}
 NO_BOUND = dict.fromkeys(NEVER_BOUNDED, "it has no bound")
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import twins.auto
 
 import hedgecast as hc
 from hedgecast.engine import Rounds, Target, play
@@ -148,3 +149,20 @@ def test_it_bounds_how_far_it_trails_the_plain_mean():
 
 def test_an_undisturbed_run_has_no_drift():
     assert hc.replay(*stream(0, [0.5, 1, 2])).drift == 0
+
+
+@pytest.mark.parametrize("delay", [0, 3])
+@pytest.mark.parametrize("accidents", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_it_agrees_with_its_plain_twin(seed, accidents, delay):
+    x, y = stream(seed, [0.3, 1, 1, 2, 2], rounds=200, level=[100, 1][seed % 2], shift=seed / 2)
+    x[np.random.default_rng(seed).random(x.shape) < [0, 0, 0, 0.3, 0.3]] = np.nan
+    if accidents:
+        x[40, 0], x[60, 1], y[80] = 1e9, x[60, 1] / 1000, -1e9
+        x[100::30, 2] += 50
+        y[100::30] += 50
+    run = hc.replay(x, y, delay=delay)
+    forecasts, proved = twins.auto.replay(x, y, lambda y, p: (p - y) ** 2, lambda y, p: 2 * (p - y), delay)
+    np.testing.assert_allclose(run.predictions, forecasts, rtol=1e-7, atol=1e-7)
+    if not delay:  # with one, the last outcomes are a single batch
+        assert run.bound - run.drift == pytest.approx(proved.max(), rel=1e-7)
