@@ -93,9 +93,12 @@ def check_forecasts(forecasts: Floats, target: Target) -> None:
         )
 
 
-def check_confidence(confidence: Floats) -> None:
-    bad = ~((confidence >= 0) & (confidence <= 1))
-    _refuse(bad, confidence, "A confidence is {}", "Confidences run from 0 (asleep) to 1.")
+def check_values(forecasts: Floats, outcomes: Floats, confidence: Floats | None, target: Target) -> None:
+    check_forecasts(forecasts, target)
+    check_outcomes(outcomes, target)
+    if confidence is not None:
+        bad = ~((confidence >= 0) & (confidence <= 1))
+        _refuse(bad, confidence, "A confidence is {}", "Confidences run from 0 (asleep) to 1.")
 
 
 def _refuse(bad: NDArray[np.bool_], values: Floats, cause: str, cure: str, first: int = 0) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from hedgecast import rules
 from hedgecast.compiled import Floats
 from hedgecast.engine.certificate import Certificate, Certified
-from hedgecast.engine.checks import check_confidence, check_forecasts, check_outcomes, numbers
+from hedgecast.engine.checks import check_forecasts, check_values, numbers
 from hedgecast.engine.learner import Learner, Sheet
 from hedgecast.engine.lookback import Lookback
 from hedgecast.engine.shortcut import PREDICT, UPDATE, Shortcut
@@ -209,10 +209,7 @@ class Combiner(Certified):
         by_part = table[:, None] if point else table.transpose(0, 2, 1)
         sheet = learner.sheet(by_part, y, np.zeros(y.size, np.int32), c)
         try:
-            check_forecasts(by_part, self.target)
-            check_outcomes(y, self.target)
-            if c is not None:
-                check_confidence(c)
+            check_values(by_part, y, c, self.target)
             learner.run(4 * np.arange(y.size) + FORECAST, sheet)
         except RoundError as error:
             error.round += self._updates if y.size == 1 else 0

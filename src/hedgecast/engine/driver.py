@@ -11,7 +11,7 @@ import numpy as np
 
 from hedgecast.compiled import Ints
 from hedgecast.engine import schedule
-from hedgecast.engine.learner import Learner, Sheet
+from hedgecast.engine.learner import Learner, Sheet, readable
 from hedgecast.engine.rounds import Rounds
 from hedgecast.engine.step import FORECAST
 
@@ -31,9 +31,8 @@ def drive(
     sheet: Sheet,
     threads: int | None = None,
     progress: Progress | None = None,
-    keep_notes: bool = True,
 ) -> None:
-    """Run all the events of `rounds`. Without `keep_notes`, the sheet cannot learn more outcomes afterwards."""
+    """Run all the events of `rounds`. A stack's notes are not kept, so the sheet cannot learn more afterwards."""
     if rounds.versions is not None and rounds.versions.round.size:
         _with_corrections(learner, rounds, sheet, progress)
         return
@@ -48,7 +47,7 @@ def drive(
                 ((rounds.pool >= pools.start) & (rounds.pool < pools.stop)).take(rounds.stream)
             )
         events, own = schedule.ordered(rounds, True, rows), sheet
-        if not keep_notes and len(learner.nodes) > 1:
+        if len(learner.nodes) > 1:
             own = sheet.sharing_notes(lines, schedule.take_turns(events, lines))
         for chunk in chunks(learner, events):
             if stop.is_set():
@@ -88,9 +87,7 @@ def _with_corrections(learner: Learner, rounds: Rounds, sheet: Sheet, progress: 
     """At each correction, go back to a copy of the memory from before the corrected outcome."""
     events = schedule.ordered(rounds, by_pool=False)
     outcomes, corrections = schedule.corrections(rounds, events)
-    view = outcomes.view()
-    view.flags.writeable = False
-    sheet = replace(sheet, outcomes=view)
+    sheet = replace(sheet, outcomes=readable(outcomes, np.float64))  # a view, so it sees the corrections
     again = replace(sheet, explained=sheet.explained[:0])  # the weights as issued stay too
     # Going back further than needed is slower but still right, which caps the number of copies.
     marks = np.unique([correction.rewind for correction in corrections])

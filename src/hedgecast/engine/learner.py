@@ -29,16 +29,15 @@ class Sheet:
     outcomes: Floats  # (T,)
     streams: Codes  # (T,)
     issued: Floats  # (T, K); the loop fills in those that are NaN
-    lines: (
-        Codes  # (T,), or empty for 0, 1, ...; if `notes` is short, a round uses this line modulo its length
-    )
+    # (T,), or empty for 0, 1, ...; if `notes` is short, a round uses this line modulo its length.
+    lines: Codes
     notes: Floats  # (T, K, nodes + 1); written by FORECAST, and needed by LEARN
     explained: Floats  # (T, K, N + 1), the weights and then the offset; or empty
 
     def sharing_notes(self, lines: Codes, count: int) -> "Sheet":
         """This sheet with `count` lines of notes, a power of two. A stack's are otherwise as large as the input."""
         notes = np.empty((count, *self.notes.shape[1:]))
-        return replace(self, lines=_readable(lines, np.int32), notes=notes)
+        return replace(self, lines=readable(lines, np.int32), notes=notes)
 
 
 class Learner:
@@ -76,6 +75,10 @@ class Learner:
                 room[tuple(map(slice, old.shape))] = old
         return new
 
+    def fresh(self) -> "Learner":
+        """The same learner before it had learned anything."""
+        return Learner(self.rule, self.target, self.experts, self.pools, self.prior)
+
     def copy(self) -> "Learner":
         twin = copy.copy(self)
         twin.memory = self.memory.copy()
@@ -92,12 +95,12 @@ class Learner:
         """A sheet for these rounds, with nothing issued yet."""
         rounds, parts, n = forecasts.shape
         return Sheet(
-            _readable(forecasts, np.float64),
-            _readable(np.empty((0, 0)) if confidence is None else confidence, np.float64),
-            _readable(outcomes, np.float64),
-            _readable(streams, np.int32),
+            readable(forecasts, np.float64),
+            readable(np.empty((0, 0)) if confidence is None else confidence, np.float64),
+            readable(outcomes, np.float64),
+            readable(streams, np.int32),
             np.full((rounds, parts), np.nan),
-            _readable((), np.int32),
+            readable((), np.int32),
             np.empty((rounds or 1, parts, len(self.nodes) + 1)),
             np.zeros((rounds * keep_weights, parts, n + 1)),
         )
@@ -171,7 +174,7 @@ def _aligned(rows: int, width: int) -> Floats:
     return room[-room.ctypes.data % 64 // 8 :][: rows * width].reshape(rows, width)
 
 
-def _readable(array: Any, dtype: type) -> Any:
+def readable(array: Any, dtype: type) -> Any:
     """A read-only C-order view. Numba compiles again for each kind of array, and this kind never needs a copy."""
     view: Any = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False

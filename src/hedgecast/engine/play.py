@@ -59,8 +59,7 @@ class Run(Certified):
 
     def history(self, points: int = 200) -> tuple[Ints, Floats, Floats]:
         """The outcomes so far, the regret and its bound (NaN if none) at up to `points` times, by replaying."""
-        rounds, old = self.rounds, self.learner
-        learner = Learner(old.rule, old.target, old.experts, old.pools, old.prior)
+        rounds, learner = self.rounds, self.learner.fresh()
         sheet = learner.sheet_of(rounds)
         sheet.issued[:] = self.predictions.reshape(sheet.issued.shape)
         events = schedule.ordered(rounds, by_pool=False)
@@ -82,10 +81,7 @@ class Run(Certified):
 
 def check(rounds: Rounds, target: Target) -> None:
     """Refuse rounds that cannot be scored."""
-    checks.check_forecasts(rounds.forecasts, target)
-    checks.check_outcomes(rounds.outcomes, target)
-    if rounds.confidence is not None:
-        checks.check_confidence(rounds.confidence)
+    checks.check_values(rounds.forecasts, rounds.outcomes, rounds.confidence, target)
     if rounds.versions is not None:
         try:
             checks.check_outcomes(rounds.versions.value, target)
@@ -109,5 +105,5 @@ def play(
     sheet = learner.sheet_of(rounds, keep_weights)
     if issued is not None:
         sheet.issued[:] = issued
-    drive(learner, rounds, sheet, threads, progress, keep_notes=False)
+    drive(learner, rounds, sheet, threads, progress)
     return Run.of(rounds, learner, sheet, keep_weights)

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from hedgecast.compiled import Floats
 from hedgecast.errors import RoundError, SettingError
+from hedgecast.rules.shared import product
 from hedgecast.rules.target import Target
 
 # In `Advice.context`: whether a guard has lowered a confidence, and for an outcome, the issued
@@ -111,8 +112,7 @@ class Rule:
     @staticmethod
     def weights(s: State, now: Advice, w: Floats) -> None:
         """Set `w` to the confidences times the rule's weights, on any scale."""
-        for i in range(w.size):
-            w[i] = now.c[i] * s.prior[i]
+        product(w, now.c, s.prior)
 
     @staticmethod
     def forecast(s: State, now: Advice, w: Floats, mixed: float, loss: Any) -> float:

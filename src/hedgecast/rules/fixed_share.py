@@ -8,7 +8,7 @@ from hedgecast.intrinsics import exp, larger
 from hedgecast.rules.adahedge import AdaHedge
 from hedgecast.rules.base import Advice, Node, RegretRule, State
 from hedgecast.rules.hedge import Hedge
-from hedgecast.rules.shared import LOWEST, SMALLEST, copy
+from hedgecast.rules.shared import LOWEST, SMALLEST, copy, product
 from hedgecast.rules.stack import tuned
 from hedgecast.rules.target import Target
 
@@ -66,8 +66,7 @@ class FixedShare(RegretRule):
 
     @staticmethod
     def weights(s: State, now: Advice, w: Floats) -> None:
-        for i in range(w.size):  # all 0 at first, which the loop takes for the prior
-            w[i] = now.c[i] * s.vectors[0, i]
+        product(w, now.c, s.vectors[0])  # all 0 at first, which the loop takes for the prior
 
     @staticmethod
     def update(s: State, r: Floats) -> None:

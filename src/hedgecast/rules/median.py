@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hedgecast.compiled import Floats
 from hedgecast.rules.base import Advice, Rule, State
-from hedgecast.rules.shared import middle
+from hedgecast.rules.shared import middle, product
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,7 @@ class Median(Rule):
 
     @staticmethod
     def weights(s: State, now: Advice, w: Floats) -> None:
-        for i in range(w.size):
-            w[i] = now.c[i] * s.prior[i]
+        product(w, now.c, s.prior)
         low, high = middle(now.x, w)
         at_low, at_high = 0.0, 0.0
         for i in range(w.size):

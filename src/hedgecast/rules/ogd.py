@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hedgecast.compiled import Floats
 from hedgecast.rules.base import Advice, RegretRule, State
-from hedgecast.rules.shared import LOWEST, fill, project
+from hedgecast.rules.shared import LOWEST, fill, product, project
 
 G, Q, STARTED = range(3)
 
@@ -28,8 +28,7 @@ class OGD(RegretRule):
 
     @staticmethod
     def weights(s: State, now: Advice, w: Floats) -> None:
-        for i in range(w.size):  # all 0 at first, which the loop takes for the prior
-            w[i] = now.c[i] * s.vectors[0, i]
+        product(w, now.c, s.vectors[0])  # all 0 at first, which the loop takes for the prior
 
     @staticmethod
     def update(s: State, r: Floats) -> None:

@@ -7,7 +7,7 @@ from hedgecast.compiled import Floats, piece
 from hedgecast.intrinsics import finite, larger, vector
 from hedgecast.rules.base import ALTERED, OURS, Advice, Node, State
 from hedgecast.rules.mean import Mean
-from hedgecast.rules.shared import LOWEST, SMALLEST, gap, middle, snapped
+from hedgecast.rules.shared import LOWEST, SMALLEST, gap, middle, product, snapped
 from hedgecast.rules.target import Target
 
 # What it leaves in `Advice.context` for the learners after it. All but the first three need an outcome.
@@ -93,8 +93,7 @@ class Screen(Mean):
         slipped = -SLIP * minus_least <= size and abs(total) * count >= SLIPPED * limit
         if s.params[0] and awake > 1.0 and (stray * count >= WILD * limit or slipped):
             _leave_out_wild(s, now, awake, error / count if count else 0.0)
-            for i in range(w.size):
-                w[i] = now.c[i] * s.prior[i]
+            product(w, now.c, s.prior)
 
     @staticmethod
     def observe(s: State, now: Advice, y: float, z: float, loss: Any) -> float:

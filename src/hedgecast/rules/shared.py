@@ -23,8 +23,14 @@ def snapped(z: float, y: float) -> float:
 
 
 @piece
-def exponential(scores: Floats, rate: float, c: Floats, prior: Floats, w: Floats) -> float:
-    """Set w = c * prior * exp(rate * (scores - top)), and return top.
+def product(w: Floats, a: Floats, b: Floats) -> None:
+    for i in range(w.size):
+        w[i] = a[i] * b[i]
+
+
+@piece
+def exponential(scores: Floats, rate: float, c: Floats, prior: Floats, w: Floats) -> None:
+    """Set w = c * prior * exp(rate * (scores - top)).
 
     top is the best score among those that count, so that they cannot all underflow to 0.
     """
@@ -33,7 +39,6 @@ def exponential(scores: Floats, rate: float, c: Floats, prior: Floats, w: Floats
         top = larger(top, scores[i] if c[i] * prior[i] > 0.0 else LOWEST)
     for i in range(w.size):
         w[i] = c[i] * prior[i] * exp(-larger(rate * (top - scores[i]), 0.0))
-    return top
 
 
 @piece

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgecast.compiled import Floats
-from hedgecast.engine import Learner, Run
+from hedgecast.engine import Run
 from hedgecast.engine.checks import check_forecasts, numbers, refuse_infinite
 from hedgecast.engine.step import FORECAST, LEARN
 from hedgecast.errors import InputError, SettingError
@@ -79,8 +79,7 @@ class Predictor:
 
     def _replayed(self, x: Floats) -> Floats:
         """Learn again, and forecast all new examples before each old one. It takes T times M steps."""
-        old, rounds, new = self.run.learner, self.run.rounds, len(x)
-        learner = Learner(old.rule, old.target, old.experts, old.pools, old.prior)
+        learner, rounds, new = self.run.learner.fresh(), self.run.rounds, len(x)
         outcomes = np.concatenate([np.full(new, math.nan), rounds.outcomes])
         sheet = learner.sheet(
             np.concatenate([x[:, None], rounds.forecasts]), outcomes, np.zeros(outcomes.size, np.int32)
