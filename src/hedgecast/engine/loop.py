@@ -7,8 +7,10 @@ open batches; CERTIFY then adds up its certificates, and is only ever run on a c
 import functools
 import math
 from collections.abc import Callable
+from inspect import ismodule
 from typing import Any, cast
 
+from hedgecast import rules
 from hedgecast.compiled import Floats, Ints, Parts, kernel, piece
 from hedgecast.engine import chores
 from hedgecast.engine import layout as at
@@ -29,7 +31,6 @@ from hedgecast.engine.step import (
 )
 from hedgecast.intrinsics import finite, matrix, prefetch, row, vector
 from hedgecast.losses import Loss
-from hedgecast.rules import shared
 from hedgecast.rules.base import ALTERED, CONTEXT_SIZE, OURS, Advice, Node
 
 DONE = -1
@@ -44,9 +45,10 @@ def loop(nodes: tuple[Node, ...], loss: Loss, kind: Kind) -> Loop:
     shape = tuple((type(node.rule), len(node.inputs)) for node in nodes)
     if (key := (shape, type(loss), kind)) not in _loops:
         classes = [base for item in (*nodes, loss) for base in type(getattr(item, "rule", item)).__mro__[:-1]]
-        _loops[key] = kernel(
-            _build(nodes, loss, kind), repr(key), [*classes, Turn, vector, shared, at, chores]
-        )
+        # Rules borrow pieces from each other's files, which their classes do not show.
+        borrowed = filter(ismodule, vars(rules).values())
+        uses = [*classes, *borrowed, Turn, vector, at, chores]
+        _loops[key] = kernel(_build(nodes, loss, kind), repr(key), uses)
     return _loops[key]
 
 
