@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hedgecast.phrases import safe
+from hedgecast.messages import safe
 
 if TYPE_CHECKING:
     from rich.progress import Progress

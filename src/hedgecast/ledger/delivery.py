@@ -9,7 +9,7 @@ import polars as pl
 from hedgecast.errors import InputError, StateError
 from hedgecast.ledger.roster import Roster
 from hedgecast.ledger.store import Ledger
-from hedgecast.phrases import flag, listed
+from hedgecast.messages import flag, listed
 from hedgecast.tables import cells
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts import gathering, outcomes, rows

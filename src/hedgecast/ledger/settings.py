@@ -11,7 +11,7 @@ from hedgecast import losses, rules
 from hedgecast.engine import Rounds, Target
 from hedgecast.errors import SettingError, StateError
 from hedgecast.ledger.store import Ledger
-from hedgecast.phrases import flag
+from hedgecast.messages import flag
 from hedgecast.tables import cells
 from hedgecast.tables.options import Options, priors
 from hedgecast.tables.roles import plain

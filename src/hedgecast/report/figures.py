@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from hedgecast.errors import SettingError
-from hedgecast.phrases import choices
+from hedgecast.messages import choices
 from hedgecast.report.charts import behind, calibration, forecasts, helped, trust, where
 from hedgecast.report.record import Record
 from hedgecast.report.style import Chart, label

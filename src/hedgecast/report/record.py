@@ -12,7 +12,7 @@ from hedgecast import hindsight
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Run, Target
 from hedgecast.errors import SettingError
-from hedgecast.phrases import choices
+from hedgecast.messages import choices
 from hedgecast.report.style import NAMED, OTHERS, PALETTE
 from hedgecast.report.timeline import Axis, Periods
 from hedgecast.tables.panel import Panel

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgecast.phrases import safe
+from hedgecast.messages import safe
 from hedgecast.report.plotly_html import text
 
 Trace = dict[str, Any]

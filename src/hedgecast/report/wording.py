@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from hedgecast.phrases import listed, safe
+from hedgecast.messages import listed, safe
 
 Summary = dict[str, Any]
 WIDTH = 100

@@ -9,7 +9,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from hedgecast.errors import SettingError
-from hedgecast.phrases import choices, flag
+from hedgecast.messages import choices, flag
 from hedgecast.tables.table import Dialect
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from hedgecast.compiled import Ints
 from hedgecast.engine import Rounds, Target, Versions
 from hedgecast.errors import InputError, SettingError
 from hedgecast.losses import Pinball
-from hedgecast.phrases import listed
+from hedgecast.messages import listed
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts import intervals, suspects
 from hedgecast.tables.options import Options

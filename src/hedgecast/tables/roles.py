@@ -9,7 +9,7 @@ from typing import Literal
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
-from hedgecast.phrases import choices, flag, listed
+from hedgecast.messages import choices, flag, listed
 from hedgecast.tables import cells
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.table import Table

@@ -11,7 +11,7 @@ import polars as pl
 
 from hedgecast.compiled import Ints
 from hedgecast.errors import InputError
-from hedgecast.phrases import gist
+from hedgecast.messages import gist
 from hedgecast.tables.files import folders, grid, write
 from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.table import Dialect, Table, headers, literal

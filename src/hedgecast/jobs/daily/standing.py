@@ -6,7 +6,7 @@ from typing import Any
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import Summary, strict
 from hedgecast.jobs.results.upcoming import spelled
-from hedgecast.phrases import safe
+from hedgecast.messages import safe
 from hedgecast.report.wording import describe, labelled
 
 Row = dict[str, Any]

@@ -16,7 +16,7 @@ from hedgecast.jobs.learning import Played, Progress, learn, rule_of
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import summarise
 from hedgecast.losses import LossLike
-from hedgecast.phrases import listed
+from hedgecast.messages import listed
 from hedgecast.tables.files import write
 from hedgecast.tables.hub import models, parts, submission
 from hedgecast.tables.hub.config import COMBINED_TYPES, ID, MODEL, POINTS, TYPE, VALUE, Config

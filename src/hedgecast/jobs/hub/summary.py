@@ -4,7 +4,7 @@ import numpy as np
 
 from hedgecast.jobs.learning import Played
 from hedgecast.jobs.results.summary import Summary
-from hedgecast.phrases import listed, safe
+from hedgecast.messages import listed, safe
 from hedgecast.report import wording
 from hedgecast.tables.hub.config import MODEL, TYPE, Config
 from hedgecast.tables.hub.models import Submitted, label

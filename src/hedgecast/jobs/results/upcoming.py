@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from hedgecast.jobs.results.result import Result
-from hedgecast.phrases import safe
+from hedgecast.messages import safe
 from hedgecast.report.wording import count, labelled, number, table
 from hedgecast.tables.roles import COMBINED
 

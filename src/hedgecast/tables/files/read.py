@@ -16,7 +16,7 @@ from typing import BinaryIO
 import polars as pl
 
 from hedgecast.errors import InputError
-from hedgecast.phrases import gist
+from hedgecast.messages import gist
 from hedgecast.tables.files import delimited, grid, workbook
 from hedgecast.tables.table import Dialect, Table, headers
 from hedgecast.tables.values import numerals

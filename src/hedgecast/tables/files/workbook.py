@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
-from hedgecast.phrases import gist
+from hedgecast.messages import gist
 from hedgecast.tables.files import grid
 from hedgecast.tables.table import Dialect, Table, each, literal
 from hedgecast.tables.values import numerals

@@ -14,7 +14,7 @@ from typing import Literal
 import polars as pl
 
 from hedgecast.errors import SettingError
-from hedgecast.phrases import gist
+from hedgecast.messages import gist
 from hedgecast.tables.files import workbook
 from hedgecast.tables.table import Dialect, each
 from hedgecast.tables.values import numerals

@@ -11,7 +11,7 @@ import polars as pl
 
 from hedgecast.engine.driver import cores
 from hedgecast.errors import InputError, SettingError
-from hedgecast.phrases import listed
+from hedgecast.messages import listed
 from hedgecast.tables import cells
 from hedgecast.tables.files import folders, read
 from hedgecast.tables.hub.config import COMBINED_TYPES, ID, MODEL, TYPE, VALUE, Config, Values

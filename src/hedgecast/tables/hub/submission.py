@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from hedgecast.errors import SettingError
-from hedgecast.phrases import listed
+from hedgecast.messages import listed
 from hedgecast.tables import cells
 from hedgecast.tables.files import folders, write
 from hedgecast.tables.files.folders import is_hub

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
-from hedgecast.phrases import listed
+from hedgecast.messages import listed
 from hedgecast.tables import cells
 from hedgecast.tables.files import folders
 from hedgecast.tables.files.stacking import stack

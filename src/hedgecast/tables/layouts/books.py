@@ -14,7 +14,7 @@ import polars as pl
 
 from hedgecast.compiled import Floats
 from hedgecast.errors import InputError
-from hedgecast.phrases import listed
+from hedgecast.messages import listed
 from hedgecast.tables import cells, limits
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts import intervals, rows

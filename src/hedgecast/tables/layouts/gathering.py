@@ -5,7 +5,7 @@ from os import PathLike, fspath
 from typing import Any
 
 from hedgecast.errors import InputError
-from hedgecast.phrases import listed
+from hedgecast.messages import listed
 from hedgecast.tables import frames
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.files import folders

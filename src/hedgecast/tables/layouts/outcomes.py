@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
-from hedgecast.phrases import listed
+from hedgecast.messages import listed
 from hedgecast.tables import cells
 from hedgecast.tables.facts import OUTCOME_COLUMNS, Facts
 from hedgecast.tables.layouts import rows

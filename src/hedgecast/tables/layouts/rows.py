@@ -8,7 +8,7 @@ import polars as pl
 
 from hedgecast.compiled import Ints
 from hedgecast.errors import InputError
-from hedgecast.phrases import listed
+from hedgecast.messages import listed
 from hedgecast.tables import cells
 from hedgecast.tables.facts import OUTCOME_COLUMNS
 from hedgecast.tables.options import Options

@@ -8,7 +8,7 @@ import polars as pl
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import InputError, SettingError
-from hedgecast.phrases import listed
+from hedgecast.messages import listed
 from hedgecast.tables import cells, limits
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts import books, intervals, rows, suspects

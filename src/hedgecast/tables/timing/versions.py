@@ -7,7 +7,7 @@ import polars as pl
 
 from hedgecast.compiled import Floats
 from hedgecast.errors import InputError
-from hedgecast.phrases import listed
+from hedgecast.messages import listed
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.values import clock
 from hedgecast.tables.values.codes import count, firsts

@@ -1,7 +1,27 @@
-"""The pieces that messages are made of. The command imports this before anything heavy."""
+"""Notes and warnings, and the phrases that they share. The command imports this before anything heavy."""
 
 from collections.abc import Sequence
 from difflib import get_close_matches
+from typing import Self
+
+
+class Message(str):
+    """A note or a warning: text for people, with a `code` for programs that outlasts any rewording.
+
+    >>> note = Message("late-outcomes", "Outcomes are known 2 steps after their time.")
+    >>> note.code, note.startswith("Outcomes")
+    ('late-outcomes', True)
+    """
+
+    code: str
+
+    def __new__(cls, code: str, text: str) -> Self:
+        message = super().__new__(cls, text)
+        message.code = code
+        return message
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return type(self), (self.code, str(self))
 
 
 def listed(items: Sequence[str], most: int = 8) -> str:
