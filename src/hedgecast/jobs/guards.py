@@ -6,8 +6,7 @@ from typing import Any
 
 from hedgecast.errors import SettingError
 from hedgecast.tables.files import folders, write
-from hedgecast.tables.layouts.gathering import Layout
-from hedgecast.tables.layouts.wide import Wide
+from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options, several
 
 
@@ -22,7 +21,7 @@ def spare_inputs(source: Any, options: Options, layout: Layout) -> None:
     sources = several(source)
     for option, path, spared in (
         ("--weights", options.weights, [options.outcome_file, *sources]),
-        ("--output", options.output, [options.outcome_file, *([] if isinstance(layout, Wide) else sources)]),
+        ("--output", options.output, [options.outcome_file, *([] if layout.extends_input else sources)]),
     ):
         inputs = {Path(one).resolve() for one in spared if isinstance(one, str | os.PathLike) and one != "-"}
         if path is not None and Path(path).resolve() in inputs:

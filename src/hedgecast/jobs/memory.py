@@ -7,7 +7,7 @@ from hedgecast.jobs.learning import Progress, learn, rule_of
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import summarise
 from hedgecast.tables.files import write
-from hedgecast.tables.layouts import gathering
+from hedgecast.tables.layouts import reading
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
 
@@ -16,7 +16,7 @@ def run(source: Any, options: Options, progress: Progress) -> Result:
     rule = rule_of(options)
     guards.check_writable(options)
     progress("Reading", 0, None)
-    facts, layout = gathering.gather(gathering.load(source, options), options)
+    facts, layout = reading.gather(reading.load(source, options), options)
     guards.spare_inputs(source, options, layout)
     points, bands = learn(Panel.of(facts, options, rule.pooled), rule, options, progress)
     progress("Scoring", 0, None)

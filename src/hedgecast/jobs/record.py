@@ -16,7 +16,7 @@ from hedgecast.jobs.results.summary import Summary, summarise
 from hedgecast.ledger import file, settings
 from hedgecast.ledger.history import History
 from hedgecast.ledger.store import Ledger
-from hedgecast.tables.layouts.gathering import Layout
+from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.layouts.long import Long
 from hedgecast.tables.layouts.wide import Wide
 from hedgecast.tables.options import Options

@@ -12,8 +12,8 @@ from hedgecast.ledger.store import Ledger
 from hedgecast.messages import flag, listed
 from hedgecast.tables import cells
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.layouts import gathering, outcomes, rows
-from hedgecast.tables.layouts.wide import Wide
+from hedgecast.tables.layouts import outcomes, reading, rows
+from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import Roles, assign, plain
 from hedgecast.tables.table import Table
@@ -29,7 +29,7 @@ class Delivery:
 
     facts: Facts  # under the table's own roster, and without outcomes
     told: pl.DataFrame  # series, time, known_at and y; a class is its position in the ledger's roster
-    layout: gathering.Layout
+    layout: Layout
     rechosen: bool  # --experts or --ignore changed
 
 
@@ -37,28 +37,26 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
     """The facts in a table and in its outcome file. The ledger's roster and roles grow to hold them."""
     before = stored_roles(ledger)
     fitted = replace(_fitted(ledger, before, table, options, apart=second is not None), outcome_file=None)
-    named = assign(table, fitted).outcome if ledger.roster.classes else None
-    blind = table
-    if named and not _books(
-        ledger, table
-    ):  # The class that happened may be one that only earlier tables list.
-        blind = replace(table, frame=table.frame.with_columns(pl.lit(None, pl.String).alias(named)))
-    facts, layout = gathering.gather(blind, fitted, partial=True)
+    roles = assign(table, fitted)
+    named = roles.outcome if ledger.roster.classes else None
+    if named and not _books(ledger, table):
+        # The class that happened may be one that only earlier tables list, so it is read further down.
+        roles = replace(roles, outcome=None)
+    facts, layout = reading.gather(table, fitted, partial=True, roles=roles)
     missed = [name for name in facts.roles.rest if name in ledger.roster.experts]
-    if missed and facts.roles.layout == "wide" and fitted.experts is None:
+    if missed and not roles.expert and fitted.experts is None:
         found = [name for name in table.frame.columns if name in {*facts.experts, *missed}]
-        facts, layout = gathering.gather(blind, replace(fitted, experts=found), partial=True)
+        facts, layout = reading.gather(table, replace(fitted, experts=found), partial=True, roles=roles)
+    facts = replace(facts, roles=replace(facts.roles, outcome=named or roles.outcome))
     _check(ledger, before, facts, table, options)
     facts = replace(facts, experts=_as_known(facts.experts, ledger.roster.experts))
     if facts.keys.height:
         ledger.roster = ledger.roster.joined(Roster.of(facts))
 
     reports = [facts.keys, facts.reports]
-    guessed = isinstance(layout, Wide) and facts.kind == "point" and options.experts is None
+    guessed = not (facts.roles.expert or facts.classes) and options.experts is None
     if named:
         reports = [rows.keyed(table, facts.roles, fitted, ledger.roster.classes)]
-        if isinstance(layout, Wide):
-            layout = replace(layout, table=table, numbers=[name for name in layout.numbers if name != named])
     if second is not None:
         columns = _fitted(ledger, before, second, replace(options, series=None, time=None, origin=None), True)
         wanted = replace(
@@ -79,13 +77,13 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
     if "known_at" not in told:
         told = told.with_columns(known_at=pl.lit(None, told["time"].dtype))
     untimed = options.ahead is options.issued_at is None
-    if before and untimed and isinstance(layout, Wide) and (before.origin or Steps(facts).under_a_day()):
+    if before and untimed and layout.extends_input and (before.origin or Steps(facts).under_a_day()):
         facts, layout = _without_bare_outcomes(facts, layout)
     notes = _remember(ledger, before, facts, table, options)
     return Delivery(replace(facts, reports=None, notes=(*facts.notes, *notes)), told, layout, bool(notes))
 
 
-def _without_bare_outcomes(facts: Facts, layout: Wide) -> tuple[Facts, Wide]:
+def _without_bare_outcomes(facts: Facts, layout: Layout) -> tuple[Facts, Layout]:
     """Rows with an outcome and no forecast are no rounds, where no origin can be assumed for them."""
     bare = np.isnan(facts.forecasts).all(axis=(1, 2)) & facts.keys["y"].is_not_null().to_numpy()
     if "origin" in facts.keys or not bare.any():
@@ -98,7 +96,7 @@ def _without_bare_outcomes(facts: Facts, layout: Wide) -> tuple[Facts, Wide]:
         forecasts=facts.forecasts[kept],
         bands=facts.bands and replace(facts.bands, forecasts=facts.bands.forecasts[kept]),
         locate=lambda at, _: locate(kept[at], None) if locate else "",
-    ), replace(layout, round=round if layout.round is None else np.append(round, -1)[layout.round])
+    ), layout.renumbered(round)
 
 
 def stored_roles(ledger: Ledger) -> Roles | None:

@@ -11,7 +11,7 @@ from hedgecast.errors import InputError, SettingError
 from hedgecast.losses import Pinball
 from hedgecast.messages import listed
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.layouts import intervals, suspects
+from hedgecast.tables.layouts import intervals, non_experts
 from hedgecast.tables.options import Options
 from hedgecast.tables.timing.origins import Timing, timed
 from hedgecast.tables.timing.versions import settle
@@ -79,7 +79,7 @@ class Panel:
             warnings += [
                 f"Expert {name!r} is identical to the outcome, which is likely a leak. "
                 f"If it is no forecast, pass --ignore {name}."
-                for name in suspects.copies(facts.forecasts, settled.y, facts.experts)
+                for name in non_experts.copies(facts.forecasts, settled.y, facts.experts)
                 if 2 * facts.whole.total(f"rounds that {name} copies", keys.height) > size
             ]
         spelled = {"series": facts.keys["series"].unique().cast(pl.String).sort()}
@@ -87,7 +87,7 @@ class Panel:
         warnings += [
             f"The {what} {listed(alike)} were kept apart. If they are one, spell them alike."
             for what, labels in spelled.items()
-            if (alike := suspects.lookalikes(labels))
+            if (alike := non_experts.lookalikes(labels))
         ]
         by = facts.roles.by or (options.by and options.by.lower())
         return cls(facts, rounds, target, keys, by, pool, timing.notes, tuple(notes), tuple(warnings))

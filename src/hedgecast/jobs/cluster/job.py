@@ -23,7 +23,7 @@ from hedgecast.report.wording import describe
 from hedgecast.tables import whole
 from hedgecast.tables.files import folders, write
 from hedgecast.tables.files.stacking import stack
-from hedgecast.tables.layouts import books, intervals, rows, wide
+from hedgecast.tables.layouts import reading
 from hedgecast.tables.options import Options, several
 from hedgecast.tables.roles import assign
 from hedgecast.tables.table import Table
@@ -139,19 +139,14 @@ def _plan(sample: Table, options: Options, rule: rules.Rule, scratch: Path) -> t
     """Settle the roles and the experts' columns. Also returns what is to be said about them."""
     if not sample.frame.height:
         raise InputError(f"{sample.name} has no rows. Check the step that wrote it.")
-    roles, notes, warnings = assign(sample, options), list[str](), list[str]()
+    roles = assign(sample, options)
     if options.pool is None and rule.pooled and roles.time:
         raise _one_pool(f"The rule {rule.name} pools all series unless told otherwise")
-    if roles.layout == "wide" and (found := books.found(sample, roles, options)):
-        options = replace(options, experts=list(found.columns))
-    elif roles.layout == "wide":
-        times = rows.keyed(sample, roles, options)["time"]
-        columns, notes, warnings = wide.experts(sample, roles, options, intervals.edges(roles.rest), times)
-        options = replace(options, experts=list(columns))
+    choice = reading.choose_experts(sample, roles, options)
     # Workers share the cores among partitions, and a client cannot be sent to them.
-    options = replace(options, cluster=None, threads=1)
+    options = replace(choice.options, cluster=None, threads=1)
     plan = Plan(sample.name, sample.frame.clear(), roles, options, rule, scratch, {})
-    return plan, {"notes": [*sample.notes, *notes], "warnings": warnings}
+    return plan, {"notes": [*sample.notes, *choice.notes], "warnings": choice.warnings}
 
 
 def _shuffled(workers: Workers, chunks: list[Chunk], plan: Plan, count: int) -> list[list[Piece]]:

@@ -16,7 +16,8 @@ from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import Summary, assumed, heading
 from hedgecast.rules import Rule
 from hedgecast.tables.files import write
-from hedgecast.tables.layouts import gathering
+from hedgecast.tables.layouts import reading
+from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.roles import Roles
@@ -113,9 +114,9 @@ def rescore(pieces: list[Piece], number: int, plan: Plan, weights: Floats) -> fl
     return hindsight.mix_loss(panel.rounds, panel.target, np.load(plan.file("issued", number)), weights, 1)
 
 
-def _panel(pieces: list[Piece], plan: Plan, whole: Partition) -> tuple[Panel, gathering.Layout]:
+def _panel(pieces: list[Piece], plan: Plan, whole: Partition) -> tuple[Panel, Layout]:
     table = gathered(pieces, plan.name, plan.options.dialect)
-    facts, layout = gathering.gather(replace(table, whole=whole), plan.options, roles=plan.roles)
+    facts, layout = reading.gather(replace(table, whole=whole), plan.options, roles=plan.roles)
     return Panel.of(replace(facts, whole=whole), plan.options, plan.rule.pooled), layout
 
 

@@ -25,8 +25,8 @@ from hedgecast.ledger.roster import Roster
 from hedgecast.ledger.store import Ledger
 from hedgecast.rules import Rule
 from hedgecast.tables.files import write
-from hedgecast.tables.layouts import gathering
-from hedgecast.tables.layouts.wide import Wide
+from hedgecast.tables.layouts import reading
+from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options
 from hedgecast.tables.table import Table
 
@@ -79,8 +79,8 @@ def run(source: Any, options: Options, progress: Progress) -> Result:
             progress("Reading", 0, None)
             if not tables:
                 second = options.outcome_file
-                tables.append(gathering.load(source, settled))
-                tables.append(None if second is None else gathering.load(second, settled))
+                tables.append(reading.load(source, settled))
+                tables.append(None if second is None else reading.load(second, settled))
             assert tables[0] is not None
             delivered = delivery.read(ledger, tables[0], tables[1], settled)
             settled = settings.with_date_order(settled, tables[0], str(delivered.facts.roles.time))
@@ -157,15 +157,8 @@ def _outgrown(
     return None
 
 
-def _relaid(delivered: delivery.Delivery, roster: Roster, positions: Ints) -> gathering.Layout:
-    """The way back to the table's rows from the rounds that were played, under the ledger's roster."""
-    layout, own = delivered.layout, Roster.of(delivered.facts)
-    if isinstance(layout, Wide):
-        round = positions if layout.round is None else np.append(positions, -1)[layout.round]
-        return replace(layout, round=round, suffixes=roster.band_suffixes, classes=roster.classes)
-    if not len(positions):
-        return layout
-    classes = layout.classes if own.classes == roster.classes else pl.Series(roster.classes)
-    return replace(
-        layout, round=positions[layout.round], part=roster.places(own)[0][layout.part], classes=classes
-    )
+def _relaid(delivered: delivery.Delivery, roster: Roster, positions: Ints) -> Layout:
+    """The table's layout, for results that hold its rounds at `positions` and have the ledger's parts."""
+    layout = delivered.layout.renumbered(positions)
+    parts = roster.places(Roster.of(delivered.facts))[0] if len(positions) else positions
+    return layout.widened(parts, roster.classes, roster.band_suffixes)

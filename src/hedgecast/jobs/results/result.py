@@ -15,8 +15,7 @@ from hedgecast.report import destination
 from hedgecast.report.wording import describe
 from hedgecast.tables import cells, frames
 from hedgecast.tables.files.write import Stage, staged
-from hedgecast.tables.layouts.gathering import Layout
-from hedgecast.tables.layouts.wide import Wide
+from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options, several
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ class Result:
     @cached_property
     def forecasts(self) -> Any:
         """Wide: the input with a column `hedgecast`. Long: a row per round and level or class."""
-        if isinstance(self.layout, Wide) and not isinstance(self.source, str | os.PathLike | list | tuple):
+        if self.layout.extends_input and not isinstance(self.source, str | os.PathLike | list | tuple):
             new = self.layout.added(self.played.predictions, self._edges)
             return frames.with_columns(self.source, new)
         return self._like_the_input(self._output(typed=True))

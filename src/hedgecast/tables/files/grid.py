@@ -8,6 +8,7 @@ from statistics import mode
 import polars as pl
 
 from hedgecast.errors import InputError
+from hedgecast.messages import Message
 from hedgecast.tables.table import Table, headers
 from hedgecast.tables.values import numerals
 
@@ -54,14 +55,18 @@ def assemble(table: Table, header: Sequence[str], lines: pl.Series, at: int, uni
         raise InputError(f"The table starts with values, not column names ({place}). Add a header row.")
     frame, notes = table.frame, table.notes
     if at > 1:
-        notes += (f"The header of {table.name} is {unit} {at}; what is above it was left out.",)
+        notes += (
+            Message(
+                "above-header", f"The header of {table.name} is {unit} {at}; what is above it was left out."
+            ),
+        )
     if all(column.has_nulls() for column in frame):
         kept = is_filled(frame)
         inside = kept.cum_max(reverse=True)
         if len(given) == frame.width == 1:
             kept = inside  # In a lone column, an empty row is a missing value.
         elif gaps := tuple(kept.cum_sum().filter(inside & ~kept)):
-            notes += (f"Empty rows of {table.name} were left out: {len(gaps):,}.",)
+            notes += (Message("empty-rows", f"Empty rows of {table.name} were left out: {len(gaps):,}."),)
             table = replace(table, gaps=gaps)
         frame, lines = frame.filter(kept), lines.filter(kept)
     table = replace(table, frame=frame, notes=notes, locate=lambda row: f"{unit} {lines[row]} of {name}")
@@ -89,13 +94,16 @@ def name_columns(table: Table, names: Sequence[str]) -> Table:
                 f"Column {position} has no name, but holds a value ({place}). "
                 "Name it in the header, or remove it."
             )
-        elif (text := numerals.spell(values)).str.contains(r"^\d{1,7}$").all():
-            notes.append(f"The unnamed column of {table.name} holds row numbers, and was left out.")
+        elif (cells := numerals.spell(values)).str.contains(r"^\d{1,7}$").all():
+            text = f"The unnamed column of {table.name} holds row numbers, and was left out."
+            notes.append(Message("row-numbers", text))
         else:
-            dated = text.str.contains(r"^\d+[-/.]\d+[-/.]\d+|^\d{4}([-:]\d\d|Q\d)$").all()
+            dated = cells.str.contains(r"^\d+[-/.]\d+[-/.]\d+|^\d{4}([-:]\d\d|Q\d)$").all()
             name = "time" if dated and "time" not in map(str.lower, names) else "row_name"
             name += "_" * (name in names)
-            notes.append(f"The unnamed column of {table.name} is called {name!r} here.")
+            notes.append(
+                Message("unnamed-column", f"The unnamed column of {table.name} is called {name!r} here.")
+            )
             columns.append(values.alias(name))
     return replace(table, frame=pl.DataFrame(columns), notes=tuple(notes))
 

@@ -16,7 +16,7 @@ from typing import BinaryIO
 import polars as pl
 
 from hedgecast.errors import InputError
-from hedgecast.messages import gist
+from hedgecast.messages import Message, gist
 from hedgecast.tables.files import delimited, grid, workbook
 from hedgecast.tables.table import Dialect, Table, headers
 from hedgecast.tables.values import numerals
@@ -71,7 +71,7 @@ def _read(file: BinaryIO, name: str, dialect: Dialect) -> Table:
         table = delimited.read(text, name, dialect)
     if dialect.encoding is None and encoding == "cp1252":
         note = f"{name} is not UTF-8, and was read as Windows-1252. If names look wrong, pass --encoding."
-        table = replace(table, notes=(*table.notes, note))
+        table = replace(table, notes=(*table.notes, Message("encoding", note)))
     return table
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
-from hedgecast.messages import gist
+from hedgecast.messages import Message, gist
 from hedgecast.tables.files import grid
 from hedgecast.tables.table import Dialect, Table, each, literal
 from hedgecast.tables.values import numerals
@@ -49,7 +49,8 @@ def read(data: bytes, name: str, dialect: Dialect) -> Table:
     at = filled.arg_true()[header]
     notes: tuple[str, ...] = ()
     if dialect.sheet is None and len(book.sheet_names) > 1:
-        notes = (f"Read sheet {title!r} of the {len(book.sheet_names)} in {name}; --sheet names another.",)
+        text = f"Read sheet {title!r} of the {len(book.sheet_names)} in {name}; --sheet names another."
+        notes = (Message("sheet", text),)
     body = pl.DataFrame([_dated(column) for column in cells[at + 1 :]])
     table = grid.assemble(Table(body, name, dialect, notes), rows[header], lines[at + 1 :], lines[at], "row")
     return grid.with_types(table, floats=True)

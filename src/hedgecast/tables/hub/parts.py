@@ -96,7 +96,7 @@ def _part(
     table = Table(
         frame, label(key), replace(options.dialect, decimal="."), (), lambda at: submitted.place(rows, at)
     )
-    facts, layout = long.gather(table, roles, Options())
+    facts, layout = long.Long.read(table, roles, Options())
     if kind == "pmf":  # A model may leave out the categories that it gives no chance.
         missing = np.isnan(facts.forecasts)
         facts.forecasts[missing & ~missing.all(axis=1, keepdims=True)] = 0.0

@@ -14,7 +14,7 @@ from hedgecast.tables.files import folders
 from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.hub.config import ID, TYPE, Config
 from hedgecast.tables.hub.models import SUFFIXES, as_text, table_in
-from hedgecast.tables.layouts import gathering
+from hedgecast.tables.layouts import reading
 from hedgecast.tables.options import Options
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import clock, numerals
@@ -49,7 +49,7 @@ class Truth:
         if options.outcome_file is None:
             series, oracle = (_read(folder, name, options) for name in ("time-series", "oracle-output"))
         else:
-            series, oracle = gathering.load(options.outcome_file, options), None
+            series, oracle = reading.load(options.outcome_file, options), None
         closing = pl.DataFrame(
             {
                 "closed": [config.deadlines[name] or config.origin(name) for name in rounds],

@@ -1,8 +1,11 @@
-"""A `Table` to `Facts`, and combined forecasts back to its rows. Start at `gathering`.
+"""A `Table` to `Facts`, and combined forecasts back to its rows. Start at `reading`.
 
-rows        the keys and the outcome of each row, in either layout
-wide        a column per expert; `books` if per expert and class, `intervals` for Nixtla's bounds
-long        a row per expert
-outcomes    outcomes that come in a table of their own
-suspects    columns that are no forecast, or too good to be one
+base            what every layout can do
+wide            a column per expert
+long            a row per expert
+rows            the keys and the outcome of each row, in either layout
+outcomes        outcomes that come in a table of their own
+class_columns   a column per expert and class
+intervals       columns that hold the ends of a model's intervals
+non_experts     columns that are no forecast, or too good to be one
 """

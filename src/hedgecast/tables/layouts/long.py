@@ -1,6 +1,7 @@
 """The long layout: a row per round, expert and quantile level or class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,8 @@ from hedgecast.errors import SettingError
 from hedgecast.rules.target import Kind
 from hedgecast.tables import cells, limits
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.layouts import books, rows
+from hedgecast.tables.layouts import class_columns, rows
+from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import COMBINED, Roles, find, is_ours, plain
 from hedgecast.tables.table import Table
@@ -20,19 +22,102 @@ LEVEL_DIGITS = 6  # 0.1 matches 1 - 0.9, and a Float32's 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Long:
-    """The way back from rounds to a table with a row per round and level or class."""
+class Long(Layout):
+    """The output has a row per round and level or class. `table` holds the first input row of each."""
 
-    table: Table  # the first row of each round and part
-    roles: Roles
-    round: Ints
-    part: Ints
+    round: Ints  # for each row of the output
+    part: Ints  # for each row of the output, the position of its level or class
     classes: pl.Series | None  # as the input spells them
+
+    @classmethod
+    def read(cls, table: Table, roles: Roles, options: Options) -> tuple[Facts, Self]:
+        assert roles.expert and roles.value
+        if options.odds and not roles.class_:
+            raise SettingError(
+                f"--odds needs a column called class, and {table.name} has none. Add it, or drop --odds."
+            )
+        who = labelled(table, roles.expert)
+        here = distinct(who)
+        everyone = table.whole.extended("experts", here).unique().sort().to_list()
+        experts = _chosen(everyone, table, options)
+        limits.check_experts(len(experts))
+        if everyone and not experts:
+            raise SettingError(f"No expert of {table.name} is left to combine. Check --experts and --ignore.")
+        position = {name: i for i, name in enumerate(experts)}
+        number = pl.Series([position.get(name, -1) for name in here], dtype=pl.Int64)
+        expert = number.gather(who.to_physical()).fill_null(-1).to_numpy()
+
+        values = cells.numbers(table, roles.value)
+        if (nameless := who.is_null() & values.is_not_null()).any():
+            raise table.refuse(
+                roles.expert, nameless, "A forecast has no expert", "Fill it in, or remove the row."
+            )
+        speaking = expert >= 0  # The other rows may still report an outcome.
+        kind, part, levels, classes = _parts(table, roles, speaking)
+        keys = rows.keyed(table, roles, options, classes)
+        if not roles.time:
+            keys = keys.with_columns(time=pl.lit(0, pl.Int64))
+        folded = rows.fold(keys, ~speaking)
+        shape = (len(folded.first), len(levels) or 1, len(experts))
+        limits.check_cells(*shape)
+
+        at = np.flatnonzero(speaking)
+        round, part, expert = folded.round[at], part[at], expert[at]
+        cell = (round * shape[1] + part) * shape[2] + expert
+        given = values.to_numpy()[at]
+        forecasts = np.full(shape, np.nan)
+        forecasts.ravel()[cell] = given
+        notes = _repeats(table, roles, keys, at, cell, given, forecasts)
+
+        def locate(in_round: int, of_expert: int | None) -> str:
+            return table.place(
+                at[np.argmax((round == in_round) & ((expert == of_expert) | (of_expert is None)))]
+            )
+
+        opening = by_appearance(codes(round, part))[1]
+        facts = Facts(
+            folded.keys,
+            forecasts,
+            experts,
+            roles,
+            kind,
+            levels,
+            classes,
+            None,
+            folded.reports,
+            notes,
+            (),
+            locate,
+        )
+        spelled = None
+        if roles.class_:
+            offered = np.zeros(shape[:2], bool)
+            offered[round, part] = True
+            # A class that a round does not have gets probability 0 from everyone.
+            awake = ~np.isnan(forecasts).all(axis=1, keepdims=True)
+            forecasts[awake & ~offered[:, :, None]] = np.inf if options.odds else 0.0
+            if options.odds:
+                class_columns.refuse_low_odds(table, roles.value, values.set(pl.Series(~speaking), None))
+                facts = class_columns.without_margin(facts)
+            spelled = _spelled(table, roles.class_, at[firsts(ranks(part))], classes)
+        heads = Table(table.frame[at[opening]], table.name, table.dialect, semicolons=table.semicolons)
+        return facts, cls(heads, roles, round[opening], part[opening], spelled)
+
+    def renumbered(self, rounds: Ints) -> Self:
+        kept = np.flatnonzero(rounds[self.round] >= 0)
+        table = replace(self.table, frame=self.table.frame[kept])
+        return replace(self, table=table, round=rounds[self.round[kept]], part=self.part[kept])
+
+    def widened(self, parts: Ints, classes: tuple[str, ...], suffixes: tuple[str, ...]) -> Self:
+        complete = self.classes is None or len(self.classes) == len(classes)
+        return replace(self, part=parts[self.part], classes=self.classes if complete else pl.Series(classes))
+
+    def added(self, predictions: Floats, bands: Floats | None = None) -> pl.DataFrame:
+        return pl.DataFrame({COMBINED: predictions[self.round, self.part]}, nan_to_null=True)
 
     def output(
         self, predictions: Floats, bands: Floats | None, outcomes: Floats, typed: bool
     ) -> pl.DataFrame:
-        """The key columns, `y` and the combined forecast. Unless `typed`, keys keep their spelling."""
         roles = self.roles
         frame = (
             rows.typed(self.table, roles, [*filter(None, [roles.quantile])]) if typed else self.table.frame
@@ -41,69 +126,7 @@ class Long:
         y = pl.Series(outcomes[self.round], nan_to_null=True)
         columns = {values.name: values for values in frame if values.name in keys}
         columns["y"] = y if self.classes is None else self.classes.gather(y.cast(pl.Int64))
-        columns[COMBINED] = pl.Series(predictions[self.round, self.part], nan_to_null=True)
-        return pl.DataFrame(columns)
-
-
-def gather(table: Table, roles: Roles, options: Options) -> tuple[Facts, Long]:
-    assert roles.expert and roles.value
-    if options.odds and not roles.class_:
-        raise SettingError(
-            f"--odds needs a column called class, and {table.name} has none. Add it, or drop --odds."
-        )
-    who = labelled(table, roles.expert)
-    here = distinct(who)
-    everyone = table.whole.extended("experts", here).unique().sort().to_list()
-    experts = _chosen(everyone, table, options)
-    limits.check_experts(len(experts))
-    if everyone and not experts:
-        raise SettingError(f"No expert of {table.name} is left to combine. Check --experts and --ignore.")
-    position = {name: i for i, name in enumerate(experts)}
-    number = pl.Series([position.get(name, -1) for name in here], dtype=pl.Int64)
-    expert = number.gather(who.to_physical()).fill_null(-1).to_numpy()
-
-    values = cells.numbers(table, roles.value)
-    if (nameless := who.is_null() & values.is_not_null()).any():
-        raise table.refuse(
-            roles.expert, nameless, "A forecast has no expert", "Fill it in, or remove the row."
-        )
-    speaking = expert >= 0  # The other rows may still report an outcome.
-    kind, part, levels, classes = _parts(table, roles, speaking)
-    keys = rows.keyed(table, roles, options, classes)
-    if not roles.time:
-        keys = keys.with_columns(time=pl.lit(0, pl.Int64))
-    folded = rows.fold(keys, ~speaking)
-    shape = (len(folded.first), len(levels) or 1, len(experts))
-    limits.check_cells(*shape)
-
-    at = np.flatnonzero(speaking)
-    round, part, expert = folded.round[at], part[at], expert[at]
-    cell = (round * shape[1] + part) * shape[2] + expert
-    given = values.to_numpy()[at]
-    forecasts = np.full(shape, np.nan)
-    forecasts.ravel()[cell] = given
-    notes = _repeats(table, roles, keys, at, cell, given, forecasts)
-
-    def locate(in_round: int, of_expert: int | None) -> str:
-        return table.place(at[np.argmax((round == in_round) & ((expert == of_expert) | (of_expert is None)))])
-
-    opening = by_appearance(codes(round, part))[1]
-    facts = Facts(
-        folded.keys, forecasts, experts, roles, kind, levels, classes, None, folded.reports, notes, (), locate
-    )
-    spelled = None
-    if roles.class_:
-        offered = np.zeros(shape[:2], bool)
-        offered[round, part] = True
-        # A class that a round does not have gets probability 0 from everyone.
-        awake = ~np.isnan(forecasts).all(axis=1, keepdims=True)
-        forecasts[awake & ~offered[:, :, None]] = np.inf if options.odds else 0.0
-        if options.odds:
-            books.refuse_low_odds(table, roles.value, values.set(pl.Series(~speaking), None))
-            facts = books.without_margin(facts)
-        spelled = _spelled(table, roles.class_, at[firsts(ranks(part))], classes)
-    heads = Table(table.frame[at[opening]], table.name, table.dialect, semicolons=table.semicolons)
-    return facts, Long(heads, roles, round[opening], part[opening], spelled)
+        return pl.DataFrame(columns).with_columns(self.added(predictions, bands))
 
 
 def _spelled(table: Table, column: str, rows: Ints, classes: tuple[str, ...]) -> pl.Series:
@@ -178,5 +201,4 @@ def _repeats(
     if column or differ.any():
         what = ", but different values" if differ.any() else ""
         raise rows.repeated(table, roles, what, (at[before[second]], at[second]), column)
-    note = f"Rows that repeat an earlier one count only once; the first is {table.place(at[second])}."
-    return (note,) if repeats else ()
+    return (rows.repeat_note(table, at[second]),) if repeats else ()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
-from hedgecast.messages import listed
+from hedgecast.messages import Message, listed
 from hedgecast.tables import cells
 from hedgecast.tables.facts import OUTCOME_COLUMNS, Facts
 from hedgecast.tables.layouts import rows
@@ -38,7 +38,7 @@ def attach(facts: Facts, table: Table, options: Options, gaps: tuple[int, ...] =
             )
         how, found = "matched by position", _by_position(facts, found, table, roles)
     reports = stacked([facts.reports, found.filter(pl.col("y").is_not_null())])
-    note = f"Outcomes are column {roles.outcome!r} of {table.name}, {how}."
+    note = Message("outcome-file", f"Outcomes are column {roles.outcome!r} of {table.name}, {how}.")
     return replace(facts, reports=reports, notes=(*facts.notes, *table.notes, note))
 
 

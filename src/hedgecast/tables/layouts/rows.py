@@ -8,7 +8,7 @@ import polars as pl
 
 from hedgecast.compiled import Ints
 from hedgecast.errors import InputError
-from hedgecast.messages import listed
+from hedgecast.messages import Message, listed
 from hedgecast.tables import cells
 from hedgecast.tables.facts import OUTCOME_COLUMNS
 from hedgecast.tables.options import Options
@@ -155,6 +155,11 @@ def repeated(
     error = RepeatedKeysError(f"Two rows have the same {listed(keys)}{what} ({places}). {cure}")
     error.column = column
     return error
+
+
+def repeat_note(table: Table, row: int) -> Message:
+    text = f"Rows that repeat an earlier one count only once; the first is {table.place(row)}."
+    return Message("repeated-rows", text)
 
 
 def typed(table: Table, roles: Roles, numbers: Sequence[str]) -> pl.DataFrame:

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import InputError, SettingError
-from hedgecast.messages import listed
+from hedgecast.messages import Message, listed
 from hedgecast.tables import cells, limits
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.layouts import books, intervals, rows, suspects
+from hedgecast.tables.layouts import class_columns, intervals, non_experts, rows
+from hedgecast.tables.layouts.base import Choice, Layout
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import COMBINED, Roles, find, is_ours
 from hedgecast.tables.table import Table
@@ -19,18 +21,58 @@ from hedgecast.tables.values.codes import Mask, codes, count, firsts
 
 
 @dataclass(frozen=True, eq=False)
-class Wide:
-    """The way back from rounds to the rows of a wide table."""
+class Wide(Layout):
+    """The output is the input, with the combined forecasts in new columns."""
 
-    table: Table
-    roles: Roles
     numbers: Sequence[str]  # the columns that were read as numbers
     suffixes: tuple[str, ...] = ()  # of the intervals
     round: Ints | None = None  # for each row, -1 for none; None if each row is its own round
     classes: tuple[str, ...] = ()
 
+    @classmethod
+    def read(cls, table: Table, roles: Roles, options: Options) -> tuple[Facts, Self]:
+        found = class_columns.found(table, roles, options)
+        facts, numbers = _classes(table, roles, options, found) if found else _points(table, roles, options)
+        used = set(numbers)
+        facts = replace(
+            facts,
+            roles=replace(roles, rest=tuple(name for name in roles.rest if name not in used)),
+            locate=lambda round, _: table.place(round),
+        )
+        if found and roles.outcome and not roles.known_at and options.outcome_file is None:
+            facts = _events(table, facts)
+        keys = facts.keys
+        suffixes = facts.bands.suffixes if facts.bands else ()
+        layout = cls(table, roles, numbers, suffixes, classes=facts.classes)
+
+        reporting = _reporting(facts)
+        key = codes(keys["event"]) if "event" in keys else facts.slots
+        if count(key) < len(key) and roles.origin:
+            key = codes(key, keys["origin"])
+        if count(key) == len(key) and not reporting.any():
+            return facts, layout
+        facts, round = _fold(table, facts, reporting)
+        return facts, replace(layout, round=round)
+
+    @classmethod
+    def choose_experts(cls, sample: Table, roles: Roles, options: Options) -> Choice:
+        if found := class_columns.found(sample, roles, options):
+            return Choice(replace(options, experts=list(found.columns)))
+        times = rows.keyed(sample, roles, options)["time"]
+        columns, notes, warnings = _experts(sample, roles, options, intervals.edges(roles.rest), times)
+        return Choice(replace(options, experts=list(columns)), tuple(notes), tuple(warnings))
+
+    @property
+    def extends_input(self) -> bool:
+        return True
+
+    def renumbered(self, rounds: Ints) -> Self:
+        return replace(self, round=rounds if self.round is None else np.append(rounds, -1)[self.round])
+
+    def widened(self, parts: Ints, classes: tuple[str, ...], suffixes: tuple[str, ...]) -> Self:
+        return replace(self, classes=classes, suffixes=suffixes)
+
     def added(self, predictions: Floats, bands: Floats | None = None) -> pl.DataFrame:
-        """The new columns, row by row."""
         ours = [f"{COMBINED}_{name}" for name in self.classes] or [COMBINED]
         columns = {name: predictions[:, k] for k, name in enumerate(ours)}
         if bands is not None:
@@ -44,34 +86,8 @@ class Wide:
     def output(
         self, predictions: Floats, bands: Floats | None, outcomes: Floats, typed: bool
     ) -> pl.DataFrame:
-        """The input with the combined forecasts. Unless `typed`, its cells keep their spelling."""
         frame = rows.typed(self.table, self.roles, self.numbers) if typed else self.table.frame
         return frame.with_columns(self.added(predictions, bands))
-
-
-def gather(table: Table, roles: Roles, options: Options) -> tuple[Facts, Wide]:
-    found = books.found(table, roles, options)
-    facts, numbers = _classes(table, roles, options, found) if found else _points(table, roles, options)
-    used = set(numbers)
-    facts = replace(
-        facts,
-        roles=replace(roles, rest=tuple(name for name in roles.rest if name not in used)),
-        locate=lambda round, _: table.place(round),
-    )
-    if found and roles.outcome and not roles.known_at and options.outcome_file is None:
-        facts = _events(table, facts)
-    keys = facts.keys
-    suffixes = facts.bands.suffixes if facts.bands else ()
-    layout = Wide(table, roles, numbers, suffixes, classes=facts.classes)
-
-    reporting = _reporting(facts)
-    key = codes(keys["event"]) if "event" in keys else facts.slots
-    if count(key) < len(key) and roles.origin:
-        key = codes(key, keys["origin"])
-    if count(key) == len(key) and not reporting.any():
-        return facts, layout
-    facts, round = _fold(table, facts, reporting)
-    return facts, replace(layout, round=round)
 
 
 def _points(table: Table, roles: Roles, options: Options) -> tuple[Facts, list[str]]:
@@ -80,7 +96,7 @@ def _points(table: Table, roles: Roles, options: Options) -> tuple[Facts, list[s
         find(name, table.frame.columns, "--ignore", f"the columns of {table.name}")
     keys = rows.keyed(table, roles, options)
     edges = intervals.edges(roles.rest)
-    columns, notes, warnings = experts(table, roles, options, edges, keys["time"])
+    columns, notes, warnings = _experts(table, roles, options, edges, keys["time"])
     models = _models(columns, edges, roles)
     facts = Facts(
         keys,
@@ -94,7 +110,9 @@ def _points(table: Table, roles: Roles, options: Options) -> tuple[Facts, list[s
     return facts, [*columns, *banded, *filter(None, [roles.outcome])]
 
 
-def _classes(table: Table, roles: Roles, options: Options, found: books.Books) -> tuple[Facts, list[str]]:
+def _classes(
+    table: Table, roles: Roles, options: Options, found: class_columns.Books
+) -> tuple[Facts, list[str]]:
     """The same for a table with a column per expert and class."""
     columns = [column for book in found.columns.values() for column in book]
     facts = Facts(
@@ -108,8 +126,8 @@ def _classes(table: Table, roles: Roles, options: Options, found: books.Books) -
     if not options.odds:
         return facts, columns
     for column in columns:
-        books.refuse_low_odds(table, column, cells.numbers(table, column))
-    return books.without_margin(facts), columns
+        class_columns.refuse_low_odds(table, column, cells.numbers(table, column))
+    return class_columns.without_margin(facts), columns
 
 
 def _events(table: Table, facts: Facts) -> Facts:
@@ -121,9 +139,10 @@ def _events(table: Table, facts: Facts) -> Facts:
     event = codes(facts.slots, *(v for v in spare if not v.dtype.is_nested() and v.dtype != pl.Object))
     if count(event) == count(facts.slots):
         return facts
-    note = (
+    note = Message(
+        "separate-events",
         "Rows that share a time are separate events, each with its own outcome, and none learns from "
-        "another. If they belong to different series, pass --series."
+        "another. If they belong to different series, pass --series.",
     )
     return replace(facts, keys=keys.with_columns(event=firsts(event)[event] + 1), notes=(*facts.notes, note))
 
@@ -134,9 +153,9 @@ def _models(columns: Iterable[str], edges: Sequence[intervals.Edge], roles: Role
     return [medians.get(column, column) for column in columns]
 
 
-def experts(
+def _experts(
     table: Table, roles: Roles, options: Options, edges: Sequence[intervals.Edge], times: pl.Series
-) -> tuple[dict[str, pl.Series], list[str], list[str]]:
+) -> tuple[dict[str, pl.Series], list[Message], list[Message]]:
     """The experts' columns as numbers, with notes and warnings on the columns that were in doubt."""
     if options.experts is not None:
         among = f"the columns of {table.name}"
@@ -159,27 +178,38 @@ def experts(
     numeric = [name for name in candidates if cells.looks_numeric(table, name)]
     limits.check_experts(len(numeric))
     columns = {name: cells.numbers(table, name) for name in numeric}
-    if ends := suspects.interval_ends(numeric):
+    if ends := non_experts.interval_ends(numeric):
         raise InputError(
             f"Columns {listed(ends)} of {table.name} look like ends of intervals, which are not experts. To "
             "combine intervals, name them as in gbm-lo-80 and gbm-hi-80 beside gbm, or give a long table with "
             "a quantile column. Otherwise list the experts with --experts."
         )
-    certain, doubtful = suspects.bystanders(columns, times)
+    certain, doubtful = non_experts.bystanders(columns, times)
     if roles.horizon in roles.rest:
         certain[str(roles.horizon)] = "a horizon"
     notes = [
-        f"Column {name!r} looks like {what}, so it is not an expert. If it is one, list it in --experts."
+        Message(
+            "not-an-expert",
+            f"Column {name!r} looks like {what}, so it is not an expert. If it is one, list it in --experts.",
+        )
         for name, what in certain.items()
     ]
     warnings = [
-        f"Column {name!r} was taken for an expert, but looks like {what}. "
-        f"If it is no forecast, pass --ignore {name}."
+        Message(
+            "doubtful-expert",
+            f"Column {name!r} was taken for an expert, but looks like {what}. "
+            f"If it is no forecast, pass --ignore {name}.",
+        )
         for name, what in doubtful.items()
     ]
     pointed = {*_models(columns, edges, roles), *roles.ignored}
     if orphans := list(dict.fromkeys(edge.model for edge in edges if edge.model not in pointed)):
-        warnings.append(f"The intervals of {listed(orphans)} have no point forecast, and were left out.")
+        warnings.append(
+            Message(
+                "intervals-without-point",
+                f"The intervals of {listed(orphans)} have no point forecast, and were left out.",
+            )
+        )
     return {name: values for name, values in columns.items() if name not in certain}, notes, warnings
 
 
@@ -239,9 +269,7 @@ def _fold(table: Table, facts: Facts, reporting: Mask) -> tuple[Facts, Ints]:
                 len({*facts.experts} - {column}) == 1,
             )
         if repeats:
-            notes += (
-                f"Rows that repeat an earlier one count only once; the first is {table.place(again[0])}.",
-            )
+            notes += (rows.repeat_note(table, again[0]),)
     return replace(
         facts,
         keys=folded.keys,

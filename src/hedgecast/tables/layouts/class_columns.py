@@ -14,7 +14,7 @@ import polars as pl
 
 from hedgecast.compiled import Floats
 from hedgecast.errors import InputError
-from hedgecast.messages import listed
+from hedgecast.messages import Message, listed
 from hedgecast.tables import cells, limits
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts import intervals, rows
@@ -178,7 +178,8 @@ def without_margin(facts: Facts) -> Facts:
     with np.errstate(invalid="ignore"):
         forecasts = 1 / facts.forecasts
         forecasts /= np.nansum(forecasts, axis=1, keepdims=True)
-    note = (
-        "Odds were turned into probabilities book by book: 1/odds, scaled to sum to 1 (proportional margin)."
+    note = Message(
+        "odds-converted",
+        "Odds were turned into probabilities book by book: 1/odds, scaled to sum to 1 (proportional margin).",
     )
     return replace(facts, forecasts=forecasts, notes=(*facts.notes, note))

@@ -5,18 +5,19 @@ from os import PathLike, fspath
 from typing import Any
 
 from hedgecast.errors import InputError
-from hedgecast.messages import listed
+from hedgecast.messages import Message, listed
 from hedgecast.tables import frames
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.files import folders
 from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.layouts import long, outcomes, rows, wide
+from hedgecast.tables.layouts.base import Choice, Layout
 from hedgecast.tables.layouts.intervals import edges
 from hedgecast.tables.options import Options, several
 from hedgecast.tables.roles import Roles, assign
 from hedgecast.tables.table import Table
 
-Layout = wide.Wide | long.Long
+LAYOUTS: dict[str, type[Layout]] = {"wide": wide.Wide, "long": long.Long}
 
 
 def load(source: Any, options: Options) -> Table:
@@ -33,14 +34,14 @@ def load(source: Any, options: Options) -> Table:
 def gather(
     table: Table, options: Options, partial: bool = False, roles: Roles | None = None
 ) -> tuple[Facts, Layout]:
-    """What a table says, and the way back to its rows.
+    """What a table says, and the layout that puts combined forecasts back on its rows.
 
     A `partial` table adds to facts that are kept elsewhere, so it may lack outcomes or forecasts.
     """
     roles = roles or assign(table, options)
     if not partial:
         _refuse_incomplete(table, roles, options)
-    in_its_layout = long.gather if roles.layout == "long" else wide.gather
+    in_its_layout = LAYOUTS[roles.layout].read
     try:
         facts, layout = in_its_layout(table, roles, options)
     except rows.RepeatedKeysError as error:
@@ -61,16 +62,24 @@ def gather(
     if options.outcome_file is not None:
         second = load(options.outcome_file, options)
         second = replace(second, name="the outcome table") if second.name == Table.name else second
-        facts = outcomes.attach(facts, second, options, table.gaps if roles.layout == "wide" else ())
+        facts = outcomes.attach(facts, second, options, table.gaps if layout.extends_input else ())
     warnings = []
     if roles.nixtla and roles.outcome and not roles.origin and options.ahead is options.issued_at is None:
         warnings.append(
-            "This Nixtla frame has outcomes but no cutoff. If it holds fitted values, the models saw those "
-            "outcomes: learn on the frame from cross_validation() instead."
+            Message(
+                "fitted-values",
+                "This Nixtla frame has outcomes but no cutoff. If it holds fitted values, the models saw those "
+                "outcomes: learn on the frame from cross_validation() instead.",
+            )
         )
     if table.notes or warnings:
         facts = replace(facts, notes=(*table.notes, *facts.notes), warnings=(*facts.warnings, *warnings))
     return facts, layout
+
+
+def choose_experts(sample: Table, roles: Roles, options: Options) -> Choice:
+    """See `Layout.choose_experts`."""
+    return LAYOUTS[roles.layout].choose_experts(sample, roles, options)
 
 
 def _refuse_incomplete(table: Table, roles: Roles, options: Options) -> None:
