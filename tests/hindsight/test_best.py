@@ -7,7 +7,7 @@ from reference import OPERA
 from scipy.optimize import LinearConstraint, linprog, minimize, nnls
 
 import hedgecast as hc
-from hedgecast.hindsight import interior
+from hedgecast.hindsight import interior_point
 from hedgecast.hindsight.shifting import best_sequence
 
 NAN = np.nan
@@ -179,7 +179,7 @@ def test_zero_one_mix_is_no_worse_than_an_expert_and_not_called_exact():
 
 
 def test_a_solver_that_stops_early_says_so(monkeypatch):
-    monkeypatch.setattr(interior, "STEPS", 2)
+    monkeypatch.setattr(interior_point, "STEPS", 2)
     assert not hc.best_in_hindsight(*points(), loss="absolute").exact
 
 

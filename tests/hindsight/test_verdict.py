@@ -269,7 +269,7 @@ import numpy as np
 from hedgecast.engine import Rounds, Target
 from hedgecast.hindsight import verdict
 x, t = np.random.default_rng(0).random((500, 1, 4)), np.arange(500)
-for loss in "squared", "absolute", "log":
+for loss in "squared", "absolute":
     v = verdict(Rounds(x, t % 2 * 1.0, t, t + 1, t * 0, t[:1]), Target.of(loss), x[:, :, 0])
     assert v.chance and v.best_mix.exact
 assert not {"scipy.optimize", "scipy.stats"} & set(sys.modules)

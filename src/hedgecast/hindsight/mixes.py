@@ -7,11 +7,12 @@ import numpy as np
 from hedgecast.compiled import Floats, Ints
 from hedgecast.hindsight.cells import Cells
 from hedgecast.hindsight.descent import descend
-from hedgecast.hindsight.interior import Program
+from hedgecast.hindsight.interior_point import Program
 from hedgecast.losses import Absolute, Loss, Percentage, Pinball, Squared
 from hedgecast.losses.brier import ClassBrier
 
 Solution = tuple[Floats, bool]
+DIRECT_WORK = 1 << 27  # experts^2 x (cells + experts), the cost of one step of an exact solver
 DUST = 1e-11  # of a weight, on the scale of its expert's errors: what an interior point leaves of a zero
 
 
@@ -32,6 +33,14 @@ def best_convex(cells: Cells, loss: Loss) -> Solution:
     if is_quadratic(loss):
         return least_squares
     return descend(cells, loss, least_squares[0], convex=True)
+
+
+def good_convex(cells: Cells, loss: Loss) -> Solution:
+    """`best_convex` where that is cheap. Otherwise a search, in time proportional to the forecasts."""
+    experts, size = cells.forecasts.shape
+    if experts <= 48 or experts**2 * (size + experts) <= DIRECT_WORK:
+        return best_convex(cells, loss)
+    return descend(cells, loss, np.full(experts, 1 / experts), convex=True, rough=True)
 
 
 def convex_from_gram(gram: Floats) -> Solution:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hedgecast.compiled import Floats, Ints
-from hedgecast.hindsight.chance import Origins
 from hedgecast.hindsight.sample import Sample
+from hedgecast.hindsight.significance import Origins
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ from hedgecast.engine import Rounds, Target
 from hedgecast.engine.driver import cores
 from hedgecast.errors import InputError
 from hedgecast.hindsight.cells import Layout, round_losses
-from hedgecast.hindsight.chance import Origins, shift_for
 from hedgecast.hindsight.mixes import is_quadratic
 from hedgecast.hindsight.sample import Sample, capacity
 from hedgecast.hindsight.scores import Scores
+from hedgecast.hindsight.significance import Origins, shift_for
 from hedgecast.losses import Custom
 
 CHUNK = 1 << 18  # forecasts scored at once

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from hedgecast.errors import SettingError
 from hedgecast.messages import choices
-from hedgecast.report.charts import behind, calibration, forecasts, helped, trust, where
+from hedgecast.report.charts import breakdowns, calibration, forecasts, losses, regret, weights
 from hedgecast.report.record import Record
 from hedgecast.report.style import Chart, label
 
@@ -18,22 +18,22 @@ class Kind(NamedTuple):
 
 _SCORES = "a scored round"
 FIGURES = {
-    "ranking": Kind(helped.ranking, _SCORES, "all"),
-    "lead": Kind(helped.lead, "a scored round, and a plain mean whose loss is positive and finite"),
-    "running_loss": Kind(helped.running_loss, _SCORES),
+    "ranking": Kind(losses.ranking, _SCORES, "all"),
+    "lead": Kind(losses.lead, "a scored round, and a plain mean whose loss is positive and finite"),
+    "running_loss": Kind(losses.running_loss, _SCORES),
     "latest": Kind(forecasts.latest, "a series too long for the figure 'forecasts' to show in detail", "one"),
     "forecasts": Kind(forecasts.whole, series="one"),
-    "weights": Kind(trust.weights),
-    "presence": Kind(trust.presence, "experts who sleep, or more than ten"),
-    "next_weights": Kind(trust.next_weights, "a forecast"),
-    "weight_spread": Kind(trust.spread, "a forecast"),
-    "contributions": Kind(trust.contributions, "a forecast, and for classes an outcome"),
-    "regret": Kind(behind.regret, _SCORES, "all"),
-    "by_series": Kind(where.by_series, "two scored series", "all"),
-    "all_series": Kind(where.all_series, f"more than {where.MOST_BARS} scored series", "all"),
-    "by_group": Kind(where.by_group, "--by with a column", "all"),
-    "by_horizon": Kind(where.by_horizon, "origins, and two scored horizons", "all"),
-    "by_hour": Kind(where.by_hour, "two scored hours of the day", "all"),
+    "weights": Kind(weights.weights),
+    "presence": Kind(weights.presence, "experts who sleep, or more than ten"),
+    "next_weights": Kind(weights.next_weights, "a forecast"),
+    "weight_spread": Kind(weights.spread, "a forecast"),
+    "contributions": Kind(weights.contributions, "a forecast, and for classes an outcome"),
+    "regret": Kind(regret.regret, _SCORES, "all"),
+    "by_series": Kind(breakdowns.by_series, "two scored series", "all"),
+    "all_series": Kind(breakdowns.all_series, f"more than {breakdowns.MOST_BARS} scored series", "all"),
+    "by_group": Kind(breakdowns.by_group, "--by with a column", "all"),
+    "by_horizon": Kind(breakdowns.by_horizon, "origins, and two scored horizons", "all"),
+    "by_hour": Kind(breakdowns.by_hour, "two scored hours of the day", "all"),
     "coverage": Kind(calibration.coverage, "scored intervals", "all"),
     "reliability": Kind(calibration.reliability, "scored probabilities"),
     "bias": Kind(calibration.bias, _SCORES),

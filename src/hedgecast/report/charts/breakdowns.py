@@ -7,7 +7,7 @@ import polars as pl
 
 from hedgecast.compiled import Floats
 from hedgecast.report import style, wording
-from hedgecast.report.charts.helped import loss_title
+from hedgecast.report.charts.losses import loss_title
 from hedgecast.report.record import Record, change, ratio
 from hedgecast.report.style import Chart, label
 from hedgecast.report.timeline import Axis

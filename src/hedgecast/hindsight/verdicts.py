@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds, Target
-from hedgecast.hindsight.chance import ROUNDING, Chance, diebold_mariano
-from hedgecast.hindsight.mixes import convex_from_gram
+from hedgecast.hindsight.mixes import convex_from_gram, good_convex
 from hedgecast.hindsight.scores import Scores
 from hedgecast.hindsight.scoring import central_intervals, mix_loss, score
-from hedgecast.hindsight.search import good_convex
+from hedgecast.hindsight.significance import ROUNDING, Chance, diebold_mariano
 
 
 @dataclass(frozen=True)

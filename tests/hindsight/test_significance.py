@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from hedgecast.engine import Rounds, Target
-from hedgecast.hindsight import chance, finish, score
-from hedgecast.hindsight.chance import Origins, diebold_mariano
+from hedgecast.hindsight import finish, score, significance
+from hedgecast.hindsight.significance import Origins, diebold_mariano
 
 DAY = 86_400 * 10**9
 TARGET = Target.of("absolute")
@@ -58,16 +58,18 @@ def test_a_constant_difference_is_significant():
 
 
 def test_many_origins_share_slots_in_the_same_way_whole_or_in_parts():
-    t = (np.arange(4 * chance.SLOTS) - 777) * DAY // 24
+    t = (np.arange(4 * significance.SLOTS) - 777) * DAY // 24
     difference = np.random.default_rng(2).normal(size=t.size)
     whole = finish(sums(difference, t, t + DAY // 24), TARGET).chance
     early, late = (sums(difference[rows], t[rows], t[rows] + DAY // 24) for rows in np.s_[:1001, 1001:])
     assert vars(finish(early + late, TARGET).chance) == pytest.approx(vars(whole))
-    assert whole.origins <= chance.SLOTS and whole.overlap == 0
+    assert whole.origins <= significance.SLOTS and whole.overlap == 0
     assert whole.standard_error == pytest.approx(t.size**-0.5, rel=0.1)
 
 
 @pytest.mark.parametrize("freedom", [2, 3, 4, 7, 50, 401])
 def test_student_tails(freedom):
     for t in (0, -0.3, 2, 5):
-        assert chance._student_tails(t, freedom) == pytest.approx(2 * stats.t.sf(abs(t), freedom), abs=1e-13)
+        assert significance._student_tails(t, freedom) == pytest.approx(
+            2 * stats.t.sf(abs(t), freedom), abs=1e-13
+        )
