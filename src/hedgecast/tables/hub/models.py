@@ -11,7 +11,7 @@ import polars as pl
 
 from hedgecast.engine.driver import cores
 from hedgecast.errors import InputError, SettingError
-from hedgecast.messages import listed
+from hedgecast.messages import Message, listed
 from hedgecast.tables import cells
 from hedgecast.tables.files import folders, read
 from hedgecast.tables.hub.config import COMBINED_TYPES, ID, MODEL, TYPE, VALUE, Config, Values
@@ -20,7 +20,7 @@ from hedgecast.tables.roles import COMBINED, find
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import numerals
 
-# Our own columns. No task id starts with a point.
+# Columns that we add to the rows. They cannot clash with a task id, since none starts with a point.
 ROUND, TASK, FILE, ROW = ".round", ".task", ".file", ".row"
 SUFFIXES = (".csv", ".parquet", ".arrow")
 EXTENSION = r"(\.(gz|gzip|snappy|zstd|brotli|lz4|bz2))?\.(csv|parquet|arrow)"
@@ -34,9 +34,9 @@ class Submitted:
     files: list[Path]
     places: list[Callable[[int], str]]
     models: list[str]
-    own: list[str]  # earlier output, which is never an expert
+    own: list[str]  # the models that are hedgecast's own earlier output, which is never an expert
     other_types: dict[str, int]  # rows by output type
-    warnings: list[str]
+    warnings: list[Message]
 
     def place(self, rows: pl.DataFrame, at: int) -> str:
         return self.places[rows[FILE][at]](rows[ROW][at])
@@ -79,9 +79,12 @@ def load(config: Config, options: Options, model_id: str) -> Submitted:
 
     with ThreadPoolExecutor(options.threads or cores()) as pool:
         frames, places, others = zip(*pool.map(one, range(len(files))), strict=True)
-    warnings = [f"Files in no model's folder, and without a {MODEL} column, were left out: {listed(stray)}."]
+    warnings = []
+    if stray:
+        text = f"Files in no model's folder, and without a {MODEL} column, were left out: {listed(stray)}."
+        warnings.append(Message("hub-stray-files", text))
     rows, counts = config.respelled(pl.concat(frames, rechunk=True)), dict(sum(others, Counter()))
-    return _allowed(Submitted(rows, files, list(places), models, own, counts, warnings * bool(stray)), config)
+    return _allowed(Submitted(rows, files, list(places), models, own, counts, warnings), config)
 
 
 def _chosen(everyone: list[str], own: list[str], options: Options, folder: Path) -> list[str]:
@@ -158,8 +161,11 @@ def _allowed(submitted: Submitted, config: Config) -> Submitted:
     broken = (bad & (pl.col(VALUE) > 0)).any().over(MODEL, ROUND, TYPE, *config.task_ids)
     lost = rows.select(bad | (pl.col(TYPE) == "pmf") & broken).to_series()
     warnings = [
-        f"{some.height:,} {label(key)} rows were left out, because tasks.json does not allow their round, task "
-        f"ids or output type id (first at {submitted.place(some, some[TASK].is_null().arg_max() or 0)})."
+        Message(
+            "hub-rows-not-allowed",
+            f"{some.height:,} {label(key)} rows were left out, because tasks.json does not allow their round, task "
+            f"ids or output type id (first at {submitted.place(some, some[TASK].is_null().arg_max() or 0)}).",
+        )
         for key, some in rows.filter(lost).group_by(*config.target_columns, TYPE, maintain_order=True)
     ]
     return replace(submitted, rows=rows.filter(~lost), warnings=[*submitted.warnings, *warnings])
@@ -172,4 +178,4 @@ def label(key: tuple[object, ...]) -> str:
     "'wk inc flu hosp' quantile"
     """
     target = " / ".join(str(part) for part in key[:-1] if part is not None)
-    return f"{target!r} " * bool(target) + str(key[-1])
+    return f"{target!r} {key[-1]}" if target else str(key[-1])

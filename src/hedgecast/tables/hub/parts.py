@@ -16,7 +16,7 @@ from hedgecast.tables.options import Options
 from hedgecast.tables.roles import Roles, find
 from hedgecast.tables.table import Table
 
-DIGITS = 14  # more would only show how the weights were rounded
+DIGITS = 14  # Significant digits that are written. Further ones would be rounding noise.
 _UNITS = {"day": "d", "week": "w", "month": "mo"}
 
 
@@ -122,7 +122,7 @@ def _unit(config: Config, rows: pl.DataFrame) -> str | None:
 
 
 def _timed(tasks: pl.DataFrame, config: Config, unit: str | None) -> tuple[pl.DataFrame, list[str]]:
-    """The tasks with their origin, time and series, and the task ids that a series is told by.
+    """The tasks with their origin, time and series, and the task ids that tell one series from another.
 
     Each horizon is a series of its own, since errors grow with it. Pooled, they still learn together.
     """

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from hedgecast.errors import SettingError
-from hedgecast.messages import listed
+from hedgecast.messages import Message, listed
 from hedgecast.tables import cells
 from hedgecast.tables.files import folders, write
 from hedgecast.tables.files.folders import is_hub
@@ -27,8 +27,8 @@ FORMATS = ("csv", "parquet", "arrow")
 @dataclass(frozen=True)
 class Destination:
     model_id: str
-    folder: Path | None = None  # the model's own
-    in_a_hub: bool = False  # then what is there has been issued, and stays
+    folder: Path | None = None  # the folder of the ensemble's files
+    in_a_hub: bool = False  # Files in a hub have been issued, so they are never replaced.
 
     @classmethod
     def of(cls, config: Config, options: Options) -> "Destination":
@@ -78,8 +78,8 @@ def file_format(config: Config, submitted: Submitted, options: Options) -> str:
     return options.file_format or next((name for name in accepted if name in used), accepted[0])
 
 
-def complete(rows: pl.DataFrame, config: Config) -> tuple[pl.DataFrame, list[str]]:
-    """The rows in order, less the forecasts that lack a required id; and what a validator would miss."""
+def complete(rows: pl.DataFrame, config: Config) -> tuple[pl.DataFrame, list[Message]]:
+    """Sort the rows, drop the forecasts that lack a required id, and warn of what the hub would find missing."""
     kept, warnings = [], []
     for (number,), some in rows.sort(TASK, maintain_order=True).group_by(TASK, maintain_order=True):
         task = config.tasks[number]
@@ -88,10 +88,11 @@ def complete(rows: pl.DataFrame, config: Config) -> tuple[pl.DataFrame, list[str
             required
         )
         if (short := some.filter(~whole)).height:
-            warnings.append(
+            text = (
                 f"{short.n_unique([ROUND, *config.task_ids]):,} {task.output_type} forecasts were not written, "
                 f"because no model gave all the output type ids that tasks.json requires ({_first(short, config)})."
             )
+            warnings.append(Message("hub-incomplete-forecasts", text))
         order = {text: i for i, text in enumerate(config.spelled(ID, task.ids.allowed))}
         rank = pl.col(ID).cast(pl.String)
         rank = (
@@ -101,10 +102,12 @@ def complete(rows: pl.DataFrame, config: Config) -> tuple[pl.DataFrame, list[str
     rows = pl.concat(kept)
     keys = config.typed(rows.select(*config.task_ids, TYPE, ".rank"))
     rows = rows[keys.select(pl.arg_sort_by(keys.columns, nulls_last=True)).to_series()].drop(".rank")
-    return rows, [*warnings, *dict.fromkeys(_unmet(rows, config))]
+    unmet = dict.fromkeys(_unmet(rows, config))
+    return rows, [*warnings, *(Message("hub-requirement-unmet", text) for text in unmet)]
 
 
 def _unmet(rows: pl.DataFrame, config: Config) -> Iterator[str]:
+    """A sentence for each requirement of tasks.json that the rows do not meet."""
     free = [name for name in config.task_ids if name not in config.derived and name != config.date_column]
     for number, task in enumerate(config.tasks):
         rounds = set(rows[ROUND].unique()).intersection(task.rounds)
@@ -175,6 +178,7 @@ def staged(
 
 
 def _holds(path: Path, values: pl.Series) -> bool:
+    """Whether a file has these values, in any order."""
     table = table_in(path, Options())
     if VALUE not in table.frame or table.frame.height != len(values):
         return False

@@ -76,14 +76,14 @@ class Truth:
         )
         revised = any(source and source.versioned for source in (self.series, self.oracle))
         after_all: Any = self.rounds[ORIGIN].max()
-        later = f" plus {self.lag.text}" * bool(self.lag)
+        later = f" plus {self.lag.text}" if self.lag else ""
         told: list[pl.DataFrame] = []
         said = []
         for source, found in ((self.series, series), (self.oracle, oracle)):
             if source is None or found is None:
                 continue
             if told or (source is self.oracle and revised and not source.versioned):
-                # Its one version is the final one, and nothing says since when.
+                # The oracle output holds final values, and nothing says since when they were known.
                 told.append(found.with_columns(known_at=pl.lit(after_all + DAY), final=True))
                 said.append(f"{source.name} is used only for scores.")
                 continue
@@ -144,9 +144,11 @@ class Truth:
                 Table(text.alias("outcome").to_frame(), locate=lambda _: source.name), "outcome"
             )
         found = found.with_columns(y=y).drop_nulls("y")
-        if source.versioned:  # What has no date, such as a season's peak, recurs: an older one is another.
+        if (
+            source.versioned
+        ):  # For a task with no date, such as a season's peak, older versions are of other seasons.
             found = found.filter(pl.col(TIME).is_not_null() | (pl.col(AS_OF) >= pl.col(ORIGIN)))
-        version = [SERIES, TIME, ORIGIN, *[AS_OF] * source.versioned]
+        version = [name for name in (SERIES, TIME, ORIGIN, AS_OF) if name in found]
         found = found.unique([*version, "y"], maintain_order=True)
         if (twice := found.filter(found.select(version).is_duplicated())).height:
             which = ", ".join(
