@@ -28,7 +28,12 @@ def facts(line):
 
 def test_loss():
     found = facts("loss absolute --c 1")
-    assert (found["regime"], found["c"], found["exact"], found["realizable"]) == ("sqrt", None, True, False)
+    assert (found["regime"], found["c"], found["exact"], found["realizable"]) == (
+        "sqrt",
+        "Infinity",
+        True,
+        False,
+    )
     assert found["witness"]["lo"] > found["witness"]["hi"]
     assert "never fails" in run("loss --loss squared --c 0.5").stdout
     assert "not a finite number" in run("loss percentage").stdout

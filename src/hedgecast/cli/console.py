@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hedgecast.messages import safe
+from hedgecast.messages import safe, strict
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -34,7 +34,7 @@ def piped(as_json: bool, *outputs: str | None) -> bool:
 
 
 def dumped(summary: dict[str, Any]) -> str:
-    return json.dumps(summary, indent=2, allow_nan=False)
+    return json.dumps(strict(summary), indent=2, allow_nan=False)
 
 
 class _OnceEach(logging.Handler):

@@ -1,7 +1,5 @@
 """What `hedgecast theory` reads from its arguments, and how it shows an answer."""
 
-import json
-import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -81,13 +79,4 @@ def show(
             stage.text(page(title, figures()), plot)
     width = max(len(label) for label, _ in rows) + 2
     table = "\n".join([title, "", *(f"{label:<{width}}{text}".rstrip() for label, text in rows)])
-    click.echo(json.dumps(_finite(facts), indent=2) if as_json else console.printable(table))
-
-
-def _finite(facts: Any) -> Any:
-    """JSON has no infinity, so that becomes null."""
-    if isinstance(facts, dict):
-        return {key: _finite(item) for key, item in facts.items()}
-    if isinstance(facts, list | tuple):
-        return [_finite(item) for item in facts]
-    return None if isinstance(facts, float) and not math.isfinite(facts) else facts
+    click.echo(console.dumped(facts) if as_json else console.printable(table))

@@ -1,17 +1,19 @@
-"""Play a panel's rounds, and judge the forecasts."""
+"""Play a panel's rounds, once for each track."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from hedgecast import hindsight, rules
-from hedgecast.compiled import Floats
+from hedgecast import rules
 from hedgecast.engine import Run, play
 from hedgecast.errors import InputError, RoundError, SettingError
+from hedgecast.messages import Message
 from hedgecast.rules import Rule
 from hedgecast.tables.layouts import intervals
 from hedgecast.tables.options import Options, priors
 from hedgecast.tables.panel import Panel
+from hedgecast.tracks import FORECAST, INTERVALS, Track, Tracks
 
 # It is told a stage's name, the work done, and the total if that is known.
 Progress = Callable[[str, int, int | None], None]
@@ -25,66 +27,42 @@ def rule_of(options: Options) -> Rule:
     return rules.resolve(options.rule or "auto")
 
 
-@dataclass(frozen=True, eq=False)
-class Played:
-    """A panel, and what a rule made of it."""
-
-    panel: Panel
-    rule: Rule
-    run: Run
-    predictions: Floats  # (T, K), as issued
-    prior: list[float] | None = None
-    threads: int | None = None
-
-    @cached_property
-    def verdict(self) -> hindsight.Verdict:
-        panel = self.panel
-        return hindsight.verdict(
-            panel.rounds, panel.target, self.predictions, panel.facts.series, self.threads
-        )
-
-    @cached_property
-    def explained(self) -> Run:
-        """The run with its weights, played again unless they were kept: they are as large as the input."""
-        if self.run.weights is not None:
-            return self.run
-        return play(self.panel.rounds, self.panel.target, self.rule, self.prior, True, self.threads)
+def _afresh(name: str, *arguments: Any) -> Run:
+    return play(*arguments)
 
 
 def learn(
-    panel: Panel, rule: Rule, options: Options, progress: Progress, play: Callable[..., Run] = play
-) -> tuple[Played, Played | None]:
-    """Combine the forecasts and then, if there are any, their intervals, with one call of `play` for each."""
-    prior = priors(options.prior, panel.experts)
+    panel: Panel, rule: Rule, options: Options, progress: Progress, player: Callable[..., Run] = _afresh
+) -> Tracks:
+    """Every track of a panel. For each, `player` is called with its name and then the arguments of `play`."""
+    prior, threads = priors(options.prior, panel.experts), options.threads
 
-    def played(panel: Panel, rule: Rule, stage: str, keep_weights: bool) -> Played:
+    def track(name: str, panel: Panel, rule: Rule) -> Track:
+        keep_weights = name == FORECAST and bool(options.weights or options.report)
+        told = partial(progress, "Learning" if name == FORECAST else f"Learning {name}")
         try:
-            run = play(
-                panel.rounds,
-                panel.target,
-                rule,
-                prior,
-                keep_weights,
-                options.threads,
-                partial(progress, stage),
-            )
+            run = player(name, panel.rounds, panel.target, rule, prior, keep_weights, threads, told)
         except RoundError as error:
             raise InputError(error.at(panel.facts.place(error.round, error.expert))) from None
-        return Played(panel, rule, run, run.predictions, prior, options.threads)
+        return Track(panel, rule, run, run.predictions, prior, threads)
 
     progress("Learning", 0, None)
-    points = played(panel, rule, "Learning", bool(options.weights or options.report))
-    banded = panel.banded()
-    if banded is None or panel.facts.bands is None:
-        return points, None
+    tracks = {FORECAST: track(FORECAST, panel, rule)}
+    if panel.facts.bands:
+        edges = track(INTERVALS, *_for_quantiles(panel.banded(), rule))
+        issued = intervals.around(edges.predictions, tracks[FORECAST].predictions, panel.facts.bands)
+        tracks[INTERVALS] = replace(edges, predictions=issued)
+    return tracks
+
+
+def _for_quantiles(panel: Panel, rule: Rule) -> tuple[Panel, Rule]:
+    """The rule if it can combine this panel of quantiles, and else `auto`, with a note."""
     try:
-        rule.wire(banded.target, len(panel.experts))
+        rule.wire(panel.target, len(panel.experts))
     except SettingError:
-        note = (
-            f"The rule {rule.name} cannot learn under pinball loss, so the intervals were combined by auto."
+        note = Message(
+            "intervals-by-auto",
+            f"The rule {rule.name} cannot learn under pinball loss, so the intervals were combined by auto.",
         )
-        banded, rule = replace(banded, notes=(*banded.notes, note)), rules.resolve("auto")
-    bands = played(banded, rule, "Learning intervals", False)
-    return points, replace(
-        bands, predictions=intervals.around(bands.predictions, points.predictions, panel.facts.bands)
-    )
+        return replace(panel, notes=(*panel.notes, note)), rules.resolve("auto")
+    return panel, rule

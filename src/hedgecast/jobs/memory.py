@@ -18,9 +18,9 @@ def run(source: Any, options: Options, progress: Progress) -> Result:
     progress("Reading", 0, None)
     facts, layout = reading.gather(reading.load(source, options), options)
     guards.spare_inputs(source, options, layout)
-    points, bands = learn(Panel.of(facts, options, rule.pooled), rule, options, progress)
+    tracks = learn(Panel.of(facts, options, rule.pooled), rule, options, progress)
     progress("Scoring", 0, None)
-    result = Result(points, bands, summarise(points, bands), layout, source)
+    result = Result(tracks, summarise(tracks), layout, source)
     progress("Writing", 0, None)
     with write.staged() as stage:
         result.stage(stage, options)

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from hedgecast.engine import Run, play
-from hedgecast.jobs.daily.resume import score, tracked
-from hedgecast.jobs.learning import Played, learn, rule_of, silent
+from hedgecast.jobs.daily.resume import scored
+from hedgecast.jobs.learning import learn, rule_of, silent
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import Summary, summarise
 from hedgecast.ledger import file, settings
@@ -23,6 +23,7 @@ from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.table import Table
 from hedgecast.tables.values.codes import ranks
+from hedgecast.tracks import Tracks
 
 
 def track_record(state: str | os.PathLike[str], **keywords: Any) -> Result:
@@ -38,7 +39,7 @@ def track_record(state: str | os.PathLike[str], **keywords: Any) -> Result:
 
 
 def replayed(history: History, options: Options) -> Result:
-    ledger, panel, issued = history.ledger, history.panel(options), iter(history.issued)
+    ledger, panel = history.ledger, history.panel(options)
     rounds = panel.rounds  # A stream has no round if its only one was blank, and was later filled in.
     rounds = replace(
         rounds, stream=ranks(rounds.stream).astype(np.int32), pool=rounds.pool[np.unique(rounds.stream)]
@@ -46,20 +47,16 @@ def replayed(history: History, options: Options) -> Result:
     panel = replace(panel, rounds=rounds)
     settings.recognise_loss(ledger, panel.target, rounds)
 
-    def as_issued(*arguments: Any) -> Run:
-        return partial(play, issued=next(issued))(*arguments)
+    def as_issued(name: str, *arguments: Any) -> Run:
+        return partial(play, issued=history.issued[name])(*arguments)
 
-    rule, settled = rule_of(options), ~np.isnan(rounds.outcomes)
-    points, bands = (
-        one and tracked(one, score(history, one, settled), len(settled))
-        for one in learn(panel, rule, replace(options, weights=None), silent, as_issued)
-    )
-    assert points is not None
-    return Result(points, bands, summary(history, points, bands), _layout(panel), ledger.path)
+    tracks = learn(panel, rule_of(options), replace(options, weights=None), silent, as_issued)
+    tracks = {name: scored(history, track, ~np.isnan(rounds.outcomes)) for name, track in tracks.items()}
+    return Result(tracks, summary(history, tracks), _layout(panel), ledger.path)
 
 
-def summary(history: History, points: Played, bands: Played | None) -> Summary:
-    return summarise(points, bands) | {
+def summary(history: History, tracks: Tracks) -> Summary:
+    return summarise(tracks) | {
         "rounds": history.total,
         "series": history.streams["series"].n_unique(),
         "state": {"path": history.ledger.path, "format": file.FORMAT},

@@ -21,12 +21,13 @@ _SOURCES = ("engine", "rules", "losses", "hindsight", "ledger", "jobs/daily")
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """A memory and scores for the forecasts, and again for their intervals if there are any."""
+    """Where learning stood after the last run. The dicts are by track."""
 
     experts: int
     streams: int
-    memories: list[Floats]
-    scores: list[Scores]
+    memories: dict[str, Floats]
+    scores: dict[str, Scores]
+    columns: dict[str, Ints]  # the track's columns in a pending round's row of notes
     waiting: Ints  # rounds that are scored but not learned: their outcomes are known after the latest origin
 
 
@@ -47,24 +48,20 @@ def load(ledger: Ledger) -> Checkpoint | None:
     if not isinstance(value, bytes) or digest != _digest(value, ledger.run):
         return None
     arrays = dict(np.load(io.BytesIO(value), allow_pickle=False))
-    experts, streams, tracks = arrays["sizes"].tolist()
-    scores = [
-        Scores.from_arrays({key[2:]: array for key, array in arrays.items() if key.startswith(f"{track}.")})
-        for track in range(tracks)
-    ]
-    return Checkpoint(
-        experts, streams, [arrays[f"memory{i}"] for i in range(tracks)], scores, arrays["waiting"]
-    )
+
+    def under(prefix: str) -> dict[str, Any]:
+        return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+
+    experts, streams = arrays["sizes"].tolist()
+    scores = {name: Scores.from_arrays(under(f"scores.{name}.")) for name in under("memory.")}
+    return Checkpoint(experts, streams, under("memory."), scores, under("columns."), arrays["waiting"])
 
 
 def save(ledger: Ledger, kept: Checkpoint) -> None:
-    arrays: dict[str, Any] = {
-        "sizes": [kept.experts, kept.streams, len(kept.scores)],
-        "waiting": kept.waiting,
-    }
-    for track, (memory, scores) in enumerate(zip(kept.memories, kept.scores, strict=True)):
-        arrays[f"memory{track}"] = memory
-        arrays |= {f"{track}.{key}": array for key, array in scores.to_arrays().items()}
+    arrays: dict[str, Any] = {"sizes": [kept.experts, kept.streams], "waiting": kept.waiting}
+    for name, scores in kept.scores.items():
+        arrays |= {f"memory.{name}": kept.memories[name], f"columns.{name}": kept.columns[name]}
+        arrays |= {f"scores.{name}.{key}": array for key, array in scores.to_arrays().items()}
     np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays)
     value = buffer.getvalue()
     ledger.db.execute("DELETE FROM checkpoint")

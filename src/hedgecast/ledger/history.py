@@ -14,6 +14,7 @@ from hedgecast.tables.facts import Bands, Facts
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.values.codes import Mask, codes
+from hedgecast.tracks import FORECAST, INTERVALS
 
 FINE = 2**20  # ticks to the unit, where times have fractions
 
@@ -54,9 +55,10 @@ class History:
         )
 
     @property
-    def issued(self) -> list[Floats]:
-        """The forecasts as issued, and their intervals."""
-        return np.split(self.stored.issued, [self.ledger.roster.width], axis=1)
+    def issued(self) -> dict[str, Floats]:
+        """The forecasts as issued, by track."""
+        width = self.ledger.roster.width
+        return {FORECAST: self.stored.issued[:, :width], INTERVALS: self.stored.issued[:, width:]}
 
     def among(self, *ids: Ints) -> Mask:
         return np.isin(self.ids, np.concatenate(ids))

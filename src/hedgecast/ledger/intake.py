@@ -13,6 +13,7 @@ from hedgecast.ledger import outcomes, rounds, settings
 from hedgecast.ledger.delivery import Delivery
 from hedgecast.ledger.stamps import Calendar
 from hedgecast.ledger.store import SLOT, Ledger
+from hedgecast.messages import code_of
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.values.clock import Span
@@ -107,10 +108,12 @@ def _warnings(panel: Panel | None) -> tuple[str, ...]:
     """Those on the new rounds, less the ones that assume that the table is the whole history."""
     if panel is None:
         return ()
-    moot = ["Outcomes that match no round"] + ["This Nixtla frame"] * bool(
-        np.isnan(panel.rounds.outcomes).all()
+    moot = (
+        {"unmatched-outcomes", "fitted-values"}
+        if np.isnan(panel.rounds.outcomes).all()
+        else {"unmatched-outcomes"}
     )
-    return tuple(text for text in panel.warnings if not text.startswith(tuple(moot)))
+    return tuple(text for text in panel.warnings if code_of(text) not in moot)
 
 
 def _check(ledger: Ledger, versions: pl.DataFrame, options: Options) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hedgecast import hindsight
 from hedgecast.compiled import Floats, Ints
-from hedgecast.engine import Run, Target
+from hedgecast.engine import Target
 from hedgecast.errors import SettingError
 from hedgecast.messages import choices
 from hedgecast.report.style import NAMED, OTHERS, PALETTE
@@ -18,23 +18,11 @@ from hedgecast.report.timeline import Axis, Periods
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.values import clock
 from hedgecast.tables.values.codes import firsts
+from hedgecast.tracks import INTERVALS, Track, Tracks, main
 
 PERIODS = 240
 CELLS = 1 << 20  # weights that are summed at once
 MOST_SERIES = 5  # beyond this, the page shows the best, a typical and the worst
-
-
-class Played(Protocol):
-    """A panel, and what a rule made of it."""
-
-    @property
-    def panel(self) -> Panel: ...
-    @property
-    def predictions(self) -> Floats: ...
-    @property
-    def verdict(self) -> hindsight.Verdict: ...
-    @property
-    def explained(self) -> Run: ...
 
 
 class Trust(NamedTuple):
@@ -52,8 +40,7 @@ class Trust(NamedTuple):
 class Record:
     """The arrays here have a row per round: of the whole result, or of the series that `only` chose."""
 
-    played: Played
-    bands: Played | None
+    tracks: Tracks
     summary: dict[str, Any]
     series: int | None = None
     parent: "Record | None" = None
@@ -66,8 +53,17 @@ class Record:
         return self.parent or self
 
     @property
+    def track(self) -> Track:
+        return main(self.tracks)
+
+    @property
+    def quantiles(self) -> Track:
+        """The track that has our intervals, if any has."""
+        return self.tracks.get(INTERVALS, self.track)
+
+    @property
     def panel(self) -> Panel:
-        return self.played.panel
+        return self.track.panel
 
     @property
     def target(self) -> Target:
@@ -87,7 +83,7 @@ class Record:
 
     @cached_property
     def ours(self) -> Floats:
-        return self.played.predictions[self.rows]
+        return self.track.predictions[self.rows]
 
     @cached_property
     def mean(self) -> Floats:
@@ -160,7 +156,7 @@ class Record:
         return weights.sum(1) / parts[:, None], ~np.isnan(self.forecasts[rows]).all(1)
 
     def _explained(self, rows: Ints) -> tuple[Floats, Floats]:
-        run, among = self.played.explained, rows if isinstance(self.rows, slice) else self.rows[rows]
+        run, among = self.track.explained, rows if isinstance(self.rows, slice) else self.rows[rows]
         assert run.weights is not None and run.offsets is not None
         weights = run.weights[among]
         weights[np.isnan(self.ours[rows])] = 0.0
@@ -198,7 +194,7 @@ class Record:
 
     @cached_property
     def _next_by_stream(self) -> Floats:
-        return np.nan_to_num(self.played.explained.next_weights())
+        return np.nan_to_num(self.track.explained.next_weights())
 
     @cached_property
     def colours(self) -> dict[int, str]:
@@ -207,7 +203,7 @@ class Record:
             return self.parent.colours
         order = np.argsort(-np.abs(self.trust.weights).sum(0), kind="stable").tolist()
         if len(order) > NAMED + 1:
-            first = [self.played.verdict.best_expert, int(self.next_weights.argmax())]
+            first = [self.track.verdict.best_expert, int(self.next_weights.argmax())]
             named = [expert for expert in dict.fromkeys(first + order) if expert is not None][:NAMED]
             order = [expert for expert in order if expert in named]
         return dict(zip(order, (*PALETTE, OTHERS), strict=False))
@@ -226,7 +222,7 @@ class Record:
     @cached_property
     def changes(self) -> Floats:
         """By series, our loss as a share above the plain mean's; NaN where that means nothing."""
-        series = self.played.verdict.series
+        series = self.track.verdict.series
         return change(series.combined, series.mean)
 
     @cached_property
@@ -235,7 +231,7 @@ class Record:
         names = self.series_names
         if len(names) == 1:
             return [("", self)]
-        rounds = self.played.verdict.series.rounds
+        rounds = self.track.verdict.series.rounds
         # A series of a few rounds would come first or last by luck alone.
         fit = np.flatnonzero(~np.isnan(self.changes) & (2 * rounds >= np.median(rounds)))
         if len(names) <= MOST_SERIES or fit.size < 3:

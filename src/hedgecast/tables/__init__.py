@@ -6,5 +6,5 @@
     panel   `Panel`: the engine's rounds, with their names. `timing/` says what each of them may know.
 
 `hub/` takes a hubverse folder to `Facts`, and back to a submission. Used at every step: `options`, `limits`,
-`values/` (how numbers and dates are spelled and compared) and `whole` (what a partition cannot see alone).
+`values/` (how numbers and dates are spelled and compared) and `survey` (what part of a panel cannot see alone).
 """

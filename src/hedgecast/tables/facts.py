@@ -9,8 +9,8 @@ import polars as pl
 from hedgecast.compiled import Floats
 from hedgecast.rules.target import Kind
 from hedgecast.tables.roles import Roles
+from hedgecast.tables.survey import Survey
 from hedgecast.tables.values.codes import Numbers, codes
-from hedgecast.tables.whole import Whole
 
 OUTCOME_COLUMNS = ["series", "time", "known_at", "y"]
 
@@ -57,7 +57,7 @@ class Facts:
     warnings: tuple[str, ...] = ()
     locate: Callable[[int, int | None], str] | None = None  # a round's, and an expert's, place in the input
     timeline: pl.DataFrame | None = None
-    whole: Whole = field(default_factory=Whole)
+    survey: Survey = field(default_factory=Survey)
 
     @cached_property
     def series(self) -> Numbers:

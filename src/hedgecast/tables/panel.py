@@ -9,7 +9,7 @@ from hedgecast.compiled import Ints
 from hedgecast.engine import Rounds, Target, Versions
 from hedgecast.errors import InputError, SettingError
 from hedgecast.losses import Pinball
-from hedgecast.messages import listed
+from hedgecast.messages import Message, listed
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts import intervals, non_experts
 from hedgecast.tables.options import Options
@@ -17,7 +17,6 @@ from hedgecast.tables.timing.origins import Timing, timed
 from hedgecast.tables.timing.versions import settle
 from hedgecast.tables.values import clock
 from hedgecast.tables.values.codes import Numbers, beyond, codes, count, firsts, ranks
-from hedgecast.tables.whole import Whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +51,7 @@ class Panel:
         if options.by is not None and "group" not in keys:
             keys = keys.with_columns(group=_hours(facts) if timing.horizon is None else timing.horizon)
         stream, pools = _groups(facts, keys, pool)
-        origin, known, versions = _clock(timing, facts.whole)
+        origin, known, versions = _clock(timing)
         rounds = Rounds(
             facts.forecasts,
             settled.y,
@@ -65,27 +64,31 @@ class Panel:
 
         notes, warnings = list(facts.notes), list(facts.warnings)
         if versions is not None:
-            corrected = facts.whole.total("corrected rounds", len(np.unique(versions.round)))
-            notes.append(
-                f"Rounds with a corrected outcome: {corrected:,}. "
+            text = (
+                "Rounds with a corrected outcome: {rounds}. "
                 "Each forecast used the versions known at its origin; scores use the latest."
             )
+            notes.append(Message("corrected-outcomes", text, rounds=len(np.unique(versions.round))))
         if settled.unmatched is not None and settled.unmatched.height:
-            strays = facts.whole.total("outcomes with no round", settled.unmatched.height)
-            lost = f"Outcomes that match no round by series and time: {strays:,}."
+            text = "Outcomes that match no round by series and time: {outcomes}."
+            lost = Message("unmatched-outcomes", text, outcomes=settled.unmatched.height)
             (warnings if np.isnan(settled.y).all() else notes).append(lost)
         if facts.kind != "class":
-            size = facts.whole.total("rounds", keys.height)
             warnings += [
-                f"Expert {name!r} is identical to the outcome, which is likely a leak. "
-                f"If it is no forecast, pass --ignore {name}."
+                Message(
+                    "copy-of-outcome",
+                    f"Expert {name!r} is identical to the outcome, which is likely a leak. "
+                    f"If it is no forecast, pass --ignore {name}.",
+                )
                 for name in non_experts.copies(facts.forecasts, settled.y, facts.experts)
-                if 2 * facts.whole.total(f"rounds that {name} copies", keys.height) > size
             ]
         spelled = {"series": facts.keys["series"].unique().cast(pl.String).sort()}
         spelled |= {"experts": pl.Series(facts.experts, dtype=pl.String)} if facts.roles.expert else {}
         warnings += [
-            f"The {what} {listed(alike)} were kept apart. If they are one, spell them alike."
+            Message(
+                "lookalike-names",
+                f"The {what} {listed(alike)} were kept apart. If they are one, spell them alike.",
+            )
             for what, labels in spelled.items()
             if (alike := non_experts.lookalikes(labels))
         ]
@@ -96,16 +99,15 @@ class Panel:
     def experts(self) -> tuple[str, ...]:
         return self.facts.experts
 
-    def banded(self) -> "Panel | None":
-        """The same rounds with the experts' intervals as their forecasts, if there are intervals."""
+    def banded(self) -> "Panel":
+        """The same rounds with the experts' intervals as their forecasts."""
         bands = self.facts.bands
-        if bands is None:
-            return None
+        assert bands is not None
         forecasts, lacking = intervals.completed(bands.forecasts, self.facts.forecasts)
-        lacking = np.unique(self.facts.whole.extended("experts with gaps", pl.Series(lacking)))
-        note = (
-            f"Intervals are missing for forecasts of {listed([self.experts[i] for i in lacking])}. "
-            "The other experts' widths were centred on those points."
+        note = Message(
+            "missing-intervals",
+            "Intervals are missing for forecasts of {experts}. The other experts' widths were centred on those points.",
+            experts=[self.experts[i] for i in lacking],
         )
         return replace(
             self,
@@ -147,24 +149,22 @@ def _groups(facts: Facts, keys: pl.DataFrame, pool: str) -> tuple[Numbers, Numbe
     return stream, pools if group is None else codes(pools, group[first])
 
 
-def _clock(timing: Timing, whole: Whole) -> tuple[Ints, Ints, Versions | None]:
+def _clock(timing: Timing) -> tuple[Ints, Ints, Versions | None]:
     """Origins, and when outcomes were known, as small integers in the same order."""
     versions, count = timing.versions, len(timing.origin)
     known_at = pl.concat(
         [timing.known_at, *([] if versions is None else [versions["known_at"]])], rechunk=False
     )
-    columns = whole.extended("origins", timing.origin), whole.extended("times of outcomes", known_at)
-    size = len(columns[0])
-    stamps = pl.concat([column.to_physical() for column in columns], rechunk=False)
+    stamps = pl.concat([column.to_physical() for column in (timing.origin, known_at)], rechunk=False)
     if stamps.dtype.is_float():
         stamps = stamps.rank("dense").cast(pl.Int64)
     if stamps.has_nulls():
         low, high = beyond(stamps)
-        stamps = pl.concat([stamps[:size].fill_null(low), stamps[size:].fill_null(high)], rechunk=False)
+        stamps = pl.concat([stamps[:count].fill_null(low), stamps[count:].fill_null(high)], rechunk=False)
     ticks = np.concatenate([chunk.to_numpy() for chunk in stamps.get_chunks()], dtype=np.int64)
     if timing.time.dtype == pl.Datetime:  # The engine sorts fastest when times take few bits.
         ticks[:] = ranks(ticks)
-    origin, (known, corrected) = ticks[:count], np.split(ticks[size : size + len(known_at)], [count])
+    origin, known, corrected = np.split(ticks, [count, 2 * count])
     if versions is None:
         return origin, known, None
     rounds = versions["round"].cast(pl.Int64).to_numpy()

@@ -8,8 +8,8 @@ from functools import cached_property
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
+from hedgecast.tables.survey import Survey
 from hedgecast.tables.values import numerals
-from hedgecast.tables.whole import Whole
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Table:
     # Semicolons go with decimal commas, so between them 1.234 may well be a whole number.
     semicolons: bool = False
     gaps: tuple[int, ...] = ()  # for each empty row that was left out, the row of `frame` below it
-    whole: Whole = field(default_factory=Whole)
+    survey: Survey = field(default_factory=Survey)
 
     def column(self, name: str) -> pl.Series:
         """A column that is safe to compute on."""

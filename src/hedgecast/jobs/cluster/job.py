@@ -2,36 +2,39 @@
 
 import os
 import shutil
+from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from hedgecast import hindsight, rules
-from hedgecast.engine import Certificate
-from hedgecast.engine.certificate import Certified
-from hedgecast.errors import HedgecastError, InputError, SettingError
-from hedgecast.jobs.cluster import shuffle, tasks
+from hedgecast.errors import InputError, SettingError
+from hedgecast.jobs.cluster import shuffle, survey, tasks
 from hedgecast.jobs.cluster.client import Workers, connected
 from hedgecast.jobs.cluster.shuffle import Chunk, Piece
-from hedgecast.jobs.cluster.tasks import Plan, Sums
+from hedgecast.jobs.cluster.tasks import Plan
 from hedgecast.jobs.learning import Progress, rule_of
-from hedgecast.jobs.results.summary import Summary, certified, intervals_judged, judged, strict
+from hedgecast.jobs.results.summary import Summary, assembled
+from hedgecast.messages import Message, code_of
 from hedgecast.report.wording import describe
-from hedgecast.tables import whole
 from hedgecast.tables.files import folders, write
 from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.layouts import reading
 from hedgecast.tables.options import Options, several
 from hedgecast.tables.roles import assign
 from hedgecast.tables.table import Table
+from hedgecast.tracks import FORECAST, Totals
 
 _NEEDS_ONE_PROCESS = ("state", "report", "outcome_file", "model_id", "file_format")
 SAMPLE_BYTES = 4_000_000  # of the rows from which the roles are settled
 PARTITIONS_IN_A_CHUNK = 2  # shuffling takes less memory than combining
-MOST_PASSES = 12
+# These hold for the panel only if they do in partitions that have at least this share of its rounds.
+_QUORUMS = {"copy-of-outcome": 0.5, "unused-option": 1.0}
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,11 +47,6 @@ class ClusterResult:
 
     def __repr__(self) -> str:
         return describe(self.summary)
-
-
-@dataclass(frozen=True)
-class _Total(Certified):
-    certificate: Certificate
 
 
 def run(source: Any, options: Options, progress: Progress) -> ClusterResult:
@@ -70,11 +68,10 @@ def run(source: Any, options: Options, progress: Progress) -> ClusterResult:
             sample = _sample(workers, chunks, size, options)
             name = str(sources[0]) if len(sources) == 1 and sources[0].is_dir() else sample.name
             plan, remarks = _plan(replace(sample, name=name), options, rule, scratch)
-            partitions = _shuffled(
-                workers, chunks, plan, max(-(-size // workers.partition_bytes), workers.threads)
-            )
-            plan, sums = _settled(workers, partitions, plan)
-            summary = _summary(workers, partitions, plan, sums, remarks)
+            count = max(-(-size // workers.partition_bytes), workers.threads)
+            plan, partitions = _shuffled(workers, chunks, plan, count)
+            plan = _surveyed(workers, partitions, plan)
+            summary = _combined(workers, partitions, plan, remarks)
         for kind, folder in staged.items():
             for number in range(len(partitions)):
                 shutil.move(plan.file(kind, number), folder / folders.PART.format(number))
@@ -145,65 +142,90 @@ def _plan(sample: Table, options: Options, rule: rules.Rule, scratch: Path) -> t
     choice = reading.choose_experts(sample, roles, options)
     # Workers share the cores among partitions, and a client cannot be sent to them.
     options = replace(choice.options, cluster=None, threads=1)
-    plan = Plan(sample.name, sample.frame.clear(), roles, options, rule, scratch, {})
+    plan = Plan(
+        sample.name, sample.frame.clear(), roles, [*filter(None, choice.labels)], options, rule, scratch
+    )
     return plan, {"notes": [*sample.notes, *choice.notes], "warnings": choice.warnings}
 
 
-def _shuffled(workers: Workers, chunks: list[Chunk], plan: Plan, count: int) -> list[list[Piece]]:
-    """The partitions that are not empty. Within each, rows keep the order of the input."""
-    keys = [plan.roles.pool] if plan.roles.pool else plan.roles.series
+def _shuffled(
+    workers: Workers, chunks: list[Chunk], plan: Plan, count: int
+) -> tuple[Plan, list[list[Piece]]]:
+    """The plan with the panel's labels, and the partitions that are not empty. Rows keep their order."""
+    keys, dialect = [plan.roles.pool] if plan.roles.pool else plan.roles.series, plan.options.dialect
     paths = [plan.scratch / f"chunk-{number}" for number in range(len(chunks))]
     pairs = list(zip(chunks, paths, strict=True))
-    arguments = [(chunk, plan.options.dialect, keys, plan.like, count, path) for chunk, path in pairs]
+    arguments = [(chunk, dialect, keys, plan.labels, plan.like, count, path) for chunk, path in pairs]
     partitions: list[list[Piece]] = [[] for _ in range(count)]
-    for (chunk, path), edges in zip(pairs, workers.map("Shuffling", shuffle.scatter, arguments), strict=True):
+    labels = []
+    for (chunk, path), (edges, found) in zip(
+        pairs, workers.map("Shuffling", shuffle.scatter, arguments), strict=True
+    ):
+        labels.append(Table(found, str(chunk.path), dialect, (), partial(_file_of, chunk)))
         for pieces, start, stop in zip(partitions, edges[:-1].tolist(), edges[1:].tolist(), strict=True):
             if stop > start:
                 pieces.append(Piece(chunk, path, start, stop))
-    return [pieces for pieces in partitions if pieces]
+    if plan.labels:
+        plan = replace(
+            plan, survey=survey.of_labels(replace(stack(labels), name=plan.name), plan.roles, plan.options)
+        )
+    return plan, [pieces for pieces in partitions if pieces]
 
 
-def _settled(workers: Workers, partitions: list[list[Piece]], plan: Plan) -> tuple[Plan, Sums]:
-    """Go over the partitions until each has been combined with the right answers about the whole panel.
-
-    That takes one pass to gather evidence and one to learn, and more if one answer leads to new questions.
-    """
-    for _ in range(MOST_PASSES):
-        pooled: whole.Evidence = {}
-        series, refusal, total, done = plan.roles.series, None, None, 0
-        arguments = [(pieces, number, plan) for number, pieces in enumerate(partitions)]
-        for report in workers.map("Learning" if plan.pooled else "Surveying", tasks.combine, arguments):
-            pooled, series = whole.pool([pooled, report.evidence]), max(series, report.series, key=len)
-            refusal = refusal or report.refusal
-            if report.sums and (total is None or report.sums.fits(total)):
-                total, done = report.sums if total is None else total + report.sums, done + 1
-        if whole.agree(pooled, plan.pooled) and series == plan.roles.series:
-            if refusal:
-                raise refusal
-            if total and done == len(partitions):
-                return plan, total
-        plan = replace(plan, pooled=pooled, roles=replace(plan.roles, series=series))
-    raise refusal or HedgecastError(
-        "The partitions could not agree on the panel's timing. Give it an origin column, and --by a column."
-    )
+def _file_of(chunk: Chunk, row: int) -> str:
+    return str(chunk.path)
 
 
-def _summary(
-    workers: Workers, partitions: list[list[Piece]], plan: Plan, sums: Sums, remarks: Summary
-) -> Summary:
-    if len(torn := sums.series.filter(sums.series.is_duplicated())):
+def _surveyed(workers: Workers, partitions: list[list[Piece]], plan: Plan) -> Plan:
+    """The plan with the panel's times, and with any further column that tells its series apart."""
+    total, series = None, plan.roles.series
+    for times, columns in workers.map("Surveying", tasks.survey, [(pieces, plan) for pieces in partitions]):
+        total, series = total + times if total else times, max(series, columns, key=len)
+    return replace(plan, times=total, roles=replace(plan.roles, series=series))
+
+
+def _combined(workers: Workers, partitions: list[list[Piece]], plan: Plan, remarks: Summary) -> Summary:
+    """Combine every partition, and add up what they report."""
+    arguments = [(pieces, number, plan) for number, pieces in enumerate(partitions)]
+    settings: list[Summary] = []
+    totals: dict[str, Totals] = {}
+    names, series = [], 0
+    for setting, tracks, own_names in workers.map("Learning", tasks.combine, arguments):
+        for name, own in tracks.items():
+            own = replace(own, scores=own.scores.renumbered(series=series + np.arange(setting["series"])))
+            totals[name] = totals[name] + own if name in totals else own
+        series += setting["series"]
+        settings.append(setting)
+        names.append(own_names)
+    everyone = pl.concat(names)
+    if len(torn := everyone.filter(everyone.is_duplicated())):
         raise InputError(
             f"The series {torn[0]!r} has two values in column {plan.roles.pool!r}, but can be in only one pool. "
             f"Add that column to --series, or pass --by {plan.roles.pool} instead."
         )
 
     def rescore(weights: Any) -> float:
-        arguments = [(pieces, number, plan, weights) for number, pieces in enumerate(partitions)]
-        return sum(workers.map("Scoring", tasks.rescore, arguments))
+        return sum(workers.map("Scoring", tasks.rescore, [(*some, weights) for some in arguments]))
 
-    (points, *bands), setting = sums.scored, sums.setting
-    summary = setting | certified(_Total(sums.certificate))
-    summary |= judged(hindsight.finish(*points, rescore), setting["roles"]["experts"])
-    for scored in bands:
-        summary["quantiles"] = intervals_judged(hindsight.finish(*scored))
-    return strict(summary | {key: [*said, *setting[key]] for key, said in remarks.items()})
+    verdicts = {
+        name: hindsight.finish(total.scores, total.target, rescore if name == FORECAST else None)
+        for name, total in totals.items()
+    }
+    setting = settings[0] | {"rounds": sum(one["rounds"] for one in settings), "series": series}
+    for key in ("timing", "notes", "warnings"):
+        setting[key] = [*remarks.get(key, ()), *_merged(settings, key)]
+    return assembled(setting, totals[FORECAST], verdicts)
+
+
+def _merged(settings: list[Summary], key: str) -> list[str]:
+    """The partitions' messages under a key, each once, with the details of them all."""
+    merged: dict[str, Message] = {}
+    rounds = Counter[str]()
+    for setting in sorted(settings, key=lambda setting: -len(setting[key])):
+        for text in setting[key]:
+            message = text if isinstance(text, Message) else Message(code_of(text), text)
+            earlier = merged.get(message.template)
+            merged[message.template] = earlier.merged(message) if earlier else message
+            rounds[message.template] += setting["rounds"]
+    total = sum(setting["rounds"] for setting in settings)
+    return [one for one in merged.values() if rounds[one.template] >= _QUORUMS.get(one.code, 0) * total]

@@ -86,9 +86,18 @@ def sample(chunk: Chunk, dialect: Dialect, step: int) -> tuple[pl.DataFrame, pl.
 
 
 def scatter(
-    chunk: Chunk, dialect: Dialect, keys: Sequence[str], like: pl.DataFrame, count: int, to: Path
-) -> Ints:
-    """Write the chunk's rows to one file, partition after partition. Returns where each starts, and the end."""
+    chunk: Chunk,
+    dialect: Dialect,
+    keys: Sequence[str],
+    named: Sequence[str],
+    like: pl.DataFrame,
+    count: int,
+    to: Path,
+) -> tuple[Ints, pl.DataFrame]:
+    """Write the chunk's rows to one file, partition after partition.
+
+    Returns where each partition starts and the last ends, and the distinct rows of the columns `named`.
+    """
     table = chunk.table(dialect)
     table = stack([replace(table, frame=like), table])  # It gains the columns that only other files have.
     table = replace(table, frame=table.frame.cast(like.schema))
@@ -107,7 +116,7 @@ def scatter(
         for rows in np.split(order, ends[:-1]):
             packed = frame[rows].write_ipc(None, compression="lz4").getvalue() if len(rows) else b""
             edges.append(edges[-1] + file.write(packed))
-    return np.array(edges)
+    return np.array(edges), pl.DataFrame([table.frame[name] for name in named]).unique()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What a worker does with one partition: the steps of the job on one machine, and only sums sent back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +8,11 @@ import polars as pl
 
 from hedgecast import hindsight
 from hedgecast.compiled import Floats
-from hedgecast.engine import Certificate, Target
-from hedgecast.errors import HedgecastError
 from hedgecast.jobs.cluster.shuffle import Piece, gathered
-from hedgecast.jobs.learning import Played, learn, silent
+from hedgecast.jobs.cluster.survey import Times
+from hedgecast.jobs.learning import learn, silent
 from hedgecast.jobs.results.result import Result
-from hedgecast.jobs.results.summary import Summary, assumed, heading
+from hedgecast.jobs.results.summary import Summary, setting
 from hedgecast.rules import Rule
 from hedgecast.tables.files import write
 from hedgecast.tables.layouts import reading
@@ -21,8 +20,9 @@ from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.roles import Roles
+from hedgecast.tables.survey import Survey
 from hedgecast.tables.values.codes import firsts
-from hedgecast.tables.whole import Evidence, Partition
+from hedgecast.tracks import FORECAST, Totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,106 +32,56 @@ class Plan:
     name: str
     like: pl.DataFrame  # no rows
     roles: Roles
+    labels: list[str]  # the columns that name experts, levels or classes
     options: Options
     rule: Rule
     scratch: Path
-    pooled: Evidence
+    survey: Survey = field(default_factory=Survey)
+    times: Times | None = None  # of the whole panel, once it has been surveyed
 
     def file(self, kind: str, number: int) -> Path:
         return self.scratch / f"{kind}-{number:05}.{'npy' if kind == 'issued' else 'parquet'}"
 
 
-@dataclass(frozen=True, eq=False)
-class Sums:
-    """What a partition learned. Sums of partitions add up."""
-
-    setting: Summary  # the heading, and what was assumed
-    certificate: Certificate
-    scored: tuple[tuple[hindsight.Scores, Target], ...]  # of the forecasts, then of any intervals
-    series: pl.Series  # the names, if it takes them to see that no series is in two pools
-
-    def fits(self, other: "Sums") -> bool:
-        """Whether both are of the same experts and levels, as they are once the evidence has settled."""
-        return all(self.setting[key] == other.setting[key] for key in ("roles", "levels", "classes"))
-
-    def __add__(self, other: "Sums") -> "Sums":
-        ours, theirs = self.setting, other.setting
-        setting = ours | {key: ours[key] + theirs[key] for key in ("rounds", "series")}
-        setting |= {key: _merged(ours[key], theirs[key]) for key in ("timing", "notes", "warnings")}
-        later = ours["series"] + np.arange(theirs["series"])
-        scored = tuple(
-            (mine + scores.renumbered(series=later), target)
-            for (mine, target), (scores, _) in zip(self.scored, other.scored, strict=True)
-        )
-        return Sums(
-            setting, self.certificate + other.certificate, scored, pl.concat([self.series, other.series])
-        )
+def survey(pieces: list[Piece], plan: Plan) -> tuple[Times, tuple[str, ...]]:
+    """A partition's times, and the columns that it takes to tell its series apart."""
+    panel = _panel(pieces, plan)[0]
+    return Times.of(panel), panel.facts.roles.series
 
 
-def _merged(ours: tuple[str, ...], theirs: tuple[str, ...]) -> tuple[str, ...]:
-    """Each sentence once. What follows a semicolon is an example, and one is enough."""
-    merged: dict[str, str] = {}
-    for sentences in sorted((ours, theirs), key=len, reverse=True):
-        for sentence in sentences:
-            merged.setdefault(sentence.partition(";")[0], sentence)
-    return tuple(merged.values())
+def combine(pieces: list[Piece], number: int, plan: Plan) -> tuple[Summary, dict[str, Totals], pl.Series]:
+    """Combine a partition and write its outputs.
 
-
-@dataclass(frozen=True, eq=False)
-class Report:
-    """A partition's evidence, and what came of it. A refusal counts only once the evidence has settled."""
-
-    evidence: Evidence
-    series: tuple[str, ...] = ()  # the columns that tell its series apart
-    refusal: HedgecastError | None = None
-    sums: Sums | None = None
-
-
-def combine(pieces: list[Piece], number: int, plan: Plan) -> Report:
-    """Combine a partition and write its outputs, unless it had to guess at something about the whole panel."""
-    whole, series = Partition(plan.pooled), plan.roles.series
-    try:
-        panel, layout = _panel(pieces, plan, whole)
-        series = panel.facts.roles.series
-        if whole.guessed:
-            panel.banded()
-            return Report(whole.own, series)
-        points, bands = learn(panel, plan.rule, plan.options, silent)
-        weights = plan.options.weights and plan.file("weights", number)
-        with write.staged() as stage:
-            outputs = replace(plan.options, output=plan.file("forecasts", number), weights=weights)
-            Result(points, bands, {}, layout, None).stage(stage, outputs)
-            with stage.file(plan.file("issued", number)) as path, path.open("wb") as file:
-                np.save(file, points.predictions)
-        return Report(whole.own, series, sums=_sums(points, bands))
-    except HedgecastError as refusal:
-        return Report(whole.own, series, refusal)
+    Returns its setting, the totals of each track, and its series' names if a column puts them into pools.
+    """
+    panel, layout = _panel(pieces, plan)
+    tracks = learn(panel, plan.rule, plan.options, silent)
+    weights = plan.options.weights and plan.file("weights", number)
+    with write.staged() as stage:
+        outputs = replace(plan.options, output=plan.file("forecasts", number), weights=weights)
+        Result(tracks, {}, layout, None).stage(stage, outputs)
+        with stage.file(plan.file("issued", number)) as path, path.open("wb") as file:
+            np.save(file, tracks[FORECAST].predictions)
+    assert plan.times is not None
+    totals = {
+        name: replace(track, panel=plan.times.on_shared_clock(track.panel)).totals
+        for name, track in tracks.items()
+    }
+    facts = panel.facts
+    names = facts.keys["series"].gather(firsts(facts.series) if facts.roles.pool else [])
+    return setting(tracks), totals, names.cast(pl.String)
 
 
 def rescore(pieces: list[Piece], number: int, plan: Plan, weights: Floats) -> float:
     """The partition's summed loss under a fixed mix."""
-    panel = _panel(pieces, plan, Partition(plan.pooled))[0]
+    panel = _panel(pieces, plan)[0]
     return hindsight.mix_loss(panel.rounds, panel.target, np.load(plan.file("issued", number)), weights, 1)
 
 
-def _panel(pieces: list[Piece], plan: Plan, whole: Partition) -> tuple[Panel, Layout]:
-    table = gathered(pieces, plan.name, plan.options.dialect)
-    facts, layout = reading.gather(replace(table, whole=whole), plan.options, roles=plan.roles)
-    return Panel.of(replace(facts, whole=whole), plan.options, plan.rule.pooled), layout
-
-
-def _sums(points: Played, bands: Played | None) -> Sums:
-    panel, facts = points.panel, points.panel.facts
-    setting = heading(points) | assumed(panel)
-    if bands:
-        setting["notes"] += bands.panel.notes
-    scored = tuple(
-        (
-            hindsight.score(one.panel.rounds, one.panel.target, one.predictions, facts.series, 1),
-            one.panel.target,
-        )
-        for one in (points, bands)
-        if one
-    )
-    names = facts.keys["series"].gather(firsts(facts.series) if facts.roles.pool else [])
-    return Sums(setting, points.run.certificate, scored, names.cast(pl.String))
+def _panel(pieces: list[Piece], plan: Plan) -> tuple[Panel, Layout]:
+    table = replace(gathered(pieces, plan.name, plan.options.dialect), survey=plan.survey)
+    facts, layout = reading.gather(table, plan.options, roles=plan.roles)
+    if plan.times:
+        survey = replace(plan.survey, last_outcome=plan.times.last_outcome)
+        facts = replace(facts, survey=survey, timeline=plan.times.timeline())
+    return Panel.of(facts, plan.options, plan.rule.pooled), layout

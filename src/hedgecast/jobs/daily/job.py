@@ -1,14 +1,12 @@
 """The daily job: add a table to a state file, and forecast its new rounds."""
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
-import polars as pl
 
 from hedgecast import __version__
 from hedgecast.compiled import Ints
@@ -29,34 +27,6 @@ from hedgecast.tables.layouts import reading
 from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options
 from hedgecast.tables.table import Table
-
-if TYPE_CHECKING:
-    from hedgecast.report.record import Record
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Daily(Result):
-    """The forecasts and weights of the rows given, and the summary of the whole track record."""
-
-    given: Ints  # the rounds' positions in the record
-    recall: Callable[[], Result]
-
-    @cached_property
-    def record(self) -> Result:
-        """Every round in the state file. It is replayed when first asked for."""
-        return self.recall()
-
-    @cached_property
-    def _record(self) -> "Record":
-        return replace(self.record, summary=self.summary)._record
-
-    @cached_property
-    def _weights(self) -> pl.DataFrame:
-        whole, panel = self.record._weights, self.record.played.panel
-        given = np.isin(np.arange(len(panel.rounds.outcomes)), self.given).repeat(
-            panel.rounds.forecasts[0].size
-        )
-        return whole.filter(np.append(given, np.ones(whole.height - given.size, bool)))
 
 
 def run(source: Any, options: Options, progress: Progress) -> Result:
@@ -90,9 +60,10 @@ def run(source: Any, options: Options, progress: Progress) -> Result:
             result.stage(stage, settled)
             if not changed:
                 db.rollback()
-        replayed = vars(result).get("record")
+        if settled.weights or settled.report:  # Writing them has replayed the record already.
+            return result
         later = partial(record.track_record, os.path.realpath(path), rule=options.rule, loss=options.loss)
-        return replace(result, recall=lambda: replayed or later())
+        return replace(result, recall=cache(later))
 
     try:
         return attempt()
@@ -102,7 +73,7 @@ def run(source: Any, options: Options, progress: Progress) -> Result:
 
 def _day(
     ledger: Ledger, delivered: delivery.Delivery, source: Any, options: Options, progress: Progress
-) -> tuple[Daily, bool]:
+) -> tuple[Result, bool]:
     """The result, and whether there is anything to commit."""
     rule = rule_of(options)
     before = ledger.rosters[-1] if ledger.rosters else ledger.roster
@@ -121,22 +92,19 @@ def _day(
 
     panel = resumed.history.panel(options, notes, taken.warnings)
     settings.recognise_loss(ledger, panel.target, panel.rounds)
-    tracks = [resumed.track(one) for one in learn(panel, rule, options, progress, resumed.play) if one]
+    tracks = learn(panel, rule, options, progress, resumed.play)
+    tracks = {name: resumed.score(name, track) for name, track in tracks.items()}
     changed = taken.changed or not resumed.kept
     if changed:
-        resumed.save(np.hstack([track.predictions for track in tracks]))
+        resumed.save(tracks)
 
     progress("Scoring", 0, None)
-    points, bands = tracks[0], tracks[1] if tracks[1:] else None
-    summary = record.summary(resumed.history, points, bands)
+    summary = record.summary(resumed.history, tracks)
     summary["roles"]["unused"] = [*delivered.facts.roles.rest, *delivered.facts.roles.ignored]
     summary["state"] |= {**taken.counts, "relearned": bool(why and ledger.run)}
     layout = _relaid(delivered, ledger.roster, resumed.history.ids.searchsorted(taken.given))
-
-    def recall() -> Result:
-        return record.replayed(History.of(ledger), options)
-
-    return Daily(points, bands, summary, layout, source, taken.given, recall), changed
+    recall = cache(lambda: record.replayed(History.of(ledger), options))
+    return Result(tracks, summary, layout, source, recall, taken.given), changed
 
 
 def _outgrown(

@@ -1,7 +1,6 @@
 """Carry the learner on from its checkpoint, or rebuild it from the facts."""
 
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from hedgecast.engine import Learner, Rounds, Run, Target, play, schedule
 from hedgecast.engine.driver import Progress, chunks
 from hedgecast.engine.play import check
 from hedgecast.engine.step import FORECAST, LEARN
-from hedgecast.jobs.learning import Played
 from hedgecast.ledger import checkpoint
 from hedgecast.ledger.checkpoint import Checkpoint
 from hedgecast.ledger.history import History
@@ -19,25 +17,14 @@ from hedgecast.ledger.intake import Intake
 from hedgecast.ledger.store import Ledger
 from hedgecast.rules import Rule
 from hedgecast.tables.values.codes import Mask
-
-
-@dataclass(frozen=True, eq=False)
-class Tracked(Played):
-    """Some rounds, with the verdict on the whole track record."""
-
-    scores: hindsight.Scores | None = None
-
-    @cached_property
-    def verdict(self) -> hindsight.Verdict:
-        assert self.scores is not None
-        return hindsight.finish(self.scores, self.panel.target)
+from hedgecast.tracks import Track, Tracks
 
 
 class Resumption:
     """One run's learning. With a checkpoint it reads only the rounds that the run is about; else all.
 
     The learner that is kept stops at each pool's latest origin, and has had the latest version of every
-    outcome. `play` is called for the forecasts, and again for their intervals.
+    outcome. `play` is called once for each track.
     """
 
     def __init__(self, ledger: Ledger, intake: Intake, kept: Checkpoint | None) -> None:
@@ -51,12 +38,12 @@ class Resumption:
         settled = history.keys["y"].is_not_null().to_numpy() & (self.forecast | self.held)
         self.learned, self.waiting = settled & history.reached, settled & ~history.reached
         self.scored = settled & ~history.among(kept.waiting) if kept else settled
-        self.memories: list[Floats] = []
-        self.noted: list[Floats] = []
-        self.scores: list[hindsight.Scores] = []
+        self.memories: dict[str, Floats] = {}
+        self.noted: dict[str, Floats] = {}
 
     def play(
         self,
+        track: str,
         rounds: Rounds,
         target: Target,
         rule: Rule,
@@ -66,7 +53,7 @@ class Resumption:
         progress: Progress,
     ) -> Run:
         check(rounds, target)
-        track, history = len(self.memories), self.history
+        history = self.history
         learner = Learner(rule, target, rounds.forecasts.shape[2], rounds.pool, prior)
         sheet = learner.sheet_of(rounds)
         sheet.issued[:] = history.issued[track]
@@ -92,10 +79,8 @@ class Resumption:
             old.memory[:] = self.kept.memories[track]
             learner = old.grown(learner.experts, rounds.pool, prior)
             if self.notes is not None and self.held.any():
-                start, shape = sum(notes.shape[1] for notes in self.noted), sheet.notes.shape[1:]
-                sheet.notes[self.held] = self.notes[:, start : start + sheet.notes[0].size].reshape(
-                    -1, *shape
-                )
+                notes = self.notes[:, self.kept.columns[track]]
+                sheet.notes[self.held] = notes.reshape(-1, *sheet.notes.shape[1:])
 
         events = schedule.ordered(rounds, by_pool=True)
         round, outcome = events >> 2, events & 3 == LEARN
@@ -104,49 +89,46 @@ class Resumption:
         for chunk in chunks(learner, due):
             learner.run(chunk, sheet)
             progress(done := done + chunk.size, due.size)
-        self.memories.append(learner.memory)
-        self.noted.append(sheet.notes.reshape(len(sheet.notes), -1)[: len(history.ids)])
+        self.memories[track] = learner.memory
+        self.noted[track] = sheet.notes.reshape(len(sheet.notes), -1)[: len(history.ids)]
 
         final = learner.copy()
         final.run(events[outcome & self.waiting[round]], sheet)
         return Run.of(rounds, final, sheet, keep_weights=False)
 
-    def track(self, played: Played) -> Tracked:
-        """Add the rounds that were settled today to the scores. Call it in the order of `play`."""
-        scores = score(self.history, played, self.scored)
-        if self.kept:
-            experts: Ints = np.arange(len(played.panel.experts))
-            before = self.kept.scores[len(self.scores)]
-            if experts.size > self.kept.experts:
-                before = before.renumbered(np.where(experts < self.kept.experts, experts, -1))
-            scores = before + scores
-        self.scores.append(scores)
-        return tracked(played, scores, self.history.total)
+    def score(self, name: str, track: Track) -> Track:
+        """The track with the scores of the whole record: those kept, and those of the rounds settled today."""
+        before = self.kept.scores[name] if self.kept else None
+        if before and len(track.panel.experts) > len(before.experts):
+            experts: Ints = np.arange(len(track.panel.experts))
+            before = before.renumbered(np.where(experts < len(before.experts), experts, -1))
+        return scored(self.history, track, self.scored, before)
 
-    def save(self, issued: Floats) -> None:
+    def save(self, tracks: Tracks) -> None:
         """Store the new forecasts, end the run, and keep a checkpoint."""
         ledger, ids = self.ledger, self.history.ids
+        issued = np.hstack([tracks[name].predictions for name in self.history.issued if name in tracks])
         ledger.issue(ids[self.new], issued[self.new])
         ledger.close_run()
         pending, spent = self.forecast & ~self.learned, ids[self.held & self.learned] if self.kept else None
         checkpoint.save_notes(
-            ledger, ids[pending], np.hstack([notes[pending] for notes in self.noted]), spent
+            ledger, ids[pending], np.hstack([notes[pending] for notes in self.noted.values()]), spent
         )
         sizes = len(ledger.roster.experts), self.history.streams.height
-        checkpoint.save(ledger, Checkpoint(*sizes, self.memories, self.scores, ids[self.waiting]))
+        ends = np.cumsum([notes.shape[1] for notes in self.noted.values()])
+        columns = dict(zip(self.noted, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
+        scores = {name: track.totals.scores for name, track in tracks.items()}
+        checkpoint.save(ledger, Checkpoint(*sizes, self.memories, scores, columns, ids[self.waiting]))
 
 
 def _cut(prior: list[float] | None, kept: Checkpoint) -> list[float] | None:
     return prior and prior[: kept.experts]
 
 
-def score(history: History, played: Played, chosen: Mask) -> hindsight.Scores:
-    rounds, series = history.for_scoring(played.panel.rounds, chosen)
-    return hindsight.score(rounds, played.panel.target, played.predictions[chosen], series, played.threads)
-
-
-def tracked(played: Played, scores: hindsight.Scores, rounds: int) -> Tracked:
-    """`scores` covers the rounds that have an outcome, out of so many `rounds`."""
-    pending = rounds - int(scores.series[:, 0].sum()) - scores.undefined - scores.asleep
-    given = {field.name: getattr(played, field.name) for field in fields(Played)}
-    return Tracked(**given, scores=replace(scores, no_outcome=pending))
+def scored(history: History, track: Track, chosen: Mask, before: hindsight.Scores | None = None) -> Track:
+    """The track with the scores of the whole record: those of the `chosen` rounds, added to any from `before`."""
+    rounds, series = history.for_scoring(track.panel.rounds, chosen)
+    scores = hindsight.score(rounds, track.panel.target, track.predictions[chosen], series, track.threads)
+    scores = before + scores if before else scores
+    pending = history.total - int(scores.series[:, 0].sum()) - scores.undefined - scores.asleep
+    return replace(track, record=replace(scores, no_outcome=pending))

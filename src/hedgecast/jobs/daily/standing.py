@@ -4,9 +4,9 @@ from itertools import groupby
 from typing import Any
 
 from hedgecast.jobs.results.result import Result
-from hedgecast.jobs.results.summary import Summary, strict
+from hedgecast.jobs.results.summary import Summary
 from hedgecast.jobs.results.upcoming import spelled
-from hedgecast.messages import safe
+from hedgecast.messages import safe, strict
 from hedgecast.report.wording import describe, labelled
 
 Row = dict[str, Any]
@@ -17,7 +17,7 @@ _WEIGHT = ("expert", "weight")
 
 def standing(record: Result) -> Summary:
     """The summary of a track record, with `weights` and `pending` as lists of rows."""
-    panel = record.played.panel
+    panel = record.track.panel
     keys = panel.keys.select(["series"] * bool(panel.facts.roles.series) + ["time", "origin"])
     pending = keys.filter(panel.facts.keys["y"].is_null()).sort(keys.columns)
     weights = record.weights.filter("next").drop_nulls("weight")

@@ -12,7 +12,7 @@ import polars as pl
 from hedgecast import losses
 from hedgecast.errors import InputError, SettingError
 from hedgecast.jobs.hub.summary import describe, of_hub, of_part
-from hedgecast.jobs.learning import Played, Progress, learn, rule_of
+from hedgecast.jobs.learning import Progress, learn, rule_of
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import summarise
 from hedgecast.losses import LossLike
@@ -25,16 +25,17 @@ from hedgecast.tables.hub.parts import Part
 from hedgecast.tables.hub.truth import Truth
 from hedgecast.tables.options import Options, priors
 from hedgecast.tables.panel import Panel
+from hedgecast.tracks import FORECAST
 
 _SETTLED_BY_THE_HUB = ("time", "origin", "known_at", "series", "ahead", "issued_at", "odds")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class HubResult(Result):
-    """An ensemble of a hub's models. What it has of a `Result` is of the part with the most scored rounds."""
+    """An ensemble of a hub's models. Each part is a track; the main one has the most scored rounds."""
 
     config: Config
-    parts: list[tuple[Part, Played]]
+    parts: dict[str, Part]
     rows: pl.DataFrame
 
     @cached_property
@@ -47,8 +48,8 @@ class HubResult(Result):
     def weights(self) -> pl.DataFrame:
         """As hubEnsembles takes them: `model_id`, the task ids, the output type and its id, and `weight`."""
         frames = []
-        for part, played in self.parts:
-            at, weights = (part.layout.round, part.layout.part), played.explained.weights
+        for name, part in self.parts.items():
+            at, weights = (part.layout.round, part.layout.part), self.tracks[name].explained.weights
             assert weights is not None
             row, model = np.nonzero(~np.isnan(part.facts.forecasts[at]))
             names = pl.Series(MODEL, part.facts.experts, pl.Categorical).gather(model)
@@ -84,25 +85,28 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
     prior = dict(zip(submitted.models, priors(options.prior, submitted.models) or (), strict=False))
     loss_for = _losses(options.loss, set(submitted.rows[TYPE].unique()))
 
-    combined, frames, summaries = [], [], []
+    combined, tracks, frames, summaries = {}, {}, [], []
     for part in parts.split(submitted, truth, options):
         own = {name: weight for name, weight in prior.items() if name in part.facts.experts}
         chosen = replace(options, loss=loss_for[part.output_type], prior=own or None, lag=None)
         panel = replace(Panel.of(part.facts, chosen, rule.pooled), timing=(part.timing,))
-        played = learn(panel, rule, chosen, progress)[0]
-        played = replace(played, predictions=part.issued(played.predictions, config))
-        values = pl.Series(VALUE, played.predictions[part.layout.round, part.layout.part])
-        combined.append((part, played))
+        track = learn(panel, rule, chosen, progress)[FORECAST]
+        track = replace(track, predictions=part.issued(track.predictions, config))
+        values = pl.Series(VALUE, track.predictions[part.layout.round, part.layout.part])
         frames.append(part.rows.select(ROUND, TASK, *config.task_ids, TYPE, ID, values))
-        summaries.append(of_part(part, played, summarise(played), config))
+        summaries.append(of_part(part, track, summarise({FORECAST: track}), config))
+        combined[summaries[-1]["name"]], tracks[summaries[-1]["name"]] = part, track
     rows, unmet = submission.complete(pl.concat(frames), config)
 
     main = max(range(len(combined)), key=lambda i: (summaries[i]["scored"], summaries[i]["rounds"]))
     progress("Writing", 0, None)
     with submission.staged(rows, config, destination, file_format) as (stage, files):
         summary = of_hub(summaries, main, submitted, destination, files, unmet)
-        part, played = combined[main]
-        result = HubResult(played, None, summary, part.layout, root, config, combined, rows)
+        name = summaries[main]["name"]
+        tracks = {name: tracks[name]} | tracks
+        result = HubResult(
+            tracks, summary, combined[name].layout, root, config=config, parts=combined, rows=rows
+        )
         if options.weights is not None:
             stage.table(result.weights, os.fspath(options.weights))
         result.stage(stage, replace(options, output=None, weights=None))

@@ -2,22 +2,22 @@
 
 import numpy as np
 
-from hedgecast.jobs.learning import Played
 from hedgecast.jobs.results.summary import Summary
-from hedgecast.messages import listed, safe
+from hedgecast.messages import Message, listed, listing, safe
 from hedgecast.report import wording
 from hedgecast.tables.hub.config import MODEL, TYPE, Config
 from hedgecast.tables.hub.models import Submitted, label
 from hedgecast.tables.hub.parts import Part
 from hedgecast.tables.hub.submission import Destination, Files
+from hedgecast.tracks import Track
 
 ROUNDING = 1e-9
 
 
-def of_part(part: Part, played: Played, summary: Summary, config: Config) -> Summary:
-    at, run = (part.layout.round, part.layout.part), played.run
-    notes = list(summary["notes"])
-    moved = np.count_nonzero(~np.isclose(played.predictions[at], run.predictions[at], ROUNDING, 0))
+def of_part(part: Part, track: Track, summary: Summary, config: Config) -> Summary:
+    at, run = (part.layout.round, part.layout.part), track.run
+    notes = list(track.panel.notes)
+    moved = np.count_nonzero(~np.isclose(track.predictions[at], run.predictions[at], ROUNDING, 0))
     if moved and part.output_type != "pmf":
         notes.append(
             f"Values moved to fit the limits or the type in tasks.json: {moved:,}. "
@@ -29,7 +29,9 @@ def of_part(part: Part, played: Played, summary: Summary, config: Config) -> Sum
             "With --rule auto:convex=true they do, once any quantiles are sorted."
         )
     target = dict(zip(config.target_columns, part.key, strict=False))
-    return {"name": label(part.key), "target": target, TYPE: part.output_type, **summary, "notes": notes}
+    return {"name": label(part.key), "target": target, TYPE: part.output_type, **summary} | listing(
+        notes, track.panel.warnings
+    )
 
 
 def of_hub(
@@ -50,10 +52,16 @@ def of_hub(
         "folder": None if to.folder is None else str(to.folder),
         "written": [path.name for path in files.written],
         "kept": [path.name for path in files.kept],
-        "warnings": warnings,
+        "warnings": list(map(str, warnings)),
     }
-    everyone = [*warnings, *(f"{part['name']}: {text}" for part in parts for text in part["warnings"])]
-    return {**parts[main], "warnings": everyone, "hub": hub, "parts": parts}
+    notes = [Message(one["code"], one["text"]) for one in parts[main]["messages"] if one["level"] == "note"]
+    named = [
+        Message(one["code"], f"{part['name']}: {one['text']}")
+        for part in parts
+        for one in part["messages"]
+        if one["level"] == "warning"
+    ]
+    return {**parts[main], **listing(notes, [*warnings, *named]), "hub": hub, "parts": parts}
 
 
 def describe(summary: Summary) -> str:

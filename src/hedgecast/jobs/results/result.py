@@ -2,14 +2,15 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats
-from hedgecast.jobs.learning import Played
+from hedgecast.compiled import Floats, Ints
 from hedgecast.jobs.results.weights import tidy
 from hedgecast.report import destination
 from hedgecast.report.wording import describe
@@ -17,6 +18,7 @@ from hedgecast.tables import cells, frames
 from hedgecast.tables.files.write import Stage, staged
 from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options, several
+from hedgecast.tracks import INTERVALS, Track, Tracks, main
 
 if TYPE_CHECKING:
     from hedgecast.report.record import Record
@@ -29,17 +31,29 @@ class Result:
     Frames are of the kind that went in, and Polars for a path.
     """
 
-    played: Played
-    bands: Played | None  # the intervals around point forecasts
+    tracks: Tracks
     summary: dict[str, Any]  # what --json prints
     layout: Layout
     source: Any
+    # With a state file, the tracks and frames hold only the rounds given, and the summary is of them all.
+    recall: "Callable[[], Result] | None" = None  # replays the file, at most once
+    given: Ints | None = None  # the positions of the rounds given among all of the file's
+
+    @property
+    def track(self) -> Track:
+        """The main track."""
+        return main(self.tracks)
+
+    @property
+    def record(self) -> "Result":
+        """Every round in the state file, replayed when first asked for. Without one, this result."""
+        return self.recall() if self.recall else self
 
     @cached_property
     def forecasts(self) -> Any:
         """Wide: the input with a column `hedgecast`. Long: a row per round and level or class."""
         if self.layout.extends_input and not isinstance(self.source, str | os.PathLike | list | tuple):
-            new = self.layout.added(self.played.predictions, self._edges)
+            new = self.layout.added(self.track.predictions, self._edges)
             return frames.with_columns(self.source, new)
         return self._like_the_input(self._output(typed=True))
 
@@ -50,7 +64,11 @@ class Result:
 
     @cached_property
     def _weights(self) -> pl.DataFrame:
-        return tidy(self.played, self.layout.table.frame.schema)
+        if self.given is None:
+            return tidy(self.track, self.layout.table.frame.schema)
+        weights, rounds = self.record._weights, self.record.track.panel.rounds
+        given = np.isin(np.arange(len(rounds.outcomes)), self.given).repeat(rounds.forecasts[0].size)
+        return weights.filter(np.append(given, np.ones(weights.height - given.size, bool)))
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML page, which opens offline, on how well combining went and why."""
@@ -67,7 +85,7 @@ class Result:
     def _record(self) -> "Record":
         from hedgecast.report.record import Record
 
-        return Record(self.played, self.bands, self.summary)
+        return Record(self.record.tracks, self.summary)
 
     def stage(self, stage: Stage, options: Options) -> None:
         """Write the outputs that the options ask for."""
@@ -84,11 +102,11 @@ class Result:
 
     @property
     def _edges(self) -> Floats | None:
-        return self.bands.predictions if self.bands else None
+        return self.tracks[INTERVALS].predictions if INTERVALS in self.tracks else None
 
     def _output(self, typed: bool) -> pl.DataFrame:
         return self.layout.output(
-            self.played.predictions, self._edges, self.played.panel.rounds.outcomes, typed
+            self.track.predictions, self._edges, self.track.panel.rounds.outcomes, typed
         )
 
     def _like_the_input(self, frame: pl.DataFrame) -> Any:

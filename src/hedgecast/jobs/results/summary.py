@@ -1,54 +1,59 @@
 """The summary of a job, as plain data that is valid JSON."""
 
-import math
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
-from hedgecast.engine.certificate import Certified
+from hedgecast.engine import Certificate
 from hedgecast.hindsight import Verdict
-from hedgecast.jobs.learning import Played
+from hedgecast.messages import listing, strict
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.values.codes import count
+from hedgecast.tracks import FORECAST, INTERVALS, Totals, Tracks
 
 Summary = dict[str, Any]
+_HEADING = ("rounds", "series", "experts", "kind", "rule", "loss_name")  # the keys that come first
 
 
-def summarise(played: Played, bands: Played | None = None) -> Summary:
-    panel = played.panel
-    summary = {
-        **heading(played),
-        **certified(played.run),
-        **judged(played.verdict, panel.experts),
-        **assumed(panel),
-    }
-    if bands is not None:
-        summary["quantiles"] = intervals_judged(bands.verdict)
-        summary["notes"] += bands.panel.notes
-    return strict(summary)
+def summarise(tracks: Tracks) -> Summary:
+    """The summary of a table's tracks."""
+    verdicts = {name: track.verdict for name, track in tracks.items()}
+    return assembled(setting(tracks), tracks[FORECAST].totals, verdicts)
 
 
-def heading(played: Played) -> Summary:
-    panel = played.panel
+def assembled(setting: Summary, totals: Totals, verdicts: dict[str, Verdict]) -> Summary:
+    """A summary from its parts: the setting, the totals of the forecasts, and the verdict on each track."""
+    summary = {key: setting[key] for key in _HEADING}
+    summary |= (
+        certified(totals.certificate) | judged(verdicts[FORECAST], setting["roles"]["experts"]) | setting
+    )
+    if INTERVALS in verdicts:
+        summary["quantiles"] = intervals_judged(verdicts[INTERVALS])
+    return strict(summary | listing(setting["notes"], setting["warnings"]))
+
+
+def setting(tracks: Tracks) -> Summary:
+    """What was combined, how, and under which assumptions."""
+    panel = tracks[FORECAST].panel
     return {
         "rounds": len(panel.rounds.outcomes),
         "series": count(panel.facts.series),
         "experts": len(panel.experts),
         "kind": panel.target.kind,
-        "rule": str(played.rule),
+        "rule": str(tracks[FORECAST].rule),
         "loss_name": panel.target.loss.name if panel.target.kind == "quantile" else str(panel.target.loss),
+        **assumed(panel),
+        "notes": [note for track in tracks.values() for note in track.panel.notes],
     }
 
 
-def certified(run: Certified) -> Summary:
+def certified(certificate: Certificate) -> Summary:
     """The certificate. Its figures are sums over rounds, not means."""
     return {
-        "regret": run.regret,
-        "bound": run.bound,
-        "drift": run.drift,
-        "no_bound": run.why,
-        "mean_bound": run.mean_bound,
+        "regret": certificate.regret,
+        "bound": certificate.bound,
+        "drift": certificate.drift,
+        "no_bound": certificate.why,
+        "mean_bound": certificate.mean_bound,
     }
 
 
@@ -130,16 +135,3 @@ def assumed(panel: Panel) -> Summary:
         "notes": panel.notes,
         "warnings": panel.warnings,
     }
-
-
-def strict(value: Any) -> Any:
-    """A value in JSON's types. NaN becomes None, and infinity the text "Infinity", which `float` reads."""
-    if isinstance(value, dict):
-        return {key: strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [strict(item) for item in value]
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-    return value

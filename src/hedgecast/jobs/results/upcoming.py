@@ -14,7 +14,7 @@ MOST_PARTS = 5
 
 def upcoming(result: Result) -> str:
     """A short table of the last forecasts with no outcome yet, or "" if there are none."""
-    panel, predictions = result.played.panel, result.played.predictions
+    panel, predictions = result.track.panel, result.track.predictions
     facts = panel.facts
     pending = np.flatnonzero(np.isnan(panel.rounds.outcomes) & ~np.isnan(predictions).all(axis=1))
     if not len(pending):

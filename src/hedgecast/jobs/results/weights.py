@@ -4,19 +4,19 @@ import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats
-from hedgecast.jobs.learning import Played
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.values.codes import firsts
+from hedgecast.tracks import Track
 
 _OURS = ("quantile", "class", "expert", "weight", "offset", "next")
 
 
-def tidy(played: Played, schema: pl.Schema) -> pl.DataFrame:
+def tidy(track: Track, schema: pl.Schema) -> pl.DataFrame:
     """A row per round, part and expert, keyed as in the input, whose types are `schema`.
 
     The rows marked `next` have no time: they hold each series' weights after all known outcomes.
     """
-    panel, run = played.panel, played.explained
+    panel, run = track.panel, track.explained
     assert run.weights is not None and run.offsets is not None
     keys = _keys(panel, schema)
     offsets = pl.Series(np.repeat(run.offsets.ravel(), len(panel.experts)), nan_to_null=True)

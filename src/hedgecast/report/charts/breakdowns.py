@@ -96,7 +96,7 @@ def by_group(record: Record) -> Chart | None:
 
 def _profile(record: Record, title: str, values: pl.Series, axis: dict[str, Any]) -> Chart | None:
     """The mean loss at each value: ours, the plain mean's and the best expert's."""
-    groups, best = codes(values), record.played.verdict.best_expert
+    groups, best = codes(values), record.track.verdict.best_expert
     x, ours = values.gather(firsts(groups)).cast(pl.Float64).to_numpy(), _means(record, groups, record.ours)
     kept = ~np.isnan(x + ours)
     if kept.sum() < 2 or best is None:

@@ -70,7 +70,7 @@ def _against_the_diagonal(title: str, caption: str, traces: list[Trace], x: str,
 
 
 def coverage(record: Record) -> Chart | None:
-    found = (record.bands or record.played).verdict.quantiles
+    found = record.quantiles.verdict.quantiles
     if found is None or not found.intervals:
         return None
     levels, ours, mean = np.array([(one.level, one.combined, one.mean) for one in found.intervals]).T

@@ -131,7 +131,7 @@ def _lines(record: Record, rows: Ints, title: str) -> Chart:
 
 def _fan(record: Record, rows: Ints) -> list[tuple[float, Floats, Floats]]:
     """Up to three of our central intervals, widest first: the level, the lower edge and the upper."""
-    source = record.bands or record.played
+    source = record.quantiles
     target = source.panel.target
     pairs = {round(target.levels[b] - target.levels[a], 9): (a, b) for a, b in central_intervals(target)}
     if target.kind == "quantile" and not pairs and target.width > 1:

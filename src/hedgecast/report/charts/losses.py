@@ -27,7 +27,7 @@ def loss_title(record: Record) -> str:
 
 
 def ranking(record: Record) -> Chart | None:
-    verdict = record.played.verdict
+    verdict = record.track.verdict
     if not verdict.scored:
         return None
     entries, left_out = _entries(record)
@@ -89,7 +89,7 @@ def ranking(record: Record) -> Chart | None:
 
 def _entries(record: Record) -> tuple[list[Entry], int]:
     """Who is drawn, best first, and how many experts are not."""
-    verdict, names = record.played.verdict, record.panel.experts
+    verdict, names = record.track.verdict, record.panel.experts
     ranked = [i for i in verdict.experts.argsort(kind="stable").tolist() if verdict.awake[i]]
     ranks = dict.fromkeys(ranked, "")
     if len(ranked) > MOST_RANKED:

@@ -11,7 +11,7 @@ from hedgecast.report.timeline import Axis
 def regret(record: Record) -> Chart | None:
     if not record.scored.any():
         return None
-    arrived, regrets, bounds = record.played.explained.history()
+    arrived, regrets, bounds = record.track.explained.history()
     keys, panel = record.panel.keys, record.panel
     known = Axis.numbers(keys["known_at"]) + (not panel.facts.roles.time)
     # An outcome that is known only after the last origin has no date of its own.

@@ -21,6 +21,7 @@ class Choice:
     options: Options
     notes: tuple[Message, ...] = ()
     warnings: tuple[Message, ...] = ()
+    labels: tuple[str | None, ...] = ()  # the columns whose values name experts, levels or classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class Layout(ABC):
     @classmethod
     def choose_experts(cls, sample: Table, roles: Roles, options: Options) -> Choice:
         """Judge the columns once, from a sample of rows, so that every part of a table is read alike."""
-        return Choice(options)
+        return Choice(options, labels=(roles.expert, roles.quantile, roles.class_))
 
     @property
     def extends_input(self) -> bool:

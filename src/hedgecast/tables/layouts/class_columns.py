@@ -90,7 +90,8 @@ def _labels(table: Table, column: str | None, everything: bool) -> set[str]:
         return set()
     values = table.column(column).drop_nulls()
     values = (values if everything else values.head(SAMPLE_ROWS)).unique()
-    text = table.whole.extended("outcomes", cells.labels(Table(values.to_frame(column)), column))
+    text = cells.labels(Table(values.to_frame(column)), column)
+    text = pl.concat([text, pl.Series(table.survey.outcomes, dtype=pl.String)])
     labels = set(text.filter(~numerals.is_missing(text)).str.to_lowercase())
     return labels | {rows.EVENT[label] for label in labels if label in rows.EVENT}
 

@@ -38,8 +38,8 @@ class Long(Layout):
             )
         who = labelled(table, roles.expert)
         here = distinct(who)
-        everyone = table.whole.extended("experts", here).unique().sort().to_list()
-        experts = _chosen(everyone, table, options)
+        everyone = sorted({*here, *table.survey.experts})
+        experts = chosen(everyone, table, options)
         limits.check_experts(len(experts))
         if everyone and not experts:
             raise SettingError(f"No expert of {table.name} is left to combine. Check --experts and --ignore.")
@@ -131,12 +131,13 @@ class Long(Layout):
 
 def _spelled(table: Table, column: str, rows: Ints, classes: tuple[str, ...]) -> pl.Series:
     """The classes as the input spells them, given a row of each."""
-    given = table.whole.extended("spellings of classes", table.column(column).gather(rows))
+    given = table.column(column).gather(rows) if table.survey.classes is None else table.survey.classes
     names = cells.labels(Table(given.to_frame(column)), column).to_list()
     return given.gather([names.index(name) for name in classes if name in names])
 
 
-def _chosen(everyone: list[str], table: Table, options: Options) -> tuple[str, ...]:
+def chosen(everyone: list[str], table: Table, options: Options) -> tuple[str, ...]:
+    """The experts that --experts and --ignore leave."""
     among = f"the experts of {table.name}"
     columns = set(map(plain, table.frame.columns))
     ignored = [
@@ -171,7 +172,9 @@ def _parts(
     values = values.filter(speaking)
     local = codes(values)
     here = values.gather(firsts(local)).cast(pl.Float64 if roles.quantile else pl.String)
-    everywhere = table.whole.extended("levels or classes", here).unique().sort()
+    everywhere = pl.Series(sorted({*here, *table.survey.levels}), dtype=here.dtype)
+    if table.survey.classes is not None:
+        everywhere = distinct(labelled(Table(table.survey.classes.to_frame(column)), column))
     part[speaking] = everywhere.search_sorted(here).to_numpy()[local]
     parts = tuple(everywhere)
     if roles.quantile:

@@ -128,6 +128,11 @@ def telling_apart(table: Table, key: Numbers, columns: Sequence[str], among: Int
     return min(found, key=found.__getitem__, default=None)
 
 
+def repeat_note(table: Table, row: int) -> Message:
+    text = "Rows that repeat an earlier one count only once; the first is {place}."
+    return Message("repeated-rows", text, place=table.place(row))
+
+
 def repeated(
     table: Table, roles: Roles, what: str, rows: tuple[int, int], column: str | None, lone: bool = False
 ) -> InputError:
@@ -155,11 +160,6 @@ def repeated(
     error = RepeatedKeysError(f"Two rows have the same {listed(keys)}{what} ({places}). {cure}")
     error.column = column
     return error
-
-
-def repeat_note(table: Table, row: int) -> Message:
-    text = f"Rows that repeat an earlier one count only once; the first is {table.place(row)}."
-    return Message("repeated-rows", text)
 
 
 def typed(table: Table, roles: Roles, numbers: Sequence[str]) -> pl.DataFrame:

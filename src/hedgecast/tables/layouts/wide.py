@@ -57,7 +57,7 @@ class Wide(Layout):
     @classmethod
     def choose_experts(cls, sample: Table, roles: Roles, options: Options) -> Choice:
         if found := class_columns.found(sample, roles, options):
-            return Choice(replace(options, experts=list(found.columns)))
+            return Choice(replace(options, experts=list(found.columns)), labels=(roles.outcome,))
         times = rows.keyed(sample, roles, options)["time"]
         columns, notes, warnings = _experts(sample, roles, options, intervals.edges(roles.rest), times)
         return Choice(replace(options, experts=list(columns)), tuple(notes), tuple(warnings))

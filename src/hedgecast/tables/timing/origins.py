@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
+from hedgecast.messages import Message
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
 from hedgecast.tables.timing.steps import Steps
@@ -105,9 +106,9 @@ def _origins(
     notes = [f"Each round uses the outcomes known at its origin, in column {facts.roles.origin!r}."] * bool(
         facts.roles.origin
     )
-    missing = facts.whole.total("rounds with no origin", origin.null_count())
+    missing = origin.null_count()
     if asked and len(origin) and not missing:
-        notes.append(f"{asked} was not used, because every round has an origin.")
+        notes.append(Message("unused-option", f"{asked} was not used, because every round has an origin."))
     if not missing:
         return origin, ahead, notes
 
@@ -117,8 +118,8 @@ def _origins(
     if not asked and (now := _now(facts, settled, lacking)).count():
         origin, now = clock.alike(origin, now)
         origin, lacking = origin.fill_null(now), lacking & now.is_null().to_numpy()
-        later = facts.whole.total("rounds of a forecast frame", now.count())
-        notes.append(f"Rounds after their series' last outcome ({later:,}) use all outcomes up to it.")
+        text = "Rounds after their series' last outcome ({rounds}) use all outcomes up to it."
+        notes.append(Message("forecast-frame", text, rounds=now.count()))
     if not lacking.any():
         return origin, ahead, notes
     if facts.roles.origin and not asked:
@@ -142,7 +143,7 @@ def _now(facts: Facts, settled: Settled, lacking: Mask) -> pl.Series:
     """The origins of a forecast frame, and null for all other rounds."""
     times, pending = facts.keys["time"], np.isnan(settled.y)
     at = np.flatnonzero(lacking & pending)
-    if not facts.whole.total("rounds with no origin or outcome", len(at)):
+    if not len(at):
         return times.clear(len(times))
     rounds = pl.DataFrame({"series": facts.series, "time": times})
     seen = [rounds.filter(~pending)]
@@ -153,7 +154,7 @@ def _now(facts: Facts, settled: Settled, lacking: Mask) -> pl.Series:
     asked = rounds[at].join(ends, on="series", how="left", maintain_order="left")
     # A series with no outcome yet is issued at the table's last one, or else just before its first time.
     start = clock.just_before(asked.select(pl.min("time").over("series")).to_series())
-    latest = pl.lit(facts.whole.extended("last outcomes", ends.select(pl.max("last")).to_series())).max()
+    latest = pl.lit(ends["last"] if facts.survey.last_outcome is None else facts.survey.last_outcome).max()
     now = pl.col("last").fill_null(pl.min_horizontal(start, latest))
     origin = asked.select(pl.when(now < pl.col("time")).then(now)).to_series()
     return origin.clear(len(times)).scatter(at, origin)

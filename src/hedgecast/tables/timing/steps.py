@@ -14,7 +14,6 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.values import clock
 from hedgecast.tables.values.codes import Numbers, codes, firsts
-from hedgecast.tables.whole import Whole
 
 SHORTEST_DAY = 23 * 3600 * 10**6  # in microseconds, when the clocks go forward
 
@@ -48,38 +47,32 @@ class Steps:
 
     def horizons(self, origins: pl.Series) -> pl.Series:
         """The steps from each origin to its time: months or business days if the table runs on those."""
-        series, whole = self._facts.series, self._facts.whole
+        series = self._facts.series
         times, origins = clock.alike(self._facts.keys["time"], origins)
-        if not whole.total("origins to count horizons from", origins.count()):
+        if not origins.count():
             return pl.repeat(None, len(origins), dtype=pl.Int64, eager=True)
         if (timeline := self._facts.timeline) is not None:
             earlier = timeline.get_column("origin", default=times.clear(timeline.height))
             times, origins, earlier = clock.alike(times, origins, earlier)
             origins = pl.concat([origins, earlier])
         if times.dtype.is_temporal():
-            times, origins = _on_the_calendar(series, times, origins, whole)
+            times, origins = _on_the_calendar(series, times, origins)
         elapsed = _numbers(times) - _numbers(origins)
-        step = _least(whole, "steps", min(_step(series, times), _step(series, origins)))
+        step = min(_step(series, times), _step(series, origins))
         if not np.isfinite(step):
-            step = _least(whole, "horizons", elapsed[elapsed > 0].min(initial=np.inf))
+            step = elapsed[elapsed > 0].min(initial=np.inf)
         return pl.Series(np.ceil(elapsed / step - 1e-6), nan_to_null=True).cast(pl.Int64).head(self._size)
 
 
-def _least(whole: Whole, question: str, gap: float) -> float:
-    return float(whole.extended(question, pl.Series([float(gap)])).to_numpy().min())
-
-
-def _on_the_calendar(
-    series: Numbers, times: pl.Series, origins: pl.Series, whole: Whole
-) -> tuple[pl.Series, pl.Series]:
+def _on_the_calendar(series: Numbers, times: pl.Series, origins: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Times and origins on a scale on which the table's steps are equally long."""
-    if times.dtype == pl.Datetime and _least(whole, "gaps", _step(series, times)) < SHORTEST_DAY:
+    if times.dtype == pl.Datetime and _step(series, times) < SHORTEST_DAY:
         return times, origins
     if clock.zone(times) == "UTC":  # As text with offsets is read, so that a day may have 23 or 25 hours.
-        times, origins = _whole_days(times, origins, whole)
+        times, origins = _whole_days(times, origins)
     times, origins = clock.wall(times), clock.wall(origins)
-    days = whole.extended("days", times.dt.date()).unique()
-    issued = whole.extended("days of issue", origins.dt.date()).drop_nulls().unique()
+    days = times.dt.date().unique()
+    issued = origins.dt.date().drop_nulls().unique()
     if len(days) > 1 and (days.dt.day().n_unique() == 1 or (days == days.dt.month_end()).all()):
         return times.dt.year() * 12 + times.dt.month(), origins.dt.year() * 12 + origins.dt.month()
     weekdays = pl.concat([days, issued]).dt.weekday()
@@ -92,9 +85,9 @@ def _on_the_calendar(
     return times, origins
 
 
-def _whole_days(times: pl.Series, origins: pl.Series, whole: Whole) -> tuple[pl.Series, pl.Series]:
+def _whole_days(times: pl.Series, origins: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Instants that are an hour off the times' usual time of day, moved onto it."""
-    usual = whole.extended("times of day", (times.dt.epoch("s") % 86400).unique()).min()
+    usual = (times.dt.epoch("s") % 86400).min()
 
     def moved(instants: pl.Series) -> pl.Series:
         off = (instants.dt.epoch("s") - usual + 3600) % 86400 - 3600

@@ -1,0 +1,16 @@
+"""What a table must be told when it holds only some series of a larger panel."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """Statistics of the whole panel. They are empty for a table that is the whole panel."""
+
+    experts: tuple[str, ...] = ()  # every name in a long table's column of experts
+    levels: tuple[float, ...] = ()  # its quantile levels
+    classes: pl.Series | None = None  # its classes, as it spells them
+    outcomes: tuple[str, ...] = ()  # the outcomes of a wide table of classes
+    last_outcome: pl.Series | None = None  # one value: the latest time that has an outcome
