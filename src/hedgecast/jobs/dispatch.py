@@ -1,8 +1,10 @@
 """`combine`, and the choice of a job. A job's module is imported only when it is chosen."""
 
 import logging
-from dataclasses import replace
+from dataclasses import fields, replace
+from inspect import Parameter, Signature, cleandoc
 from pathlib import Path
+from textwrap import fill, indent
 from typing import TYPE_CHECKING, Any, Protocol, overload
 
 from hedgecast.jobs import memory
@@ -30,7 +32,9 @@ def combine(table: Any, **keywords: Any) -> "Result | ClusterResult":
     """Combine the forecasts in a table, each round from the outcomes known at its origin.
 
     `table` is a path or a Polars, pandas or Arrow frame, or a list of them to be stacked. The keywords are
-    the options of `hedgecast combine`, with underscores: see `hedgecast.tables.options.Options`.
+    the options of `hedgecast combine`, with underscores. Where the command takes text, Python also takes the
+    thing itself: a list of names, a rule, a function as the loss, a dict of priors, a frame of outcomes, a
+    `timedelta`, or a Dask client.
 
     >>> import polars as pl
     >>> table = pl.DataFrame({"time": [1, 2], "y": [12.0, None], "low": [10.0, 20.0], "high": [16.0, 24.0]})
@@ -41,6 +45,20 @@ def combine(table: Any, **keywords: Any) -> "Result | ClusterResult":
     for warning in result.summary["warnings"]:
         logging.getLogger("hedgecast").warning(warning)
     return result
+
+
+def _document(function: Any) -> None:
+    """Put the fields of `Options` into a function's signature and docstring, for `help` and for notebooks."""
+    keywords = [Parameter(one.name, Parameter.KEYWORD_ONLY, default=one.default) for one in fields(Options)]
+    function.__signature__ = Signature([Parameter("table", Parameter.POSITIONAL_OR_KEYWORD), *keywords])
+    entries = (
+        f"{one.name} : {one.metadata.get('metavar', 'bool')}\n{indent(fill(one.metadata['help'], 100), '    ')}"
+        for one in fields(Options)
+    )
+    function.__doc__ = "\n".join([cleandoc(function.__doc__ or ""), "", "Parameters", "----------", *entries])
+
+
+_document(combine)
 
 
 def run(source: Any, options: Options, progress: Progress | None = None) -> "Result | ClusterResult":

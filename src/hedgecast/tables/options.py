@@ -1,7 +1,10 @@
-"""The settings of one job. Python's keywords and the command's options are these fields."""
+"""The settings of one job. Python's keywords and the command's options are made from these fields.
+
+The command imports this for --help, so it must import nothing heavy.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import time as ClockTime
 from datetime import timedelta
 from numbers import Integral
@@ -10,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 from hedgecast.errors import SettingError
 from hedgecast.messages import choices, flag
-from hedgecast.tables.table import Dialect
 
 if TYPE_CHECKING:
     from hedgecast.losses import LossLike
     from hedgecast.rules import Rule
+    from hedgecast.tables.table import Dialect
 
 Names = str | Sequence[str]  # a list of names, or one text with commas between them
 Path = str | PathLike[str]
@@ -26,45 +29,71 @@ _TYPES: tuple[tuple[tuple[type, ...], str, str], ...] = (
 )
 
 
+def option(value: str, help: str) -> Any:
+    """An option that takes a value. Both texts are shown by --help and by `help(hc.combine)`."""
+    return field(default=None, metadata={"metavar": value, "help": help})
+
+
+def switch(help: str) -> Any:
+    """An option that is on or off."""
+    return field(default=False, metadata={"is_flag": True, "help": help})
+
+
 @dataclass(frozen=True)
 class Options:
     """What the user asked for. None means not given, so that a default can be told from a choice."""
 
-    rule: "str | Rule | None" = None
-    loss: "LossLike | None" = None
-    prior: str | Mapping[str, float] | None = None
+    output: Path | None = option("OUT", "Write the forecasts here, in the format of the extension.")
+    rule: "str | Rule | None" = option(
+        "NAME[:key=value,...]",
+        "auto (the default), mean, median, follow-the-leader, hedge, adahedge, mlpoly, mlprod, boa, "
+        "fixed-share, ogd, ridge, aggregating, halving, weighted-majority, wmc or vovk.",
+    )
+    loss: "LossLike | None" = option(
+        "NAME[:value]",
+        "squared, absolute, percentage, pinball, log, brier, hellinger or zero-one; or module:function. By "
+        "default squared for points, pinball for quantiles and brier for classes.",
+    )
+    prior: str | Mapping[str, float] | None = option("A=2,B=1", "Starting weights. Experts not named get 1.")
     # Roles
-    outcome: str | None = None
-    time: str | None = None
-    origin: str | None = None
-    known_at: str | None = None
-    series: Names | None = None
-    experts: Names | None = None
-    ignore: Names | None = None
-    outcome_file: Any = None  # a path or a frame
-    odds: bool = False
+    outcome: str | None = option("COL", "What happened. By default y or actual.")
+    time: str | None = option("COL", "When the outcome happens. By default time, ds or date.")
+    origin: str | None = option("COL", "When the forecasts were issued. By default origin or cutoff.")
+    known_at: str | None = option("COL", "When the outcome became known. By default known_at.")
+    series: Names | None = option("COL[,COL]", "What is forecast. By default series or unique_id.")
+    experts: Names | None = option("A,B", "Only these experts. By default the other numeric columns.")
+    ignore: Names | None = option("A,B", "Leave out these columns or experts.")
+    outcome_file: Any = option("FILE", "Outcomes, joined on the keys, or by position if none.")
+    odds: bool = switch("Values are decimal odds: remove each bookmaker's margin.")
     # Timing
-    ahead: int | str | timedelta | None = None
-    issued_at: str | ClockTime | None = None
-    lag: int | str | timedelta | None = None
+    ahead: int | str | timedelta | None = option(
+        "STEPS|DURATION", "Forecasts were issued this long before their time: 4, 36h."
+    )
+    issued_at: str | ClockTime | None = option(
+        "HH:MM", "Forecasts were issued then, on the day before their time."
+    )
+    lag: int | str | timedelta | None = option(
+        "STEPS|DURATION", "Outcomes are known this long after their time."
+    )
     # Groups
-    by: str | None = None
-    pool: str | None = None
+    by: str | None = option("COL|horizon|hour", "Keep separate weights for each value of this.")
+    pool: str | None = option(
+        "all|none|COL", "Which series learn together. By default all for auto, else none."
+    )
     # How files are spelled
-    decimal: str | None = None
-    date_format: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
+    decimal: str | None = option(".|,", "The decimal mark, where a file leaves it in doubt.")
+    date_format: str | None = option("FORMAT", "The spelling of dates, such as %d/%m/%Y.")
+    encoding: str | None = option("NAME", "The encoding of text files, such as cp1252.")
+    sheet: str | None = option("NAME", "The sheet of a workbook to read.")
     # Hubs
-    model_id: str | None = None
-    file_format: str | None = None
+    model_id: str | None = option("TEAM-MODEL", "For a hub: the ensemble's name (hedgecast-ensemble).")
+    file_format: str | None = option("csv|parquet|arrow", "For a hub: the format of the files written.")
     # The run
-    state: Path | None = None
-    output: Path | None = None
-    weights: Path | None = None
-    report: Path | None = None
-    threads: int | None = None
-    cluster: Any = None  # "local", an address, or a Dask cluster or client
+    state: Path | None = option("FILE", "Add to this state file, and go on from what it holds.")
+    weights: Path | None = option("FILE", "Write each round's weights, and the next round's, here.")
+    report: Path | None = option("FILE", "Write a report here: one HTML page that opens offline.")
+    threads: int | None = option("N", "Learn on at most this many threads.")
+    cluster: Any = option("local|ADDRESS", "Run on Dask: Parquet files in, a folder of them out.")
 
     def __post_init__(self) -> None:
         for kinds, what, options in _TYPES:
@@ -79,7 +108,7 @@ class Options:
     @classmethod
     def of(cls, **keywords: Any) -> "Options":
         """The options for some keywords. A misspelled one is refused with the nearest right one."""
-        known = [field.name for field in fields(cls)]
+        known = [one.name for one in fields(cls)]
         for keyword in keywords:
             if keyword not in known:
                 raise SettingError(f"There is no option called {keyword!r}. {choices(keyword, known)}")
@@ -92,7 +121,9 @@ class Options:
                 raise SettingError(f"{flag(name)} cannot be used with {beside}. Drop it.")
 
     @property
-    def dialect(self) -> Dialect:
+    def dialect(self) -> "Dialect":
+        from hedgecast.tables.table import Dialect
+
         return Dialect(self.decimal, self.date_format, self.encoding, self.sheet)
 
 

@@ -35,7 +35,7 @@ def of_part(part: Part, track: Track, summary: Summary, config: Config) -> Summa
 
 
 def of_hub(
-    parts: list[Summary], main: int, submitted: Submitted, to: Destination, files: Files, unmet: list[str]
+    parts: list[Summary], main: int, submitted: Submitted, to: Destination, files: Files, unmet: list[Message]
 ) -> Summary:
     """The main part's summary, with all of them under `parts`, and everyone's warnings."""
     warnings = [*submitted.warnings, *unmet]
