@@ -41,8 +41,11 @@ def of_hub(
     warnings = [*submitted.warnings, *unmet]
     if files.outdated:
         warnings.append(
-            f"{files.outdated} was kept as it was issued, but the ensemble for that round would now be "
-            "different. To issue it again, delete it and rerun."
+            Message(
+                "outdated-submission",
+                f"{files.outdated} was kept as it was issued, but the ensemble for that round would now be "
+                "different. To issue it again, delete it and rerun.",
+            )
         )
     hub = {
         MODEL: to.model_id,
