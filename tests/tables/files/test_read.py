@@ -183,7 +183,7 @@ def test_encodings(load):
         ("t,y,,,\nx,2,3,4,5\nz,2,3,4,5\n", "Column 3 has no name"),
         ("2024-01-01,1.5\n2024-01-02,2.5\n", "Add a header"),
         ("t,y\n1,2\n2,3\nTotal,5\n", r"sums up the others \(line 4"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
         (CLEAN.encode() + bytes(500), "line 5.*cut short"),
     ],
     ids=lambda value: repr(value)[:30],
