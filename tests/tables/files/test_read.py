@@ -97,7 +97,7 @@ def test_standard_input(monkeypatch):
 
 
 def test_a_clean_file_is_read_by_polars_alone(load, monkeypatch):
-    monkeypatch.setattr(delimited, "_line_by_line", None)
+    monkeypatch.setattr(delimited, "_refuse_bad_row", None)
     table = load('name,n,a,b\n"x, y",1,0.1234567,1.5\nz,NA,NA,\nz,3,1.234567e-07,2\n\n')
     assert table.frame.rows() == [
         ("x, y", 1, 0.1234567, 1.5),
@@ -126,6 +126,11 @@ def test_a_cell_that_a_number_would_not_spell_back_keeps_its_column_text(load, u
 def test_a_bad_cell_is_placed_on_its_line(load, text, line):
     with pytest.raises(InputError, match=rf"'x' is not a number \(line {line} of today.csv, column 'y'\)"):
         cells.numbers(load(text), "y")
+
+
+def test_a_quote_inside_a_cell_is_text(load):
+    table = load('item,note,y\n12" pipe,"a ""b"", c",1\n3" x 4",  "d",2\n')
+    assert table.frame.rows() == [('12" pipe', 'a "b", c', 1), ('3" x 4"', "d", 2)]
 
 
 def test_rows_without_values_keep_their_position(load):
@@ -174,6 +179,7 @@ def test_encodings(load):
         ("t,y,a\n1,2,3\n4,5\n6,7,8\n", r"3 columns, but this row has 2 \(line 3"),
         ("t,y,a\n" + "1,2,3\n" * 300 + "4,5", r"has 2 \(line 302.*cut short"),
         ('t,y,a\n"1,5",2,3\n4,5\n', r"has 2 \(line 3"),
+        ("t,y,a\n1,2,3\n4,5,6,7\n8,9\n", r"has 4 \(line 3"),
         ("t,y,a\n1,2,3\n4,5,6,7\n", r"has 4 \(line 3"),
         ("t,y\n1,2\n3,4\n5,6,7,8,9,10\n", r"has 6 \(line 4"),
         ("t,y,a\n1,2,3,4\n2,5,6,7\n", r"has 4 \(line 2"),

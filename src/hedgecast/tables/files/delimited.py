@@ -1,8 +1,7 @@
 """Read CSV and its kin.
 
-The first rows settle the separator, the header and the decimal mark. Polars then reads a file that
-has one whole row on each line. Any other goes through the `csv` module, which is slower, but knows
-the line it is on and does not pad short rows.
+The first rows settle the separator, the header and the decimal mark. Polars then parses the rest. It pads a
+short row and cannot say where it failed, so the `csv` module looks for the bad line if there may be one.
 """
 
 import csv
@@ -13,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
+import numpy as np
 import polars as pl
 
 from hedgecast.errors import InputError
@@ -27,7 +27,7 @@ _MEASURED = r"^-?\d+\.\d{5,}([eE][-+]?\d+)?$"
 # Ids and periods such as 1969.10 end in 0 one time in ten. So many decimals that never do are measurements.
 _ROUNDED, _PADDED, _MANY = r"^-?\d+\.\d+[1-9]$", r"\.\d+0$|^0\d", 60
 _NUMERIC = r"^[^\p{L}\d/:]*\d[^\p{L}/:-]*([eE][-+]?\d+)?$"
-_CHUNK_CELLS = 1_000_000
+_BEYOND = "beyond"  # a column past the last, which catches a cell too many
 _TOO_FEW = (
     "If the file was cut short, fetch it again; otherwise give the row a cell for each column, or remove it."
 )
@@ -49,7 +49,7 @@ def read(text: str, name: str, dialect: Dialect) -> Table:
     if dialect.decimal is None and len(marks) == 1:
         dialect = replace(dialect, decimal=next(iter(marks)))
     floats = dialect.decimal == "." or (dialect.decimal is None and not semicolons and not marks)
-    frame, lines = _quickly(text, shape, floats) or _line_by_line(text, shape, name)
+    frame, lines = _cells(text, shape, floats, name)
     table = Table(frame, name, dialect, semicolons=semicolons)
     return grid.with_types(grid.assemble(table, shape.header, lines, shape.line, "line"), floats)
 
@@ -97,9 +97,9 @@ def _shape(text: str, name: str) -> _Shape:
     longer = body and all(len(row) == len(header) + 1 and row[-1] for row in body)
     if longer and _line(text, records[at + 1][0])[0].startswith('"'):
         header = ["", *header]
-    return _Shape(
-        separator, header, line, _frame([row for row in body if len(row) == len(header)], len(header))
-    )
+    schema = {str(i): pl.String for i in range(len(header))}
+    sample = pl.DataFrame([row for row in body if len(row) == len(header)], schema=schema, orient="row")
+    return _Shape(separator, header, line, grid.stripped(sample))
 
 
 def _sample(text: str, separator: str) -> list[tuple[int, list[str]]]:
@@ -139,33 +139,45 @@ def _spaced(lines: Iterable[str]) -> bool:
     return sum(map(grid.is_value, last.split())) > 1 and not grouped
 
 
-def _frame(rows: list[list[str]], width: int) -> pl.DataFrame:
-    schema = {str(i): pl.String for i in range(width)}
-    return grid.stripped(pl.DataFrame(rows, schema=schema, orient="row"))
-
-
-def _quickly(text: str, shape: _Shape, floats: bool) -> tuple[pl.DataFrame, pl.Series] | None:
-    """The cells and their lines, if each line below the header is one whole row."""
-    start, end = _line(text, shape.line).end(), len(text)
-    while end > start and text[end - 1] == "\n":  # `rstrip` would copy the file once more.
+def _cells(text: str, shape: _Shape, floats: bool, name: str) -> tuple[pl.DataFrame, pl.Series]:
+    """The cells below the header, and the line on which each row starts."""
+    start, end, separator = _line(text, shape.line).end(), len(text), shape.separator
+    while end > start and text[end - 1] in "\n`":  # Pasted text may end with a Markdown fence.
         end -= 1
     data = text[start:end].encode()
+    quoted = b'"' in data
+    padded = separator == " " or (quoted and f'{separator} "'.encode() in data)
     blanks = _measured(shape.sample) if floats else {}
-    frame = _parse(data, shape, blanks)
+    frame = None if padded else _parse(data, shape, blanks)
     # A row of NA is a round, not an empty row, and only its text tells them apart.
-    if blanks and (frame is None or not grid.is_filled(frame).all()):
+    if frame is None or (blanks and not grid.is_filled(frame).all()):
+        data = _strictly_quoted(text[start:end], separator).encode()
         frame = _parse(data, shape, {})
-    if frame is None or frame.height != data.count(b"\n") + 1 or shape.separator == " ":
-        return None
-    words = frame.select(pl.col(pl.String))
-    if b'"' in data and any(column.str.contains('^ +"').any() for column in words):
-        return None
-    if frame.to_series(-1).has_nulls():  # Polars fills a short row up with nulls.
-        inside = pl.all().str.count_matches(shape.separator, literal=True).sum()
-        quoted = sum(words.select(inside).row(0)) if words.width and b'"' in data else 0
-        if data.count(shape.separator.encode()) - quoted != frame.height * (frame.width - 1):
-            return None
-    return grid.stripped(frame), pl.int_range(shape.line + 1, shape.line + 1 + frame.height, eager=True)
+    if frame is None:
+        _refuse_bad_row(text, shape, name)
+        raise InputError(f"{name} does not read as CSV. Check that its quotes are closed.")
+
+    def inside(mark: str) -> pl.Series:
+        counts = pl.col(pl.String).str.count_matches(mark, literal=True)
+        return frame.select(pl.sum_horizontal(counts)).to_series().cast(pl.Int64)
+
+    between = np.count_nonzero(np.frombuffer(data, np.uint8) == ord(separator))
+    between -= int(inside(separator).sum()) if quoted else 0
+    if between != frame.height * (shape.sample.width - 1) or frame[_BEYOND].count():
+        _refuse_bad_row(text, shape, name)
+    lines = pl.int_range(shape.line + 1, shape.line + 1 + frame.height, eager=True)
+    if quoted:
+        lines += inside("\n").cum_sum().shift(fill_value=0)
+    return grid.stripped(frame.drop(_BEYOND)), lines
+
+
+def _strictly_quoted(text: str, separator: str) -> str:
+    """The text as Polars needs it: no spaces around a quoted cell, and a cell such as 12" pipe in quotes."""
+    if separator == " ":
+        return re.sub(r'(?m)("[^"]*")|^ +| +$|( ) +', r"\1\2", text)
+    mark = re.escape(separator)
+    cell = rf'(?m)(?<![^{mark}\n]) *(?:("(?:[^"]|"")*+") *|([^ "{mark}\n][^"{mark}\n]*+"[^{mark}\n]*))'
+    return re.sub(cell, lambda m: m[1] or '"' + m[2].replace('"', '""') + '"', text) if '"' in text else text
 
 
 def _measured(sample: pl.DataFrame) -> dict[str, str]:
@@ -183,39 +195,36 @@ def _measured(sample: pl.DataFrame) -> dict[str, str]:
 
 def _parse(data: bytes, shape: _Shape, blanks: dict[str, str]) -> pl.DataFrame | None:
     """Columns in `blanks` are read straight into floats, the others as text."""
-    schema = {name: pl.Float64 if name in blanks else pl.String for name in shape.sample.columns}
-    try:
+    schema = {name: pl.Float64 if name in blanks else pl.String for name in [*shape.sample.columns, _BEYOND]}
+    with suppress(pl.exceptions.PolarsError):
         return pl.read_csv(
-            data, has_header=False, separator=shape.separator, schema=schema, null_values=blanks or None
+            data,
+            has_header=False,
+            separator=shape.separator,
+            schema=schema,
+            null_values=blanks or None,
+            truncate_ragged_lines=True,
+            extra_columns="ignore",
+            missing_columns="insert",
         )
-    except pl.exceptions.PolarsError:
-        return None
+    return None
 
 
-def _line_by_line(text: str, shape: _Shape, name: str) -> tuple[pl.DataFrame, pl.Series]:
-    width = len(shape.header)
+def _refuse_bad_row(text: str, shape: _Shape, name: str) -> None:
+    """Raise for the first row that has too few cells, too many, or a quote that is not closed."""
     named = max(i for i, cell in enumerate(shape.header, 1) if cell.strip())
-    chunks, lines = [], []
-    rows: list[list[str]] = []
     last = 0
     try:
         for line, row in _records(text, shape.separator, strict=True):
             first, last = last + 1, line
-            if line <= shape.line or row == ["```"]:
-                continue
-            if (len(row) < named and not _is_blank(row)) or not _is_blank(row[width:]):
+            short = len(row) < named and not _is_blank(row) and row != ["```"]
+            if line > shape.line and (short or not _is_blank(row[len(shape.header) :])):
                 raise InputError(
                     f"The header names {named} columns, but this row has {len(row)} "
-                    f"(line {first} of {name}). {_TOO_FEW if len(row) < named else _TOO_MANY}"
+                    f"(line {first} of {name}). {_TOO_FEW if short else _TOO_MANY}"
                 )
-            rows.append(row if len(row) == width else (row + [""] * width)[:width])
-            lines.append(first)
-            if len(rows) * width > _CHUNK_CELLS:
-                chunks.append(_frame(rows, width))
-                rows = []
     except csv.Error as error:
         raise InputError(
             f"A quoted cell is not closed properly: {error} (line {last + 1} of {name}). "
             'Close the quote, and write a quote inside a cell as "".'
         ) from None
-    return pl.concat([*chunks, _frame(rows, width)]), pl.Series(lines, dtype=pl.Int64)
