@@ -7,7 +7,7 @@ from pathlib import Path
 from textwrap import fill, indent
 from typing import TYPE_CHECKING, Any, Protocol, overload
 
-from hedgecast.jobs import memory
+from hedgecast.jobs import forks, memory
 from hedgecast.jobs.learning import Progress, silent
 from hedgecast.jobs.results.result import Result
 from hedgecast.report import destination
@@ -63,6 +63,7 @@ _document(combine)
 
 def run(source: Any, options: Options, progress: Progress | None = None) -> "Result | ClusterResult":
     """`combine`, for options that are already gathered."""
+    forks.refuse_dead_threads()
     progress = progress or silent
     if options.report is not None:
         destination.check(options.report)

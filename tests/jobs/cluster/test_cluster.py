@@ -317,12 +317,27 @@ def test_a_local_cluster_listens_on_loopback_only(client):
     assert hosts == {"127.0.0.1"} and len(processes) == 3
 
 
-def test_the_command_starts_its_own_cluster(tmp_path):
+def test_workers_of_another_release_are_refused(tmp_path, client, monkeypatch):
+    theirs = hc.__version__
+    monkeypatch.setattr(hc, "__version__", "99.0")
+    with pytest.raises(
+        hc.HedgecastError, match=f"A worker has hedgecast {theirs}, and this process has 99.0"
+    ):
+        hc.combine(stored(panel(), tmp_path / "in"), rule="mean", cluster=client, output=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_command_starts_its_own_cluster(tmp_path, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    monkeypatch.setenv("MKL_NUM_THREADS", "3")
+    environment = dict(os.environ)
     folder = stored(panel(), tmp_path / "in")
     arguments = ["combine", str(folder), "--rule", "mlpoly", "--json"]
     many = CliRunner().invoke(
         main, [*arguments, "-o", str(tmp_path / "out"), "--cluster", "local", "--threads", "1"]
     )
+    assert dict(os.environ) == environment
     one = CliRunner().invoke(main, [*arguments, "-o", str(tmp_path / "one")])
     assert flat(json.loads(many.stdout)) == nearly(json.loads(one.stdout))
     same_rows(pl.scan_parquet(tmp_path / "out"), pl.read_parquet(tmp_path / "one"))

@@ -1,11 +1,13 @@
 """Dask: a client for --cluster, and tasks whose results come back in order."""
 
 import logging
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
+import hedgecast
 from hedgecast.engine.driver import cores
 from hedgecast.errors import HedgecastError, MissingExtraError, SettingError
 from hedgecast.jobs.learning import Progress
@@ -33,9 +35,23 @@ _LOCAL = {
 
 
 @contextmanager
+def _environment_restored() -> Iterator[None]:
+    """Dask hands variables such as OMP_NUM_THREADS to its workers by setting them in our own process."""
+    names = {*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"}
+    before = {name: os.environ[name] for name in names if name in os.environ}
+    try:
+        yield
+    finally:
+        for name in names - before.keys():
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+@contextmanager
 def local(workers: int | None = None, memory_limit: int | str = "auto") -> Iterator[Any]:
     """A cluster of processes on this machine, which listens on loopback only and has no dashboard."""
     with (
+        _environment_restored(),
         dask.config.set(_LOCAL),
         distributed.LocalCluster(
             n_workers=workers or cores(),
@@ -50,10 +66,6 @@ def local(workers: int | None = None, memory_limit: int | str = "auto") -> Itera
         ) as cluster,
     ):
         yield cluster
-
-
-def _unpacked(call: bytes) -> Any:
-    return distributed.protocol.pickle.loads(call)()
 
 
 class Workers:
@@ -75,10 +87,20 @@ class Workers:
 
         If a worker dies, Dask runs its tasks again elsewhere.
         """
+        release = hedgecast.__version__
+
+        def unpacked(call: bytes) -> Any:  # A local function is sent whole, so any release can run it.
+            if hedgecast.__version__ != release:
+                raise SettingError(
+                    f"A worker has hedgecast {hedgecast.__version__}, and this process has {release}. "
+                    "Install the same release on both, and restart the workers."
+                )
+            return distributed.protocol.pickle.loads(call)()
+
         # Packed, the arguments are not searched for keys and futures. And a loss that a worker cannot import
         # fails its task, where Dask would wait for ever if it did the unpacking.
         packed = (distributed.protocol.pickle.dumps(partial(task, *some)) for some in arguments)
-        futures = [self._client.submit(partial(_unpacked, call), pure=False) for call in packed][::-1]
+        futures = [self._client.submit(partial(unpacked, call), pure=False) for call in packed][::-1]
         try:
             while futures:
                 self._progress(stage, len(arguments) - len(futures), len(arguments))
