@@ -8,6 +8,10 @@ from datetime import date, timedelta
 from itertools import product
 
 import polars as pl
+import pytest
+from combining import HALVING_RULE
+
+import hedgecast as hc
 
 LEVELS = [0.1, 0.5, 0.9]
 TRENDS = ["down", "flat", "up"]
@@ -75,7 +79,7 @@ class Hub:
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, str):
-            path.write_text(content)
+            path.write_text(content, "utf-8")
         elif path.suffix == ".csv":
             pl.DataFrame(content, infer_schema_length=None).write_csv(path, null_value="NA")
         else:
@@ -110,6 +114,20 @@ def said(number, values, kind="median", target="cases", horizon=0, location="06"
         task | {"output_type": kind, "output_type_id": None if id is None else str(id), "value": float(value)}
         for id, value in (values if isinstance(values, dict) else {None: values}).items()
     ]
+
+
+def values(hub, **options):
+    return hc.combine(hub.root, **{"rule": HALVING_RULE, **options}).forecasts["value"].to_list()
+
+
+def codes(hub, level, **options):
+    messages = hc.combine(hub.root, **{"rule": "mean", **options}).summary["messages"]
+    return [message["code"] for message in messages if message["level"] == level]
+
+
+def refused(match, hub, **options):
+    with pytest.raises(hc.HedgecastError, match=match):
+        values(hub, **options)
 
 
 def faults(root, folder):

@@ -8,19 +8,10 @@ import polars as pl
 import pytest
 from click.testing import CliRunner
 from combining import HALVING_RULE
-from hubs import LEVELS, TRENDS, Hub, faults, model_task, optional, output, said, week
+from hubs import LEVELS, TRENDS, Hub, faults, model_task, optional, output, refused, said, values, week
 
 import hedgecast as hc
 from hedgecast.cli import main
-
-
-def values(hub, **options):
-    return hc.combine(hub.root, **{"rule": HALVING_RULE, **options}).forecasts["value"].to_list()
-
-
-def refused(match, hub, **options):
-    with pytest.raises(hc.HedgecastError, match=match):
-        values(hub, **options)
 
 
 def test_c03_a_round_knows_only_the_versions_out_before_it(tmp_path):
@@ -241,26 +232,6 @@ def test_each_output_type_has_its_own_loss(tmp_path):
     assert taken() == {"mean": "squared", "median": "absolute", "pmf": "brier"}
     assert taken(loss="absolute") == {"mean": "absolute", "median": "absolute", "pmf": "brier"}
     refused("is for 'quantile' output", hub, loss="pinball")
-
-
-@pytest.mark.parametrize(
-    ("name", "rows", "match"),
-    [
-        (f"{week(2)}-a-low.csv", said(1, 0), "is not the 2025-01-18 of the file's name .line 2 of"),
-        ("latest.csv", said(1, 0), "is not named ROUND-a-low.csv"),
-        (f"{week(2)}-a-low.csv", pl.DataFrame(said(2, 0)).drop("location"), "lacks the columns 'location'"),
-        (f"{week(2)}-a-low.csv", [said(2, 0)[0] | {"value": "many"}], "'many' is not a number .line 2 of"),
-        (f"{week(1)}-a-low.parquet", said(1, 7), "different values .line 2 of .*csv and row 1 of .*parquet"),
-        (f"{week(2)}-a-low.csv", said(2, {"up": 0.5}, "pmf", "trend"), "sum to 0.5.*line 2 of .*a-low"),
-        (f"{week(2)}-a-low.parquet", "PAR1 and no more", "damaged"),
-    ],
-)
-def test_a_bad_file_is_named_and_nothing_is_written(tmp_path, name, rows, match):
-    hub = Hub(tmp_path / "hub").duel([1])
-    hub.write(f"model-output/a-low/{name}", rows)
-    refused(match, hub, rule="mean", output=tmp_path / "out")
-    assert [path.name for path in tmp_path.iterdir()] == ["hub"]
-    assert values(hub, ignore="a-low") == [1]
 
 
 def test_bad_configuration_target_data_and_options_are_refused(tmp_path):

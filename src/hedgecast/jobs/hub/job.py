@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from hedgecast import losses
-from hedgecast.errors import InputError, SettingError
+from hedgecast.errors import SettingError
 from hedgecast.jobs.hub.summary import describe, of_hub, of_part
 from hedgecast.jobs.learning import Progress, learn, rule_of
 from hedgecast.jobs.results.result import Result
@@ -19,15 +19,14 @@ from hedgecast.losses import LossLike
 from hedgecast.messages import listed
 from hedgecast.tables.files import write
 from hedgecast.tables.hub import models, parts, submission
-from hedgecast.tables.hub.config import COMBINED_TYPES, ID, MODEL, POINTS, TYPE, VALUE, Config
-from hedgecast.tables.hub.models import ROUND, TASK
+from hedgecast.tables.hub.config import ID, MODEL, POINTS, ROUND, TASK, TYPE, VALUE, Config
 from hedgecast.tables.hub.parts import Part
 from hedgecast.tables.hub.truth import Truth
 from hedgecast.tables.options import Options, priors
 from hedgecast.tables.panel import Panel
 from hedgecast.tracks import FORECAST
 
-_SETTLED_BY_THE_HUB = ("time", "origin", "known_at", "series", "ahead", "issued_at", "odds")
+_SETTLED_BY_THE_HUB = ("origin", "series", "ahead", "issued_at", "odds")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -75,14 +74,10 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
 
     progress("Reading", 0, None)
     submitted = models.load(config, options, destination.model_id)
-    if not submitted.rows.height:
-        raise InputError(
-            " ".join([f"{root} has no output of the types {listed(COMBINED_TYPES)}.", *submitted.warnings])
-            + " Only those can be combined."
-        )
     file_format = submission.file_format(config, submitted, options)
-    truth = Truth.load(config, options, submitted.rows[ROUND].unique().to_list())
-    prior = dict(zip(submitted.models, priors(options.prior, submitted.models) or (), strict=False))
+    truth = Truth.load(submitted.calendar, options)
+    experts = submitted.roster.experts
+    prior = dict(zip(experts, priors(options.prior, experts) or (), strict=False))
     loss_for = _losses(options.loss, set(submitted.rows[TYPE].unique()))
 
     combined, tracks, frames, summaries = {}, {}, [], []
@@ -100,8 +95,8 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
 
     main = max(range(len(combined)), key=lambda i: (summaries[i]["scored"], summaries[i]["rounds"]))
     progress("Writing", 0, None)
-    with submission.staged(rows, config, destination, file_format) as (stage, files):
-        summary = of_hub(summaries, main, submitted, destination, files, unmet)
+    with submission.staged(rows, submitted.calendar, destination, file_format) as (stage, files):
+        summary = of_hub(summaries, main, submitted, destination, files, [*truth.warnings(), *unmet])
         name = summaries[main]["name"]
         tracks = {name: tracks[name]} | tracks
         result = HubResult(

@@ -19,15 +19,17 @@ def of_part(part: Part, track: Track, summary: Summary, config: Config) -> Summa
     notes = list(track.panel.notes)
     moved = np.count_nonzero(~np.isclose(track.predictions[at], run.predictions[at], ROUNDING, 0))
     if moved and part.output_type != "pmf":
-        notes.append(
+        text = (
             f"Values moved to fit the limits or the type in tasks.json: {moved:,}. "
             "Losses are of the values as written; regret and its bound are of those before."
         )
+        notes.append(Message("hub-values-moved", text))
     if run.offsets is not None and (abs(run.offsets[at]) > ROUNDING * abs(run.predictions[at])).any():
-        notes.append(
+        text = (
             "The rule also shifts the weighted mean, so the weights alone do not give the ensemble. "
             "With --rule auto:convex=true they do, once any quantiles are sorted."
         )
+        notes.append(Message("hub-weights-incomplete", text))
     target = dict(zip(config.target_columns, part.key, strict=False))
     return {"name": label(part.key), "target": target, TYPE: part.output_type, **summary} | listing(
         notes, track.panel.warnings
@@ -35,26 +37,31 @@ def of_part(part: Part, track: Track, summary: Summary, config: Config) -> Summa
 
 
 def of_hub(
-    parts: list[Summary], main: int, submitted: Submitted, to: Destination, files: Files, unmet: list[Message]
+    parts: list[Summary],
+    main: int,
+    submitted: Submitted,
+    to: Destination,
+    files: Files,
+    warnings: list[Message],
 ) -> Summary:
     """The main part's summary, with all of them under `parts`, and everyone's warnings."""
-    warnings = [*submitted.warnings, *unmet]
+    roster, warnings = submitted.roster, [*submitted.warnings, *warnings]
     if files.outdated:
-        warnings.append(
-            Message(
-                "outdated-submission",
-                f"{files.outdated} was kept as it was issued, but the ensemble for that round would now be "
-                "different. To issue it again, delete it and rerun.",
-            )
+        text = (
+            f"{files.outdated} was kept as it was issued, but the ensemble for that round would now be "
+            "different. To issue it again, delete it and rerun."
         )
+        warnings.append(Message("hub-submission-outdated", text))
     hub = {
         MODEL: to.model_id,
-        "models": submitted.models,
-        "own_output": submitted.own,
+        "models": roster.experts,
+        "own_output": roster.own,
+        "ensembles": roster.ensembles,
         "not_combined": submitted.other_types,
         "folder": None if to.folder is None else str(to.folder),
         "written": [path.name for path in files.written],
         "kept": [path.name for path in files.kept],
+        "notes": list(map(str, roster.notes)),
         "warnings": list(map(str, warnings)),
     }
     notes = [Message(one["code"], one["text"]) for one in parts[main]["messages"] if one["level"] == "note"]
@@ -64,7 +71,12 @@ def of_hub(
         for one in part["messages"]
         if one["level"] == "warning"
     ]
-    return {**parts[main], **listing(notes, [*warnings, *named]), "hub": hub, "parts": parts}
+    return {
+        **parts[main],
+        **listing([*roster.notes, *notes], [*warnings, *named]),
+        "hub": hub,
+        "parts": parts,
+    }
 
 
 def describe(summary: Summary) -> str:
@@ -77,12 +89,9 @@ def describe(summary: Summary) -> str:
         kinds = ", ".join(f"{kind} ({rows:,} rows)" for kind, rows in sorted(hub["not_combined"].items()))
         items.append(("Left out", f"Output types that are not combined: {kinds}."))
     if hub["folder"]:
-        kept = f"; kept as they were issued: {len(hub['kept']):,}" * bool(hub["kept"])
+        kept = f"; kept as they were issued: {len(hub['kept']):,}" if hub["kept"] else ""
         items.append(("Files", f"In {hub['folder']}, written: {len(hub['written']):,}{kept}."))
-    if ensembles := [name for name in hub["models"] if name.lower().endswith("-ensemble")]:
-        items.append(
-            ("Note", f"If {listed(ensembles)} is made from the other models, leave it out with --ignore.")
-        )
+    items += [("Note", text) for text in hub["notes"]]
     items += [("WARNING", text) for text in hub["warnings"]]
     sections = [f"The ensemble {hub[MODEL]}", "\n".join(wording.labelled(items))]
     for part in sorted(parts, key=lambda part: -part["scored"]):

@@ -1,7 +1,9 @@
 """A hubverse hub, from its folder to `Facts` and back.
 
 config      what hub-config/ declares
+roster      which models are combined
 models      the models' files
+calendar    the dates of rounds and of outcomes
 truth       the target data, and when a round could use each version
 parts       the rows of one target and output type, as `Facts`
 submission  the ensemble's files

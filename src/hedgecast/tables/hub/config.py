@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,8 @@ from hedgecast.errors import InputError
 from hedgecast.tables.layouts.long import LEVEL_DIGITS
 
 TYPE, ID, VALUE, MODEL = "output_type", "output_type_id", "value", "model_id"
+# Columns that we add to the rows. They cannot clash with a task id, since none starts with a point.
+ROUND, TASK, FILE, ROW = ".round", ".task", ".file", ".row"
 POINTS = ("mean", "median")
 COMBINED_TYPES = ("quantile", *POINTS, "pmf")
 _MISSING = ("", "NA")
@@ -43,6 +45,21 @@ class Values:
         return cls(required, (*required, *(declared.get("optional") or ())))
 
 
+@dataclass(frozen=True)
+class Due:
+    """When a round closes: on the date `end`, or some `days` after the date in the task id `relative_to`."""
+
+    end: date | None = None
+    relative_to: str | None = None
+    days: int = 0
+
+    @classmethod
+    def of(cls, declared: dict[str, Any]) -> "Due":
+        if "relative_to" in declared:
+            return cls(None, declared["relative_to"], int(declared["end"]))
+        return cls(date.fromisoformat(declared["end"]) if "end" in declared else None)
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """One output type of one model task, in some rounds."""
@@ -61,7 +78,7 @@ class Task:
 class Config:
     root: Path
     tasks: tuple[Task, ...]
-    deadlines: dict[str, date | None]  # by round
+    due: dict[str, Due]  # by round
     derived: frozenset[str]  # task ids that follow from the others
     id_type: str
     admin: dict[str, Any]
@@ -78,7 +95,7 @@ class Config:
                 root,
                 tuple(task for some in tasks for task in some),
                 {
-                    name: _deadline(round, name)
+                    name: Due.of(round.get("submissions_due") or {})
                     for round, some in zip(rounds, tasks, strict=True)
                     for task in some
                     for name in task.rounds
@@ -132,28 +149,19 @@ class Config:
         return [name for name in self.task_ids if self.schema[name] == pl.Date]
 
     @cached_property
-    def date_column(self) -> str | None:
-        """The task id that says when the outcome happens."""
-        if (named := self.target_data.get("date_col")) in self.dates:
-            return named
-        others = [name for name in self.dates if all(name != task.round_column for task in self.tasks)]
-        return next(iter([name for name in others if "target" in name] or others), None)
+    def round_columns(self) -> list[str]:
+        """The task ids that name a round."""
+        return list(dict.fromkeys(task.round_column for task in self.tasks if task.round_column))
+
+    @property
+    def has_horizon(self) -> bool:
+        return "horizon" in self.task_ids and self.schema["horizon"].is_integer()
 
     @cached_property
     def target_columns(self) -> list[str]:
         """The task ids that say what is forecast."""
         keys = {key for task in self.tasks for one in task.targets for key in one.get("target_keys") or ()}
         return [name for name in self.task_ids if name in (keys or {"target"})]
-
-    def origin(self, round: str) -> date:
-        """The date that a round is named for, or else its deadline."""
-        found = date.fromisoformat(round) if is_date(round) else self.deadlines[round]
-        if found is None:
-            raise InputError(
-                f"Round {round!r} has no date, so it is unclear what was known in it. "
-                "Give it submissions_due in tasks.json."
-            )
-        return found
 
     def spelled(self, column: str, texts: Iterable[Any]) -> list[str | None]:
         """Cells in the hub's spelling: 0.10 is the level 0.1, 6 the location 06, and NA is no value."""
@@ -250,12 +258,3 @@ def _tasks(round: dict[str, Any]) -> Iterator[Task]:
             yield Task(
                 rounds, column, task_ids, kind, required, ids, value, task.get("target_metadata") or []
             )
-
-
-def _deadline(round: dict[str, Any], name: str) -> date | None:
-    due = round.get("submissions_due") or {}
-    if "relative_to" not in due:
-        return date.fromisoformat(due["end"]) if "end" in due else None
-    return (
-        date.fromisoformat(name) + timedelta(due["end"]) if due["relative_to"] == round["round_id"] else None
-    )

@@ -1,29 +1,46 @@
 """The models' files: model-output/MODEL/ROUND-MODEL.csv, and the rows of them that tasks.json allows."""
 
 import re
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
+from hedgecast.engine.checks import SUM_TOLERANCE
 from hedgecast.engine.driver import cores
-from hedgecast.errors import InputError, SettingError
+from hedgecast.errors import InputError
 from hedgecast.messages import Message, listed
 from hedgecast.tables import cells
 from hedgecast.tables.files import folders, read
-from hedgecast.tables.hub.config import COMBINED_TYPES, ID, MODEL, TYPE, VALUE, Config, Values
-from hedgecast.tables.options import Options, names
-from hedgecast.tables.roles import COMBINED, find
+from hedgecast.tables.hub.calendar import Calendar
+from hedgecast.tables.hub.config import (
+    COMBINED_TYPES,
+    FILE,
+    ID,
+    MODEL,
+    ROUND,
+    ROW,
+    TASK,
+    TYPE,
+    VALUE,
+    Config,
+    Values,
+    is_date,
+)
+from hedgecast.tables.hub.roster import Roster
+from hedgecast.tables.options import Options
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import numerals
 
-# Columns that we add to the rows. They cannot clash with a task id, since none starts with a point.
-ROUND, TASK, FILE, ROW = ".round", ".task", ".file", ".row"
 SUFFIXES = (".csv", ".parquet", ".arrow")
 EXTENSION = r"(\.(gz|gzip|snappy|zstd|brotli|lz4|bz2))?\.(csv|parquet|arrow)"
+Places = Mapping[int, Callable[[int], str]]  # for each file's number, where the user finds one of its rows
+
+
+class MisnamedError(InputError):
+    """A file's name does not say what the file holds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,15 +48,19 @@ class Submitted:
     """The rows to combine, each with the position of its `Task`, and what was left out."""
 
     rows: pl.DataFrame
-    files: list[Path]
-    places: list[Callable[[int], str]]
-    models: list[str]
-    own: list[str]  # the models that are hedgecast's own earlier output, which is never an expert
+    places: Places
+    formats: set[str]  # of the files
+    roster: Roster
+    calendar: Calendar
     other_types: dict[str, int]  # rows by output type
     warnings: list[Message]
 
     def place(self, rows: pl.DataFrame, at: int) -> str:
-        return self.places[rows[FILE][at]](rows[ROW][at])
+        return _place(self.places, rows, at)
+
+
+def _place(places: Places, rows: pl.DataFrame, at: int) -> str:
+    return places[rows[FILE][at]](rows[ROW][at])
 
 
 def table_in(path: Path, options: Options) -> Table:
@@ -63,52 +84,68 @@ def load(config: Config, options: Options, model_id: str) -> Submitted:
     everyone = sorted(
         {*owner.values(), *(m for t in collected.values() for m in cells.labels(t, MODEL) if m)}
     )
-    own = [name for name in everyone if name == model_id or name.startswith(f"{COMBINED}-")]
-    models = _chosen(everyone, own, options, folder)
-    stray = [path.name for path in files if path not in owner and path not in collected]
-    files = [path for path in files if path in collected or owner.get(path) in models]
-
-    def one(number: int) -> tuple[pl.DataFrame, Callable[[int], str], Counter[str]]:
-        path = files[number]
-        table = collected.get(path) or table_in(path, options)
-        rows = _rows(table, path, owner.get(path), config).filter(pl.col(MODEL).is_in(models))
-        combined = pl.col(TYPE).is_in(COMBINED_TYPES)
-        others = Counter(dict(rows.filter(~combined)[TYPE].value_counts().iter_rows()))
-        rows = rows.filter(combined).with_columns(pl.lit(number, pl.Int32).alias(FILE))
-        return rows, replace(table, frame=pl.DataFrame()).place, others
-
-    with ThreadPoolExecutor(options.threads or cores()) as pool:
-        frames, places, others = zip(*pool.map(one, range(len(files))), strict=True)
-    warnings = []
-    if stray:
+    roster = Roster.of(everyone, config, options, model_id)
+    warnings = list(roster.warnings)
+    if stray := [path.name for path in files if path not in owner and path not in collected]:
         text = f"Files in no model's folder, and without a {MODEL} column, were left out: {listed(stray)}."
         warnings.append(Message("hub-stray-files", text))
-    rows, counts = config.respelled(pl.concat(frames, rechunk=True)), dict(sum(others, Counter()))
-    return _allowed(Submitted(rows, files, list(places), models, own, counts, warnings), config)
+    files = [path for path in files if path in collected or owner.get(path) in roster.experts]
+    places, faults = {}, {}
 
-
-def _chosen(everyone: list[str], own: list[str], options: Options, folder: Path) -> list[str]:
-    among = f"the models in {folder}"
-    ignored = {find(name, everyone, "--ignore", among) for name in names(options.ignore)}
-    wanted = {find(name, everyone, "--experts", among) for name in names(options.experts)}
-    if mine := sorted(wanted.intersection(own)):
-        raise SettingError(
-            f"--experts names {listed(mine)}, which is the ensemble itself. Take it off the list."
+    def one(number: int) -> pl.DataFrame | None:
+        path = files[number]
+        try:
+            table = collected.get(path) or table_in(path, options)
+            rows = _rows(table, path, owner.get(path), config)
+        except InputError as error:
+            faults[path] = error
+            return None
+        places[number] = replace(table, frame=pl.DataFrame()).place
+        return rows.filter(pl.col(MODEL).is_in(roster.experts)).with_columns(
+            pl.lit(number, pl.Int32).alias(FILE)
         )
-    models = [name for name in everyone if (name in wanted or not wanted) and name not in {*ignored, *own}]
-    if not models:
-        cure = "Check --experts and --ignore." if everyone else "Put files there as MODEL/ROUND-MODEL.csv."
-        raise InputError(f"There is no model to combine in {folder}. {cure}")
-    return models
+
+    with ThreadPoolExecutor(options.threads or cores()) as pool:
+        frames = [frame for frame in pool.map(one, range(len(files))) if frame is not None]
+    if not frames:
+        raise faults[files[0]]
+    rows, combined = pl.concat(frames, rechunk=True), pl.col(TYPE).is_in(COMBINED_TYPES)
+    others = dict(rows.filter(~combined)[TYPE].value_counts(sort=True).iter_rows())
+    rows, lost = _allowed(config.respelled(rows.filter(combined)), config, places)
+    if not rows.height:
+        cause = f"{config.root} has no output of the types {listed(COMBINED_TYPES)} that tasks.json allows."
+        raise InputError(" ".join([cause, *lost, *map(str, faults.values()), "Only those can be combined."]))
+    calendar = Calendar.of(config, rows, options.time)
+    for path, error in sorted(faults.items()):
+        round = _round_in_name(path, owner.get(path))
+        if path in collected or not (isinstance(error, MisnamedError) or _is_past(round, calendar)):
+            raise error
+        warnings.append(Message("hub-file-left-out", f"{path.name} was left out. {error}"))
+    formats = {files[number].suffix[1:] for number in places}
+    return Submitted(rows, places, formats, roster, calendar, others, [*warnings, *lost])
+
+
+def _round_in_name(path: Path, model: str | None) -> str | None:
+    named = re.fullmatch(f"(.+)-{re.escape(model)}{EXTENSION}", path.name) if model else None
+    return named[1] if named else None
+
+
+def _is_past(round: str | None, calendar: Calendar) -> bool:
+    """Whether a round is before the latest. A bad file of the latest can still be mended, so it is an error."""
+    if round is None or round in calendar.origins:
+        return round != calendar.latest
+    return is_date(round) and round < str(calendar.origins[calendar.latest])
 
 
 def _rows(table: Table, path: Path, model: str | None, config: Config) -> pl.DataFrame:
     """One file's rows, with all the hub's task ids as text."""
     frame, cure = table.frame, f"Correct the file, or leave it out with --ignore {model or 'MODEL'}."
-    named = re.fullmatch(f"(.+)-{re.escape(model)}{EXTENSION}", path.name) if model else None
-    if model and not named:
-        raise InputError(f"{path} is not named ROUND-{model}{path.suffix}, so its round is unclear. {cure}")
-    tasks = [task for task in config.tasks if named is None or named[1] in task.rounds]
+    round = _round_in_name(path, model)
+    if model and not round:
+        raise MisnamedError(
+            f"{path} is not named ROUND-{model}{path.suffix}, so its round is unclear. {cure}"
+        )
+    tasks = [task for task in config.tasks if round is None or round in task.rounds]
     column = next((task.round_column for task in tasks), None)
     needed = [name for name in config.task_ids if tasks and all(name in task.task_ids for task in tasks)]
     if lacking := [name for name in (*needed, TYPE, ID, VALUE) if name not in frame]:
@@ -121,21 +158,41 @@ def _rows(table: Table, path: Path, model: str | None, config: Config) -> pl.Dat
     columns |= {name: as_text(frame[name]) for name in (TYPE, ID)}
     if columns[TYPE].has_nulls():
         raise table.refuse(TYPE, columns[TYPE].is_null(), "A row has no output type", cure)
-    if named:
-        for name, right in ((column, named[1]), (MODEL, model)):
+    if round:
+        for name, right in ((column, round), (MODEL, model)):
             if name and name in frame and (wrong := as_text(frame[name]).ne_missing(right)).any():
-                raise table.refuse(name, wrong, f"{{}} is not the {right} of the file's name", cure)
-        columns |= {ROUND: constant(named[1]), MODEL: constant(model)}
+                raise MisnamedError(
+                    table.refuse(name, wrong, f"{{}} is not the {right} of the file's name", cure)
+                )
+        columns |= {ROUND: constant(round), MODEL: constant(model)}
     elif column:
         columns |= {ROUND: columns[column], MODEL: as_text(frame[MODEL])}
     else:
         raise InputError(
             f"No column of {path} says which round a row is of. Split it into MODEL/ROUND-MODEL.csv."
         )
-    return pl.DataFrame({**columns, VALUE: cells.numbers(table, VALUE)}).with_row_index(ROW).drop_nulls(VALUE)
+    rows = pl.DataFrame({**columns, VALUE: cells.numbers(table, VALUE)})
+    _check_values(rows, table, cure)
+    return rows.with_row_index(ROW).drop_nulls(VALUE)
 
 
-def _allowed(submitted: Submitted, config: Config) -> Submitted:
+def _check_values(rows: pl.DataFrame, table: Table, cure: str) -> None:
+    """Refuse values that could not be combined, while it is still one file that is at fault."""
+    value, task = pl.col(VALUE), [name for name in rows.columns if name not in (ID, VALUE)]
+    faults = {"{} is not a forecast": rows[VALUE].is_infinite()}
+    if rows.drop(VALUE).hash_rows().n_unique() < rows.height:
+        first = value.drop_nulls().first().over(*task, ID)
+        faults["{} is a second value for one forecast"] = rows.select(value != first).to_series()
+    if (pmf := rows[TYPE] == "pmf").any():
+        # The tolerance grows with the number of categories, as the engine's does.
+        off = ((value.sum() - 1).abs() > SUM_TOLERANCE * pl.col(ID).len()).over(task) & value.is_not_null()
+        faults["The probabilities beside {} do not sum to 1"] = pmf & rows.select(off).to_series()
+    for cause, bad in faults.items():
+        if bad.any():
+            raise table.refuse(VALUE, bad.fill_null(False), cause, cure)
+
+
+def _allowed(rows: pl.DataFrame, config: Config, places: Places) -> tuple[pl.DataFrame, list[Message]]:
     """Match the rows to tasks. Those that match none could not be part of a valid submission."""
 
     def among(column: str, values: Values) -> pl.Expr:
@@ -153,9 +210,9 @@ def _allowed(submitted: Submitted, config: Config) -> Submitted:
         for number, task in enumerate(config.tasks)
         if task.output_type in COMBINED_TYPES
     ]
-    rows = submitted.rows.with_columns(pl.coalesce(*matches, pl.lit(None, pl.Int32)).alias(TASK))
+    rows = rows.with_columns(pl.coalesce(*matches, pl.lit(None, pl.Int32)).alias(TASK))
     if not rows[TASK].has_nulls():
-        return replace(submitted, rows=rows)
+        return rows, []
     bad = pl.col(TASK).is_null()
     # What is left of a pmf that loses a category is no distribution.
     broken = (bad & (pl.col(VALUE) > 0)).any().over(MODEL, ROUND, TYPE, *config.task_ids)
@@ -164,11 +221,11 @@ def _allowed(submitted: Submitted, config: Config) -> Submitted:
         Message(
             "hub-rows-not-allowed",
             f"{some.height:,} {label(key)} rows were left out, because tasks.json does not allow their round, task "
-            f"ids or output type id (first at {submitted.place(some, some[TASK].is_null().arg_max() or 0)}).",
+            f"ids or output type id (first at {_place(places, some, some[TASK].is_null().arg_max() or 0)}).",
         )
         for key, some in rows.filter(lost).group_by(*config.target_columns, TYPE, maintain_order=True)
     ]
-    return replace(submitted, rows=rows.filter(~lost), warnings=[*submitted.warnings, *warnings])
+    return rows.filter(~lost), warnings
 
 
 def label(key: tuple[object, ...]) -> str:

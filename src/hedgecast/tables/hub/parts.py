@@ -8,8 +8,9 @@ import polars as pl
 
 from hedgecast.compiled import Floats
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.hub.config import ID, MODEL, TYPE, VALUE, Config
-from hedgecast.tables.hub.models import ROUND, TASK, Submitted, label
+from hedgecast.tables.hub.calendar import Calendar
+from hedgecast.tables.hub.config import ID, MODEL, ROUND, TASK, TYPE, VALUE, Config
+from hedgecast.tables.hub.models import Submitted, label
 from hedgecast.tables.hub.truth import ORIGIN, SERIES, TIME, Truth
 from hedgecast.tables.layouts import long
 from hedgecast.tables.options import Options
@@ -17,7 +18,6 @@ from hedgecast.tables.roles import Roles, find
 from hedgecast.tables.table import Table
 
 DIGITS = 14  # Significant digits that are written. Further ones would be rounding noise.
-_UNITS = {"day": "d", "week": "w", "month": "mo"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class Part:
 
 
 def split(submitted: Submitted, truth: Truth, options: Options) -> Iterator[Part]:
-    groups = submitted.rows.partition_by(*truth.config.target_columns, TYPE, as_dict=True)
+    groups = submitted.rows.partition_by(*truth.calendar.config.target_columns, TYPE, as_dict=True)
     for key in sorted(groups, key=str):
         yield _part(key, groups.pop(key), submitted, truth, options)
 
@@ -60,10 +60,13 @@ def split(submitted: Submitted, truth: Truth, options: Options) -> Iterator[Part
 def _part(
     key: tuple[object, ...], rows: pl.DataFrame, submitted: Submitted, truth: Truth, options: Options
 ) -> Part:
-    config, kind = truth.config, str(key[-1])
+    calendar, config, kind = truth.calendar, truth.calendar.config, str(key[-1])
     unit = _unit(config, rows)
-    tasks, series = _timed(rows.select(ROUND, *config.task_ids).unique(), config, unit)
+    tasks, series = _timed(rows.select(ROUND, *config.task_ids).unique(), calendar, unit)
     rows = rows.join(tasks, on=[ROUND, *config.task_ids], nulls_equal=True, maintain_order="left")
+    # Teams may differ in a date such as the day of their run. The ensemble takes the latest.
+    spare = pl.col({*config.dates} - {calendar.date_column, *config.round_columns})
+    rows = rows.with_columns(spare.cast(pl.String).max().over(SERIES, TIME, ORIGIN).cast(pl.Categorical))
 
     def group(given: str | None, option: str, *words: str) -> str | None:
         if given is None or (given.lower() in words and given.lower() not in series):
@@ -100,10 +103,10 @@ def _part(
     if kind == "pmf":  # A model may leave out the categories that it gives no chance.
         missing = np.isnan(facts.forecasts)
         facts.forecasts[missing & ~missing.all(axis=1, keepdims=True)] = 0.0
-    reports, timing = truth.reports(tasks, kind, facts.classes, unit)
-    rounds = next((task.round_column for task in config.tasks), None)
-    named = replace(roles, series=tuple(series), time=config.date_column or "time", origin=rounds or "origin")
-    facts = replace(facts, reports=reports if reports.height else None, roles=named)
+    reports, timing, warnings = truth.reports(tasks, kind, facts.classes, unit)
+    origin = next(iter(config.round_columns), "origin")
+    named = replace(roles, series=tuple(series), time=calendar.date_column or "time", origin=origin)
+    facts = replace(facts, reports=reports, roles=named, warnings=(*facts.warnings, *warnings))
     return Part(key, facts, layout, rows[layout.table.frame[".at"]], timing)
 
 
@@ -118,30 +121,17 @@ def _unit(config: Config, rows: pl.DataFrame) -> str | None:
             if name in rows
         )
     )
-    return next((unit for unit in mine if unit in _UNITS), None)
+    return next(filter(None, mine), None)
 
 
-def _timed(tasks: pl.DataFrame, config: Config, unit: str | None) -> tuple[pl.DataFrame, list[str]]:
+def _timed(tasks: pl.DataFrame, calendar: Calendar, unit: str | None) -> tuple[pl.DataFrame, list[str]]:
     """The tasks with their origin, time and series, and the task ids that tell one series from another.
 
     Each horizon is a series of its own, since errors grow with it. Pooled, they still learn together.
     """
-    origins = {name: config.origin(name) for name in tasks[ROUND].unique()}
-    tasks = tasks.with_columns(pl.col(ROUND).cast(pl.String).replace_strict(origins).alias(ORIGIN))
-    counted = "horizon" in config.task_ids and config.schema["horizon"].is_integer()
-    time = pl.lit(None, pl.Date)
-    if config.date_column:
-        time = pl.col(config.date_column).cast(pl.String).str.to_date("%Y-%m-%d")
-    elif counted and unit:
-        time = pl.col(ORIGIN).dt.offset_by(pl.col("horizon").cast(pl.String) + _UNITS[unit])
-    tasks = tasks.with_columns(time.alias(TIME))
-
-    moving = {
-        config.date_column,
-        *(task.round_column for task in config.tasks),
-        *config.dates,
-        *config.derived,
-    }
+    config = calendar.config
+    tasks = tasks.with_columns(calendar.origin().alias(ORIGIN), calendar.time(unit).alias(TIME))
+    moving = {*config.round_columns, *config.dates, *config.derived}
     series = [name for name in config.task_ids if name not in moving or name == "horizon"]
     words = [pl.col(name).cast(pl.String) for name in series]
     if "horizon" not in series:

@@ -15,8 +15,9 @@ from hedgecast.messages import Message, listed
 from hedgecast.tables import cells
 from hedgecast.tables.files import folders, write
 from hedgecast.tables.files.folders import is_hub
-from hedgecast.tables.hub.config import COMBINED_TYPES, ID, TYPE, VALUE, Config
-from hedgecast.tables.hub.models import EXTENSION, ROUND, TASK, Submitted, table_in
+from hedgecast.tables.hub.calendar import Calendar
+from hedgecast.tables.hub.config import COMBINED_TYPES, ID, ROUND, TASK, TYPE, VALUE, Config
+from hedgecast.tables.hub.models import EXTENSION, Submitted, table_in
 from hedgecast.tables.options import Options
 from hedgecast.tables.roles import COMBINED
 
@@ -74,8 +75,7 @@ def file_format(config: Config, submitted: Submitted, options: Options) -> str:
         raise SettingError(
             f"--file-format is {options.file_format!r}, but the hub accepts {listed(accepted)}."
         )
-    used = {path.suffix[1:] for path in submitted.files}
-    return options.file_format or next((name for name in accepted if name in used), accepted[0])
+    return options.file_format or next((name for name in accepted if name in submitted.formats), accepted[0])
 
 
 def complete(rows: pl.DataFrame, config: Config) -> tuple[pl.DataFrame, list[Message]]:
@@ -108,7 +108,8 @@ def complete(rows: pl.DataFrame, config: Config) -> tuple[pl.DataFrame, list[Mes
 
 def _unmet(rows: pl.DataFrame, config: Config) -> Iterator[str]:
     """A sentence for each requirement of tasks.json that the rows do not meet."""
-    free = [name for name in config.task_ids if name not in config.derived and name != config.date_column]
+    spare_dates = {*config.dates} - {*config.round_columns}
+    free = [name for name in config.task_ids if name not in config.derived and name not in spare_dates]
     for number, task in enumerate(config.tasks):
         rounds = set(rows[ROUND].unique()).intersection(task.rounds)
         mine = rows.filter(pl.col(TASK) == number)
@@ -145,17 +146,17 @@ class Files:
 
 @contextmanager
 def staged(
-    rows: pl.DataFrame, config: Config, to: Destination, kind: str
+    rows: pl.DataFrame, calendar: Calendar, to: Destination, kind: str
 ) -> Iterator[tuple[write.Stage, Files]]:
     """Stage a file for each round. They appear when the block ends, with whatever else was staged."""
-    files, last = Files(), None
+    config, files, last = calendar.config, Files(), None
     with ExitStack() as stack:
         folder = to.folder
         if folder is not None and not folder.exists():
             folder = stack.enter_context(folders.whole(folder))
         stage = stack.enter_context(write.staged())
         rounds = {str(key): some for (key,), some in rows.partition_by(ROUND, as_dict=True).items()}
-        for round in sorted(rounds, key=config.origin) if folder else ():
+        for round in sorted(rounds, key=[*calendar.origins].index) if folder else ():
             assert folder is not None
             declared = {column for task in config.tasks if round in task.rounds for column in task.task_ids}
             frame = rounds[round].select(

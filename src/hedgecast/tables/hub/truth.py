@@ -3,19 +3,20 @@
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
-from hedgecast.messages import listed
+from hedgecast.messages import Message, listed
 from hedgecast.tables import cells
 from hedgecast.tables.files import folders
 from hedgecast.tables.files.stacking import stack
-from hedgecast.tables.hub.config import ID, TYPE, Config
+from hedgecast.tables.hub.calendar import Calendar
+from hedgecast.tables.hub.config import ID, TYPE
 from hedgecast.tables.hub.models import SUFFIXES, as_text, table_in
 from hedgecast.tables.layouts import reading
 from hedgecast.tables.options import Options
+from hedgecast.tables.roles import find
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import clock, numerals
 
@@ -25,7 +26,10 @@ DAY = timedelta(1)
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """The time series or the oracle output: some task ids, `Y` as text, and perhaps `TIME` and `AS_OF`."""
+    """The time series or the oracle output: some task ids, `Y` as text, and perhaps `TIME` and `AS_OF`.
+
+    A version whose `Y` is null withdraws the versions before it.
+    """
 
     name: str
     rows: pl.DataFrame
@@ -37,58 +41,73 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    config: Config
+    calendar: Calendar
     series: Source | None
     oracle: Source | None
     lag: clock.Span
-    rounds: pl.DataFrame  # by deadline, with the last ORIGIN of the rounds that have closed by then
 
     @classmethod
-    def load(cls, config: Config, options: Options, rounds: list[str]) -> "Truth":
-        folder = config.root / "target-data"
+    def load(cls, calendar: Calendar, options: Options) -> "Truth":
+        folder = calendar.config.root / "target-data"
         if options.outcome_file is None:
             series, oracle = (_read(folder, name, options) for name in ("time-series", "oracle-output"))
         else:
             series, oracle = reading.load(options.outcome_file, options), None
-        closing = pl.DataFrame(
-            {
-                "closed": [config.deadlines[name] or config.origin(name) for name in rounds],
-                ORIGIN: [config.origin(name) for name in rounds],
-            }
-        )
+        if series is None:
+            beside = "a hub that has no target-data/time-series, unless --outcome-file names the observations"
+            options.refuse(("outcome", "time", "known_at"), beside)
         return cls(
-            config,
-            _source(series, options.outcome or "observation", config) if series else None,
-            _source(oracle, "oracle_value", config) if oracle else None,
+            calendar,
+            _source(series, "observation", calendar, options) if series else None,
+            _source(oracle, "oracle_value", calendar, Options()) if oracle else None,
             clock.Span.of(options.lag or 0, "--lag"),
-            closing.sort("closed").with_columns(pl.col(ORIGIN).cum_max()),
         )
+
+    def warnings(self) -> list[Message]:
+        """What limits the learning in the whole hub. A first round has nothing to learn from in any case."""
+        sources = [source for source in (self.series, self.oracle) if source]
+        folder, several = self.calendar.config.root / "target-data", len(self.calendar.origins) > 1
+        if sources and several and not sources[0].versioned:
+            text = (
+                f"{sources[0].name} has no versions (no column as_of), so past rounds learn from today's "
+                "values. If those were revised, the scores are better than they would have been at the time. "
+                "If another column says when a value was published, name it with --known-at."
+            )
+            return [Message("hub-target-data-unversioned", text)]
+        if sources:
+            return []
+        others = [path.relative_to(folder) for path in folders.files(folder, SUFFIXES)]
+        if not (several or others):
+            return []
+        found = [path.as_posix() for path in sorted(others, key=lambda path: len(path.parts))]
+        text = (
+            "No target data was found, so nothing is learned or scored: target-data/ has neither time-series "
+            f"nor oracle-output{f', but it has {listed(found, 3)}' if found else ''}. Pass the observations "
+            "with --outcome-file, and name their columns with --outcome, --time and --known-at."
+        )
+        return [Message("hub-no-target-data", text)]
 
     def reports(
         self, tasks: pl.DataFrame, output_type: str, classes: tuple[str, ...], unit: str | None
-    ) -> tuple[pl.DataFrame, str]:
-        """The versions of the outcomes of some tasks, as `Facts.reports`, and how they were timed, in words.
+    ) -> tuple[pl.DataFrame | None, Message, list[Message]]:
+        """The versions of some tasks' outcomes as `Facts.reports`, how they were timed, and any warning.
 
         `tasks` has the task ids, `SERIES`, `ORIGIN`, and `TIME` where there is a date.
         """
-        series, oracle = (
-            self._matched(one, tasks, output_type, classes) for one in (self.series, self.oracle)
-        )
         revised = any(source and source.versioned for source in (self.series, self.oracle))
-        after_all: Any = self.rounds[ORIGIN].max()
+        after_all = max(self.calendar.origins.values()) + DAY
         later = f" plus {self.lag.text}" if self.lag else ""
         told: list[pl.DataFrame] = []
         said = []
-        for source, found in ((self.series, series), (self.oracle, oracle)):
-            if source is None or found is None:
+        for source in filter(None, (self.series, self.oracle)):
+            if (found := self._matched(source, tasks, output_type, classes)) is None:
                 continue
             if told or (source is self.oracle and revised and not source.versioned):
                 # The oracle output holds final values, and nothing says since when they were known.
-                told.append(found.with_columns(known_at=pl.lit(after_all + DAY), final=True))
+                told.append(found.drop_nans("y").with_columns(known_at=pl.lit(after_all), final=True))
                 said.append(f"{source.name} is used only for scores.")
                 continue
-            since = found[AS_OF if source.versioned else TIME]
-            known_at = self._usable(since, unit).fill_null(after_all + DAY)
+            known_at = self._usable(found[AS_OF if source.versioned else TIME], unit).fill_null(after_all)
             told.append(found.with_columns(known_at=known_at, final=False))
             said.append(
                 f"A round learns from the versions in {source.name} whose as_of{later} is before its date, "
@@ -98,9 +117,23 @@ class Truth:
                 f"rounds after their date{later}."
             )
         if not told:
-            schema = {"series": pl.String, "time": pl.Date, "known_at": pl.Date, "y": pl.Float64}
-            return pl.DataFrame(schema=schema), "The hub has no target data for these tasks."
-        return _versions(pl.concat(told, how="diagonal")), " ".join(said)
+            timing = Message("hub-timing", "The hub has no target data for these tasks.")
+            return None, timing, self._unmatched(tasks)
+        return _versions(pl.concat(told, how="diagonal")), Message("hub-timing", " ".join(said)), []
+
+    def _unmatched(self, tasks: pl.DataFrame) -> list[Message]:
+        """The warning for tasks that found no outcome, if the target data reaches as far as they do."""
+        dates = tasks[TIME]
+        if self.calendar.date_column is None and not self.calendar.config.has_horizon:
+            dates = tasks[ORIGIN]
+        for source in filter(None, (self.series, self.oracle)):
+            if TIME in source.rows and (dates <= source.rows.drop_nulls(Y)[TIME].max()).any():
+                text = (
+                    f"No row of {source.name} matches these forecasts, though it reaches their dates, so "
+                    "nothing is learned or scored. Check that it has their target, locations and dates."
+                )
+                return [Message("hub-target-data-unmatched", text)]
+        return []
 
     def _usable(self, since: pl.Series, unit: str | None) -> pl.Series:
         """The earliest date of a round that may use what was published on these days."""
@@ -112,44 +145,51 @@ class Truth:
                 )
             lag = clock.Span.of(f"{lag.steps} {unit}", "--lag")
         delayed = clock.shifted(days, lag, True, "--lag").cast(pl.Date)
+        deadlines = self.calendar.deadlines
+        closing = pl.DataFrame(
+            [(deadlines[name], origin) for name, origin in self.calendar.origins.items()],
+            ["closed", ORIGIN],
+            orient="row",
+        )
+        # For each day, the latest date of the rounds that had closed before it.
+        closing = closing.sort("closed").with_columns(pl.col(ORIGIN).cum_max())
         missed = days.to_frame().join_asof(
-            self.rounds, left_on="day", right_on="closed", allow_exact_matches=False
+            closing, left_on="day", right_on="closed", allow_exact_matches=False
         )
         first = pl.select(pl.max_horizontal(delayed, missed[ORIGIN]) + DAY).to_series()
         return since.replace_strict(days, first, default=None, return_dtype=pl.Date)
 
     def _matched(
-        self, source: Source | None, tasks: pl.DataFrame, output_type: str, classes: tuple[str, ...]
+        self, source: Source, tasks: pl.DataFrame, output_type: str, classes: tuple[str, ...]
     ) -> pl.DataFrame | None:
-        """Each task beside each version of its outcome."""
-        if source is None:
-            return None
+        """Each task beside each version of its outcome, `y`, which is NaN where it was withdrawn."""
         rows = source.rows
-        keys = [name for name in (*self.config.task_ids, TIME) if name in rows]
+        keys = [name for name in (*self.calendar.config.task_ids, TIME) if name in rows]
         if source is self.oracle and TYPE in rows:
             kinds = [output_type] if classes else ["quantile", "mean", "median", "sample"]
             rows = rows.filter(pl.col(TYPE).is_in(kinds).fill_null(not classes))
         found = tasks.join(rows, on=keys, nulls_equal=True)
         if classes and source is self.oracle and ID in found:
-            found = found.filter(pl.col(Y).cast(pl.Float64, strict=False) == 1).with_columns(
-                pl.col(ID).alias(Y)
-            )
+            happened = pl.col(Y).cast(pl.Float64, strict=False) == 1
+            found = found.filter(happened | pl.col(Y).is_null())
+            found = found.with_columns(pl.when(happened).then(ID).alias(Y))
         text = found[Y].cast(pl.String)
         if classes:
             y = text.replace_strict(list(classes), range(len(classes)), default=None, return_dtype=pl.Float64)
-            if source is self.series and y.has_nulls():  # It holds the amounts that the classes are cut from.
-                return None
+            if source is self.series and y.count() < text.count():
+                return None  # It holds the amounts that the classes are cut from.
         else:
             y = cells.numbers(
                 Table(text.alias("outcome").to_frame(), locate=lambda _: source.name), "outcome"
             )
-        found = found.with_columns(y=y).drop_nulls("y")
+        found = found.with_columns(y=y)
         if (
             source.versioned
         ):  # For a task with no date, such as a season's peak, older versions are of other seasons.
             found = found.filter(pl.col(TIME).is_not_null() | (pl.col(AS_OF) >= pl.col(ORIGIN)))
         version = [name for name in (SERIES, TIME, ORIGIN, AS_OF) if name in found]
         found = found.unique([*version, "y"], maintain_order=True)
+        found = found.filter(pl.col("y").is_not_null() | (pl.len().over(version) == 1))
         if (twice := found.filter(found.select(version).is_duplicated())).height:
             which = ", ".join(
                 f"{name.strip('.')} {twice[name][0]}" for name in (*keys, AS_OF) if name in twice
@@ -157,7 +197,7 @@ class Truth:
             raise InputError(
                 f"{source.name} has two outcomes for {which}. Remove one, or tell them apart by a task id or as_of."
             )
-        return found if found.height else None
+        return found.with_columns(pl.col("y").fill_null(float("nan"))) if found["y"].count() else None
 
 
 def _versions(told: pl.DataFrame) -> pl.DataFrame:
@@ -172,7 +212,8 @@ def _versions(told: pl.DataFrame) -> pl.DataFrame:
     told = told.with_columns(known_at=known_at)
     told = told.with_columns(known_at=pl.when("final").then(pl.max("known_at") + DAY).otherwise("known_at"))
     told = told.sort([name for name in ("known_at", AS_OF) if name in told])
-    told = told.unique([*slot, "known_at"], keep="last")
+    told = told.unique([*slot, "known_at"], keep="last", maintain_order=True)
+    told = told.filter(pl.col("y").is_not_nan().cum_sum().over(slot) > 0)  # Nothing to withdraw yet.
     return told.select(pl.col(SERIES).cast(pl.String).alias("series"), "time", "known_at", "y")
 
 
@@ -186,16 +227,25 @@ def _read(folder: Path, name: str, options: Options) -> Table | None:
     return replace(stack(tables), name=f"target-data/{name}") if tables else None
 
 
-def _source(table: Table, outcome: str, config: Config) -> Source:
-    frame = table.frame
-    if outcome not in frame:
-        raise InputError(f"{table.name} has no column {outcome!r}. Give the outcomes that name.")
-    dated = (config.target_data.get("date_col"), config.date_column, "target_end_date", "target_date", "date")
-    day = next((name for name in dated if name and name in frame), None)
+def _source(table: Table, outcome: str, calendar: Calendar, options: Options) -> Source:
+    frame, config = table.frame, calendar.config
+
+    def column(given: str | None, option: str, *usual: str | None) -> str | None:
+        if given is not None:
+            return find(given, frame.columns, option, f"the columns of {table.name}")
+        return next((name for name in usual if name and name in frame), None)
+
+    observed = column(options.outcome, "--outcome", outcome)
+    if observed is None:
+        cure = "Give the outcomes that name" + (", or pass --outcome." if outcome == "observation" else ".")
+        raise InputError(f"{table.name} has no column {outcome!r}, only {listed(frame.columns)}. {cure}")
+    declared = config.target_data.get("date_col"), calendar.date_column
+    day = column(options.time, "--time", *declared, "target_end_date", "target_date", "date", "time")
+    as_of = column(options.known_at, "--known-at", "as_of")
     ids = [
         name
         for name in (*config.task_ids, TYPE, ID)
-        if name in frame and name not in (day, config.date_column)
+        if name in frame and name not in (day, as_of, calendar.date_column)
     ]
     targets = {tuple(task.task_ids.get(name) for name in config.target_columns) for task in config.tasks}
     several = len({value for target in targets for one in target if one for value in one.allowed}) > 1
@@ -206,17 +256,20 @@ def _source(table: Table, outcome: str, config: Config) -> Source:
     unit = set(config.target_data.get("observable_unit") or ()) & {*config.task_ids} - {*config.dates}
     if lacking := sorted(unit - {*ids}):
         raise InputError(f"{table.name} lacks {listed(lacking)}, of the hub's observable unit. Add them.")
-    if day is None and config.date_column and not any(task.round_column in ids for task in config.tasks):
-        raise InputError(f"{table.name} has no column of dates. Add {config.date_column!r}.")
+    if day is None and (calendar.date_column or config.has_horizon) and not {*config.dates} & {*ids}:
+        raise InputError(
+            f"{table.name} has no column of dates that we know, only {listed(frame.columns)}. "
+            f"Name it with --time, or call it {calendar.date_column or 'date'!r}."
+        )
     columns = {name: as_text(frame[name]) for name in ids}
-    text = numerals.spell(frame[outcome])
+    text = numerals.spell(frame[observed])
     columns[Y] = text.set(numerals.is_missing(text), None)
-    for ours, name in ((TIME, day), (AS_OF, "as_of")):
-        if name and name in frame:
+    for ours, name in ((TIME, day), (AS_OF, as_of)):
+        if name:
             values = cells.times(table, name)
             if values.count() and not values.dtype.is_temporal():
                 raise table.refuse(name, values.is_not_null(), "{} is not a date", "Write it as YYYY-MM-DD.")
             columns[ours] = values.cast(pl.Date)
-    if AS_OF in columns and (undated := columns[AS_OF].is_null() & columns[Y].is_not_null()).any():
-        raise table.refuse("as_of", undated, "A version has no date", "Fill in when it was published.")
-    return Source(table.name, config.respelled(pl.DataFrame(columns).drop_nulls(Y)))
+    if as_of and (undated := columns[AS_OF].is_null() & columns[Y].is_not_null()).any():
+        raise table.refuse(as_of, undated, "A version has no date", "Fill in when it was published.")
+    return Source(table.name, config.respelled(pl.DataFrame(columns).drop_nulls(AS_OF if as_of else Y)))

@@ -1,0 +1,87 @@
+"""A hub's dates: when each round was issued and closed, and when each task's outcome happens."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+import polars as pl
+
+from hedgecast.errors import InputError
+from hedgecast.tables.hub.config import MODEL, ROUND, Config, is_date
+
+# Task ids that say when a forecast was made. Horizons count from the first of them that a hub has.
+ORIGIN_DATES = ("origin_date", "reference_date")
+ISSUE_DATES = (*ORIGIN_DATES, "forecast_date")
+_UNITS = {"day": "d", "week": "w", "month": "mo"}
+
+
+@dataclass(frozen=True, eq=False)
+class Calendar:
+    config: Config
+    origins: dict[str, date]  # each round's date, earliest first
+    deadlines: dict[str, date]
+    date_column: str | None  # the task id that says when the outcome happens, if one does
+
+    @classmethod
+    def of(cls, config: Config, rows: pl.DataFrame, time: str | None) -> "Calendar":
+        """The dates of the rounds in the models' rows. `time` is the value of --time."""
+        origins, deadlines = {}, {}
+        earliest = rows.select(ROUND, *config.dates).unique().group_by(ROUND).agg(day(*config.dates).min())
+        for days in earliest.iter_rows(named=True):
+            name = days[ROUND]
+            due = config.due[name]
+            # As in hubValidations, a relative deadline counts from the date that the files give.
+            start = days.get(due.relative_to or "")
+            deadline = due.end or (start and start + timedelta(due.days))
+            given = [*(days.get(column) for column in ORIGIN_DATES), start, deadline]
+            origin = date.fromisoformat(name) if is_date(name) else next(filter(None, given), None)
+            if origin is None:
+                raise InputError(
+                    f"Round {name!r} has no date, so it is unclear what was known in it. In tasks.json, give "
+                    "its submissions_due a date as its end, or a task id with dates as its relative_to."
+                )
+            origins[name], deadlines[name] = origin, deadline or origin
+        in_order = sorted(origins, key=lambda name: (origins[name], deadlines[name], name))
+        return cls(
+            config, {name: origins[name] for name in in_order}, deadlines, _date_column(config, rows, time)
+        )
+
+    @property
+    def latest(self) -> str:
+        return next(reversed(self.origins))
+
+    def origin(self) -> pl.Expr:
+        """The date of each row's round."""
+        return pl.col(ROUND).cast(pl.String).replace_strict(self.origins, return_dtype=pl.Date)
+
+    def time(self, unit: str | None) -> pl.Expr:
+        """When each row's outcome happens. The schema defines it as the origin date plus the horizon."""
+        config = self.config
+        if self.date_column:
+            return day(self.date_column)
+        if not (config.has_horizon and unit in _UNITS):
+            return pl.lit(None, pl.Date)
+        starts = [
+            name for name in (*ORIGIN_DATES, *config.round_columns, *ISSUE_DATES) if name in config.dates
+        ]
+        start = pl.coalesce(*map(day, starts), self.origin())
+        return start.dt.offset_by(pl.col("horizon").cast(pl.String) + _UNITS[unit])
+
+
+def day(*columns: str) -> pl.Expr:
+    return pl.col(columns).cast(pl.String).str.to_date("%Y-%m-%d")
+
+
+def _date_column(config: Config, rows: pl.DataFrame, time: str | None) -> str | None:
+    """The task id that is named as the outcome's date, or else one that takes several values in one file.
+
+    Any other date, such as the day on which a model was run, says nothing about the outcome.
+    """
+    issued = {*ISSUE_DATES, *config.round_columns, *(due.relative_to for due in config.due.values())}
+    others = [name for name in config.dates if name not in issued]
+    for named in (config.target_data.get("date_col"), time):
+        if named in (others if config.has_horizon else config.dates):
+            return named
+    if named := next((name for name in others if "target" in name or name == "date"), None):
+        return named
+    spread = rows.group_by(MODEL, ROUND).agg(pl.col(others).drop_nulls().n_unique() > 1)
+    return next((name for name in others if spread[name].any()), None)

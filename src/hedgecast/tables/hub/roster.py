@@ -1,0 +1,94 @@
+"""Which of a hub's models are combined, by the options and by what model-metadata/ says of them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from hedgecast.errors import InputError, SettingError
+from hedgecast.messages import Message, gist, listed
+from hedgecast.tables.hub.config import Config
+from hedgecast.tables.options import Options, names
+from hedgecast.tables.roles import COMBINED, find
+
+HUB_ENSEMBLE, DESIGNATED = "ensemble_of_hub_models", "designated_model"
+ALL_DESIGNATED = "designated"  # a word for --experts; it cannot be a model id, which has a hyphen
+
+
+@dataclass(frozen=True)
+class Roster:
+    experts: list[str]
+    own: list[str]  # hedgecast's own earlier output, which is never an expert
+    ensembles: list[str]  # left out, because they are made from the hub's other models
+    notes: list[Message]
+    warnings: list[Message]
+
+    @classmethod
+    def of(cls, everyone: list[str], config: Config, options: Options, model_id: str) -> "Roster":
+        folder = config.model_output
+        metadata, warnings = _metadata(config, everyone)
+
+        def stating(field: str, answer: bool) -> list[str]:
+            return [name for name in everyone if metadata.get(name, {}).get(field) is answer]
+
+        def named(given: list[str], option: str) -> set[str]:
+            return {find(name, everyone, option, f"the models in {folder}") for name in given}
+
+        own = [name for name in everyone if name == model_id or name.startswith(f"{COMBINED}-")]
+        asked = names(options.experts)
+        wanted = named([name for name in asked if name != ALL_DESIGNATED], "--experts")
+        if mine := sorted(wanted.intersection(own)):
+            raise SettingError(
+                f"--experts names {listed(mine)}, which is the ensemble itself. Take it off the list."
+            )
+        out = {*own, *named(names(options.ignore), "--ignore")}
+        eligible = stating(DESIGNATED, True) if ALL_DESIGNATED in asked else [] if asked else everyone
+        ensembles = [name for name in stating(HUB_ENSEMBLE, True) if name not in out | wanted]
+        experts = sorted({*eligible, *wanted} - {*out, *ensembles})
+        if not experts:
+            cure = "Put files there as MODEL/ROUND-MODEL.csv."
+            if everyone:
+                cure = f"Check --experts and --ignore, and {HUB_ENSEMBLE} and {DESIGNATED} in model-metadata."
+            raise InputError(f"There is no model to combine in {folder}. {cure}")
+
+        notes = []
+        if left_out := [name for name in ensembles if name in eligible]:
+            text = (
+                f"Not combined, because model-metadata says that they are made from the hub's other models: "
+                f"{listed(left_out)}. To use one all the same, list it in --experts."
+            )
+            notes.append(Message("hub-ensembles-left-out", text))
+        guessed = [name for name in experts if name.lower().endswith(("-ensemble", "-hubensemble"))]
+        if guessed and not asked and not any(HUB_ENSEMBLE in fields for fields in metadata.values()):
+            text = f"If {listed(guessed)} is made from the other models, leave it out with --ignore."
+            notes.append(Message("hub-ensembles-unknown", text))
+        if undesignated := [name for name in stating(DESIGNATED, False) if name in {*experts} - wanted]:
+            text = (
+                f"Combined, though their teams have not designated them for a hub's ensemble: "
+                f"{listed(undesignated)}. To leave them out, pass --experts {ALL_DESIGNATED}."
+            )
+            notes.append(Message("hub-models-not-designated", text))
+        return cls(experts, own, ensembles, notes, warnings)
+
+
+def metadata_file(root: Path, model: str) -> Path:
+    """A model's metadata file under either of its extensions, or the path that a new one gets."""
+    paths = [root / "model-metadata" / f"{model}.{extension}" for extension in ("yml", "yaml")]
+    return next(filter(Path.exists, paths), paths[0])
+
+
+def _metadata(config: Config, models: list[str]) -> tuple[dict[str, dict[str, Any]], list[Message]]:
+    """The fields of each model that has a metadata file, and a warning for each file that cannot be read."""
+    found, warnings = {}, []
+    for model in models:
+        if (path := metadata_file(config.root, model)).exists():
+            try:
+                found[model] = dict(yaml.safe_load(path.read_bytes()))
+            except (OSError, yaml.YAMLError, TypeError, ValueError) as error:
+                text = (
+                    f"{path} cannot be read as YAML fields: {gist(error)}. Correct it; until then, "
+                    f"{model} counts as a model with no metadata."
+                )
+                warnings.append(Message("hub-metadata-unreadable", text))
+    return found, warnings
