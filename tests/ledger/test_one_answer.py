@@ -284,3 +284,16 @@ def test_carrying_on_equals_relearning_however_things_arrive(tmp_path, options):
         relearned.append(ours.summary["state"]["relearned"])
     assert_same_summary(track_record(carried).summary, ours.summary)
     assert 0 < sum(relearned) < len(relearned) / 2
+
+
+@pytest.mark.parametrize("names", [{}, {"series": "unique_id", "time": "ds"}], ids=["plain", "nixtla"])
+@pytest.mark.parametrize("options", [{}, {"lag": "12h"}], ids=str)
+def test_a_pending_row_after_a_gap_in_a_pool(tmp_path, names, options):
+    """South has had no row for three days. Its next one uses what north has taught since."""
+    frame = history(9).filter((pl.col("series") == "north") | ~pl.col("time").dt.day().is_between(6, 8))
+    past, today = frame[:-2].rename(names), frame[-2:].drop("y").rename(names)
+    options = {"rule": "mlpoly", "pool": "all", **options}
+    hc.combine(past, state=tmp_path / "s.db", **options)
+    stored = hc.combine(today, state=tmp_path / "s.db").forecasts["hedgecast"].to_list()
+    for whole in ([past, today], frame.rename(names)):  # before its outcome has come, and after
+        assert hc.combine(whole, **options).forecasts["hedgecast"][-2:].to_list() == pytest.approx(stored)

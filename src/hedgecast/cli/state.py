@@ -21,7 +21,7 @@ def state() -> None:
 def show(file: str, loss: str | None, weights: str | None, report: str | None, as_json: bool) -> None:
     """Show the track record, the current weights, and the rounds that wait for an outcome."""
     from hedgecast.jobs import guards, record
-    from hedgecast.jobs.daily import standing
+    from hedgecast.jobs.daily import status
     from hedgecast.tables.files import write
     from hedgecast.tables.options import Options
 
@@ -30,8 +30,8 @@ def show(file: str, loss: str | None, weights: str | None, report: str | None, a
     whole = record.track_record(file, loss=loss and own_loss.imported(loss))
     with write.staged() as stage:
         whole.stage(stage, Options(weights=weights, report=report))
-    summary = standing.standing(whole)
-    click.echo(console.dumped(summary) if as_json else standing.described(summary), err=piped)
+    summary = status.status(whole)
+    click.echo(console.dumped(summary) if as_json else status.described(summary), err=piped)
 
 
 @state.command()

@@ -77,7 +77,7 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
     if "known_at" not in told:
         told = told.with_columns(known_at=pl.lit(None, told["time"].dtype))
     untimed = options.ahead is options.issued_at is None
-    if before and untimed and layout.extends_input and (before.origin or Steps(facts).under_a_day()):
+    if before and untimed and layout.extends_input and (before.origin or Steps.of(facts).under_a_day()):
         facts, layout = _without_bare_outcomes(facts, layout)
     notes = _remember(ledger, before, facts, table, options)
     return Delivery(replace(facts, reports=None, notes=(*facts.notes, *notes)), told, layout, bool(notes))

@@ -43,7 +43,7 @@ def export(path: str) -> pl.DataFrame:
             )
         )
 
-    outcomes = stored.outcomes.rename({"known": "learned_at"}).with_columns(
+    outcomes = stored.outcomes.with_columns(
         ledger.spelled(stored.outcomes["y"]).alias("class" if roster.classes else "value"),
         fact=pl.lit("outcome"),
     )
@@ -55,11 +55,8 @@ def export(path: str) -> pl.DataFrame:
         ],
         how="diagonal",
     ).sort(*SLOT, maintain_order=True)
-    facts = facts.with_columns(
-        *(ledger.calendar.times(facts[name]) for name in ("time", "origin", "known_at", "learned_at")),
-        series=ledger.names.gather(facts["series"]),
-        release=releases.gather(facts["run"]),
-    )
+    facts = ledger.named(facts).rename({"known": "learned_at"})
+    facts = facts.with_columns(release=releases.gather(facts["run"]))
     chosen = options | {name: ledger.settings[name] for name in ("experts", "ignore")}
     chosen |= {name: roles[name] for name in ("outcome", "time", "origin", "known_at", "series")}
     texts = [

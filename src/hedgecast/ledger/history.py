@@ -13,10 +13,9 @@ from hedgecast.ledger.store import SLOT, Ledger, Stored
 from hedgecast.tables.facts import Bands, Facts
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
-from hedgecast.tables.values.codes import Mask, codes
+from hedgecast.tables.timing.ticks import lasting, ticks
+from hedgecast.tables.values.codes import Mask
 from hedgecast.tracks import FORECAST, INTERVALS
-
-FINE = 2**20  # ticks to the unit, where times have fractions
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,16 +69,13 @@ class History:
 
     def timed(self, as_delivered: bool = True) -> Rounds:
         """The engine's rounds. Unless `as_delivered`, as if every outcome had come when it was due."""
-        keys, versions, size = self.keys, self.versions, len(self.ids)
-        stamps = pl.concat([keys["origin"], versions["known" if as_delivered else "due"]])
-        runs = pl.concat([keys["run"], versions["run"]]) * as_delivered
-        ticks = codes(stamps, runs).astype(np.int64)
-        ticks[size:][stamps[size:].is_null().to_numpy()] = len(ticks)
-        origin, when, round = ticks[:size], ticks[size:], versions["round"].to_numpy()
+        keys, versions, round = self.keys, self.versions, self.versions["round"].to_numpy()
+        runs = pl.concat([keys["run"], versions["run"]]) if as_delivered else None
+        origin, when = ticks(keys["origin"], versions["known" if as_delivered else "due"], runs=runs)
         if not as_delivered:
             when = np.maximum(when, origin[round] + 1)
         first = (versions["version"] == 1).to_numpy()
-        known = np.full(size, len(ticks))
+        known = origin + 1  # of no use where there is no outcome
         known[round[first]] = when[first]
         changed = np.isin(round, round[~first])
         return Rounds(
@@ -96,23 +92,16 @@ class History:
 
     def for_scoring(self, rounds: Rounds, chosen: Mask) -> tuple[Rounds, Ints]:
         """Some rounds and their series, on a clock that is the same in every run, so that scores add up."""
-        keys = self.keys.filter(chosen).select(
-            pl.col("origin").fill_null(pl.col("time") - 1),
-            pl.col("known").fill_null(pl.col("time")),
-            "series",
-        )
-        if self.ledger.calendar.kind == "real":
-            keys = keys.with_columns((pl.col("origin", "known") * FINE).floor().clip(-(2**61), 2**61))
-        origin, known, series = (column.cast(pl.Int64).to_numpy() for column in keys)
+        keys = self.keys.filter(chosen)
         some = Rounds(
             rounds.forecasts[chosen],
             rounds.outcomes[chosen],
-            origin,
-            known,
+            lasting(keys["origin"].fill_null(keys["time"] - 1)),
+            lasting(keys["known"].fill_null(keys["time"])),
             rounds.stream[chosen],
             rounds.pool,
         )
-        return some, series
+        return some, keys["series"].to_numpy()
 
     @cached_property
     def _split(self) -> tuple[Floats, Bands | None]:

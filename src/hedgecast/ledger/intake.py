@@ -13,9 +13,10 @@ from hedgecast.ledger import outcomes, rounds, settings
 from hedgecast.ledger.delivery import Delivery
 from hedgecast.ledger.stamps import Calendar
 from hedgecast.ledger.store import SLOT, Ledger
-from hedgecast.messages import code_of
+from hedgecast.messages import Message, code_of
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
+from hedgecast.tables.timing.assign import between_times
 from hedgecast.tables.values.clock import Span
 
 WEEK = 8  # steps that show whether a series skips weekends
@@ -51,11 +52,16 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
     reach = max(ahead.steps or 1, lag.steps or 1, WEEK * ((options.by or "").lower() == "horizon"))
     told = outcomes.stamped(ledger, told)
     slots = pl.DataFrame([ledger.numbered(facts.keys["series"]), calendar.stamps(facts.keys["time"])])
-    near, streams = ledger.around(pl.concat([slots, told.select(SLOT)]), reach), ledger.streams()
+    streams = ledger.streams()
+    if options.pool != "none" and between_times(options, bool(ledger.settings["roles"]["known_at"])):
+        # A step back then leads to the pool's previous time, which may be that of any series.
+        ends = slots.select(time=pl.concat([pl.min("time"), pl.max("time")])).drop_nulls()
+        slots = pl.concat([slots, streams.select("series").unique().join(ends, how="cross")])
+    near = ledger.around(pl.concat([slots, told.select(SLOT)]), reach)
     news = outcomes.sift(ledger, delivery, told, near)
     _check(ledger, news.versions, options)
     entered = rounds.enter(ledger, facts, near, news.beside(near), options, pooled)
-    written = outcomes.enter(ledger, news, near, entered.new, streams, lag)
+    written = outcomes.enter(ledger, news, near, entered.due, streams)
     new, panel = entered.new, entered.panel
     if panel is not None:
         ledger.settings["timing"] = panel.timing
@@ -128,13 +134,17 @@ def _check(ledger: Ledger, versions: pl.DataFrame, options: Options) -> None:
 def _notes(ledger: Ledger, counts: dict[str, int], corrected: pl.DataFrame) -> list[str]:
     example = ledger.place(*corrected.select(SLOT).row(0)) if corrected.height else ""
     texts = {
-        "corrected_outcomes": f"Corrected outcomes: {{}} (the first: {example}). The new values replace the "
+        "corrected_outcomes": "Corrected outcomes: {count} (the first: {example}). The new values replace the "
         "old ones in all future learning and in the scores; forecasts already issued stay as they are.",
         "superseded_outcomes": "Outcomes that an earlier correction has superseded, and that were left out: "
-        "{}. To bring such a value back, send it with a later known_at.",
-        "late_outcomes": "Outcomes that came after a forecast that could have used them: {}. "
+        "{count}. To bring such a value back, send it with a later known_at.",
+        "late_outcomes": "Outcomes that came after a forecast that could have used them: {count}. "
         "They count from now on.",
-        "unmatched_outcomes": "Outcomes that match no round by series and time: {}. "
+        "unmatched_outcomes": "Outcomes that match no round by series and time: {count}. "
         "They are kept until their forecasts come.",
     }
-    return [text.replace("{}", f"{counts[key]:,}", 1) for key, text in texts.items() if counts[key]]
+    return [
+        Message(key.replace("_", "-"), text, count=counts[key], example=example)
+        for key, text in texts.items()
+        if counts[key]
+    ]

@@ -9,16 +9,11 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
 from hedgecast.ledger.delivery import Delivery
 from hedgecast.ledger.store import SAME, SLOT, Ledger, Stored
-from hedgecast.tables.facts import Facts
-from hedgecast.tables.timing.origins import lagged
-from hedgecast.tables.timing.steps import Steps
-from hedgecast.tables.timing.versions import settle
-from hedgecast.tables.values.clock import Span
+from hedgecast.tables.timing.versions import two_outcomes
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,44 +70,33 @@ def _as_stored(told: pl.DataFrame, near: Stored) -> pl.DataFrame:
 
 def _refuse_doubt(ledger: Ledger, delivery: Delivery, told: pl.DataFrame) -> None:
     """Two values with nothing to order them are refused as in any table."""
-    told = told.filter(told.select(SLOT).is_duplicated())
-    if told.height:
-        keys = _named(ledger, told).with_columns(told["y"], ledger.calendar.times(told["known_at"]))
-        roles, classes = delivery.facts.roles, ledger.roster.classes
-        settle(Facts(keys, np.empty((told.height, 1, 0)), (), roles, classes=classes))
+    clashes = told.filter(told.select(*SLOT, "known_at").is_duplicated()).sort(*SLOT, "known_at", "y").head(2)
+    if clashes.height:
+        place, time = ledger.place(*clashes.select(SLOT).row(0)), ledger.named(clashes)["time"][0]
+        raise two_outcomes(ledger.spelled(clashes["y"]).to_list(), place, time, delivery.facts.roles.rest)
 
 
-def _named(ledger: Ledger, slots: pl.DataFrame) -> pl.DataFrame:
-    return pl.DataFrame(
-        {"series": ledger.names.gather(slots["series"]), "time": ledger.calendar.times(slots["time"])}
+def enter(ledger: Ledger, news: News, near: Stored, due: pl.DataFrame, streams: pl.DataFrame) -> pl.DataFrame:
+    """Store the news, and return it. `near` and `streams` are as they were before this run.
+
+    `due` says when the outcome of each series and time is known by the rules of timing. An outcome that was
+    waiting for the rounds of a --lag in steps may have such a time since today.
+    """
+    rows = pl.concat(
+        [near.outcomes.filter(pl.col("known").is_null()).select(news.versions.columns), news.versions]
     )
-
-
-def enter(
-    ledger: Ledger, news: News, near: Stored, new_rounds: pl.DataFrame, streams: pl.DataFrame, lag: Span
-) -> pl.DataFrame:
-    """Store the news, and return it. `near` and `streams` are as they were before this run."""
-    rows, slots = news.versions, news.versions.select(SLOT)
-    if lag.steps:  # Only rounds are steps, and those that came today may be the ones an outcome waited for.
-        slots = pl.concat([near.rounds.select(SLOT), new_rounds.select(SLOT)])
-        rows = pl.concat([near.outcomes.filter(pl.col("known").is_null()).select(rows.columns), rows])
-    slots = slots.unique()
-    keys = _named(ledger, slots)
-    later = lagged(keys["time"], Steps(Facts(keys, np.empty((keys.height, 1, 0)), ())), lag)
     passed = near.rounds.join(streams, on="stream").group_by(SLOT).agg(pl.max("frontier"))
     rows = (
-        rows.join(slots.with_columns(lagged=ledger.calendar.stamps(later)), on=SLOT, how="left")
+        rows.join(due, on=SLOT, how="left")
         .join(passed, on=SLOT, how="left")
         .join(near.outcomes.group_by(SLOT).agg(before=pl.max("known")), on=SLOT, how="left")
         .sort(*SLOT, "version")
-        .with_columns(due=pl.coalesce("known_at", "lagged"))
+        .with_columns(due=pl.coalesce("known_at", "due"))
     )
-    due = pl.col("due")
-    rows = rows.with_columns(
-        known=pl.when(due.is_not_null()).then(pl.max_horizontal(due, "frontier", "before"))
-    )
+    arrival = pl.max_horizontal("due", "frontier", "before")
+    rows = rows.with_columns(known=pl.when(pl.col("due").is_not_null()).then(arrival))
     undated = (pl.col("version") > 1) & pl.col("known_at").is_null()  # a correction was not there at its time
-    rows = rows.with_columns(due=pl.when(undated).then("known").otherwise(due))
+    rows = rows.with_columns(due=pl.when(undated).then("known").otherwise("due"))
     rows = rows.join(near.outcomes, on=[*SLOT, "version", "known"], how="anti", nulls_equal=True)
     ledger.add_outcomes(rows)
     return rows

@@ -13,7 +13,8 @@ from hedgecast.ledger.store import SAME, SLOT, Ledger, Stored
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
-from hedgecast.tables.values import clock
+from hedgecast.tables.roles import Roles
+from hedgecast.tables.timing.assign import assign_times
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,15 +23,15 @@ class Entered:
     new: pl.DataFrame  # id, series, time, origin, stream
     panel: Panel | None  # of the new rounds
     refilled: bool  # some were stored before, without any forecast
+    due: pl.DataFrame  # series, time, and when the outcome is `due` by the rules of timing
 
 
 def enter(
     ledger: Ledger, facts: Facts, near: Stored, outcomes: pl.DataFrame, options: Options, pooled: bool
 ) -> Entered:
     """Store the new rounds. `outcomes` has the first `known_at` and the latest `y` of each series and time."""
-    calendar, roles = ledger.calendar, stored_roles(ledger)
+    calendar, roles, keys = ledger.calendar, stored_roles(ledger), facts.keys
     assert roles is not None
-    keys = facts.keys
     given = pl.DataFrame(
         {
             "series": ledger.numbered(keys["series"]),
@@ -38,12 +39,9 @@ def enter(
             "origin": calendar.stamps(keys.get_column("origin", default=keys["time"].clear(keys.height))),
         }
     ).with_row_index("at")
-    none = given.clear().select(*SLOT, "origin", id=pl.col("series"), stream=pl.col("series"))
-    if not given.height:
-        return Entered(np.empty(0, np.int64), none, None, False)
     given = given.join(outcomes, on=SLOT, how="left", maintain_order="left")
-    roster = Roster.of(facts)
-    cells = ledger.roster.fit(cells_of(facts), roster)
+    roster = Roster.of(facts) if given.height else ledger.roster
+    cells = ledger.roster.fit(cells_of(facts), roster) if given.height else near.cells[:0]
     pairs = _pairs(given, cells, near, *ledger.roster.places(roster))
 
     repeats = pairs.filter("same").unique("at", keep="last")
@@ -54,49 +52,31 @@ def enter(
     rolling = bool(roles.origin or roles.nixtla) and options.ahead is options.issued_at is None
     again = pl.col("origin").is_null() & pl.col("y").is_null() & rolling
     _refuse(facts, ledger, pairs.filter(~again & ~pl.col("blank")))
-    new = given.filter(ids < 0)
-    if not new.height:
-        return Entered(ids, none, None, False)
 
+    new = given.filter(ids < 0)
     at = new["at"].to_numpy()
-    forecasts, bands = ledger.roster.split(cells[at])
-    fresh = replace(
-        facts,
-        keys=keys[at],
-        forecasts=forecasts,
-        bands=bands,
-        experts=ledger.roster.experts,
-        levels=ledger.roster.target_levels,
-        classes=ledger.roster.classes,
-        roles=replace(facts.roles, origin=facts.roles.origin or roles.origin),
-        locate=lambda round, _: facts.locate(at[round], None) if facts.locate else "",
-    )
-    for column, role in ((roles.by, "group"), (roles.pool, "pool")):
-        if column and role not in keys:
-            raise InputError(
-                f"New rounds need the column {column!r}, as in earlier files ({fresh.place(0)})."
-            )
-    panel = Panel.of(_in_context(ledger, fresh, new, near, outcomes), options, pooled)
+    fresh = _after_earlier(ledger, facts, roles, new, cells[at], near)
+    timing = assign_times(fresh, options, pooled, ledger.named(outcomes.select(SLOT)))
+    due = outcomes.select(*SLOT, due=calendar.stamps(timing.due))
+    if not new.height:
+        return Entered(ids, near.rounds.clear(), None, False, due)
+    panel = Panel.of(fresh, options, timing=timing)
     new = new.with_columns(
-        stated=pl.col("origin").is_not_null(),
-        origin=calendar.stamps(panel.keys["origin"]),
-        stream=_streams(ledger, panel, new["series"]),
+        origin=calendar.stamps(timing.origin), stream=_streams(ledger, panel, new["series"])
     )
     pairs = pairs.drop("origin").join(new.select("at", "origin"), on="at")
     _refuse(facts, ledger, pairs.filter(~pl.col("blank") & (pl.col("then") >= pl.col("origin"))))
-    if ledger.run and options.ahead is options.issued_at is None:
-        new = _issued_now(ledger, new, outcomes, options, rolling)
 
     refills = pairs.filter("blank").unique("at", keep="last").unique("id", keep="first")
     ids[refills["at"].to_numpy()] = refills["id"].to_numpy()
     ids[ids < 0] = ledger.count("rounds") + np.arange(new.height - refills.height)
-    new = new.with_columns(id=ids[at]).select(none.columns)
+    new = new.with_columns(id=ids[at]).select("id", *SLOT, "origin", "stream")
     ledger.add_rounds(new, cells[at])
     latest = new.group_by("stream").agg(pl.max("origin")).drop_nulls().select("origin", "stream")
     ledger.db.executemany(
         "UPDATE streams SET latest = ?1 WHERE id = ?2 AND (latest IS NULL OR latest < ?1)", latest.iter_rows()
     )
-    return Entered(ids, new, panel, bool(refills.height))
+    return Entered(ids, new, panel, bool(refills.height), due)
 
 
 def _pairs(given: pl.DataFrame, cells: Floats, near: Stored, parts: Ints, experts: Ints) -> pl.DataFrame:
@@ -126,68 +106,35 @@ def _refuse(facts: Facts, ledger: Ledger, clashes: pl.DataFrame) -> None:
         )
 
 
-def _in_context(
-    ledger: Ledger, facts: Facts, new: pl.DataFrame, near: Stored, outcomes: pl.DataFrame
+def _after_earlier(
+    ledger: Ledger, facts: Facts, roles: Roles, new: pl.DataFrame, cells: Floats, near: Stored
 ) -> Facts:
-    """The new rounds with what their timing depends on: their outcomes, their series' last ones, and steps."""
-    calendar = ledger.calendar
-
-    def named(frame: pl.DataFrame) -> pl.DataFrame:
-        return frame.select(series=ledger.names.gather(frame["series"]), time=calendar.times(frame["time"]))
-
-    keys = facts.keys.drop("known_at", strict=False).with_columns(
-        y=new["y"], time=calendar.times(new["time"])
-    )
-    if ledger.settings["roles"]["known_at"] or new["known_at"].count():
-        keys = keys.with_columns(known_at=calendar.times(new["known_at"]))
-    last = outcomes.filter(pl.col("time") == pl.max("time").over("series")).join(new, on=SLOT, how="anti")
-    timeline = named(near.rounds)
-    if facts.roles.origin:
-        timeline = timeline.with_columns(calendar.times(near.rounds["origin"]))
+    """The `new` rounds of a table, with their outcomes, and with the stored rounds around them as a timeline."""
+    at, roster, named = new["at"].to_numpy(), ledger.roster, ledger.named(new)
+    keys = facts.keys[at].drop("known_at", strict=False).with_columns(named["y"], named["time"])
+    if roles.known_at or new["known_at"].count():
+        keys = keys.with_columns(named["known_at"])
+    for column, role in ((roles.by, "group"), (roles.pool, "pool")):
+        if column and role not in keys and len(at):
+            raise InputError(
+                f"New rounds need the column {column!r}, as in earlier files ({facts.place(at[0])})."
+            )
+    timeline = ledger.named(near.rounds.select([*SLOT, "origin"] if roles.origin else SLOT))
+    if roles.pool:
+        timeline = timeline.with_columns(ledger.streams()["pool"].gather(near.rounds["stream"]))
+    forecasts, bands = roster.split(cells)
     return replace(
         facts,
         keys=keys,
-        reports=named(last).with_columns(y=last["y"]) if last.height else None,
+        forecasts=forecasts,
+        bands=bands,
+        experts=roster.experts,
+        levels=roster.target_levels,
+        classes=roster.classes,
+        roles=replace(facts.roles if len(at) else roles, origin=facts.roles.origin or roles.origin),
+        locate=lambda round, _: facts.locate(at[round], None) if facts.locate else "",
         timeline=timeline if timeline.height else None,
     )
-
-
-def _issued_now(
-    ledger: Ledger, new: pl.DataFrame, outcomes: pl.DataFrame, options: Options, rolling: bool
-) -> pl.DataFrame:
-    """Bring forward the origin of a forecast frame whose series' last outcomes are missing.
-
-    Left at that last outcome, it would ignore what other series have taught since, unlike the same rows in
-    a whole history, and the pool would have to relearn every day.
-    """
-    calendar, lag = ledger.calendar, clock.Span.of(options.lag or 0, "--lag")
-    last = outcomes.group_by("series").agg(last=pl.max("time"))
-    frame = new.join(last, on="series", how="left").filter(
-        ~pl.col("stated") & (pl.col("time") > pl.col("last")).fill_null(True)
-    )
-    starts = frame.group_by("series").agg(pl.min("time"))
-    now = calendar.stamps(clock.just_before(calendar.times(starts["time"])))
-    starts = starts.with_columns(now=now)
-    if rolling:
-        starts = starts.with_columns(now=pl.min_horizontal("now", pl.lit(outcomes["time"].max())))
-        starts = starts if outcomes.height else starts.clear()
-    raised = frame.select("at", "series").join(starts, on="series")
-    if not rolling and (ledger.settings["roles"]["known_at"] or (lag and not lag.steps)):
-        others = new.filter(~pl.col("stated")).join(frame, on="at", how="anti")
-        raised = _step_back(ledger, new, pl.concat(part.select("at", *SLOT) for part in (raised, others)))
-    new = new.join(raised.select("at", "now"), on="at", how="left", maintain_order="left")
-    return new.with_columns(origin=pl.max_horizontal("origin", "now"))
-
-
-def _step_back(ledger: Ledger, new: pl.DataFrame, asked: pl.DataFrame) -> pl.DataFrame:
-    """`asked` with `now`, the previous time in its pool, as in a whole history."""
-    pools = ledger.streams().select("series", "pool").unique("series")
-    asked = asked.join(pools, on="series").sort("time")
-    ends = pl.concat([asked.group_by("pool").agg(end("time")) for end in (pl.min, pl.max)])
-    stored = ledger.around(ends.join(pools, on="pool").select(SLOT), 1).rounds
-    times = pl.concat([stored.select(SLOT), new.select(SLOT)]).join(pools, on="series")
-    times = times.select("pool", "time", now="time").sort("time")
-    return asked.join_asof(times, on="time", by="pool", allow_exact_matches=False, check_sortedness=False)
 
 
 def _streams(ledger: Ledger, panel: Panel, series: pl.Series) -> pl.Series:

@@ -89,6 +89,11 @@ class Ledger:
         self.names = pl.concat([self.names, new])
         return names.cast(pl.Enum(self.names)).to_physical().cast(pl.Int64).alias("series")
 
+    def named(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Stored rows as a table has them: a series by its name, and times in their own type."""
+        times = (self.calendar.times(rows[name]) for name in rows.columns if name in _STAMPS)
+        return rows.with_columns(*times, series=self.names.gather(rows["series"]))
+
     def place(self, series: int, time: float, origin: float | None = None) -> str:
         """A round in the user's words."""
         parts = [f"series {self.names[series]!r}"] * bool(self.names[series])

@@ -13,10 +13,10 @@ from hedgecast.messages import Message, listed
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts import intervals, non_experts
 from hedgecast.tables.options import Options
-from hedgecast.tables.timing.origins import Timing, timed
-from hedgecast.tables.timing.versions import settle
+from hedgecast.tables.timing.assign import Timing, assign_times
+from hedgecast.tables.timing.ticks import ticks
 from hedgecast.tables.values import clock
-from hedgecast.tables.values.codes import Numbers, beyond, codes, count, firsts, ranks
+from hedgecast.tables.values.codes import Numbers, codes, count, firsts
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +38,13 @@ class Panel:
     warnings: tuple[str, ...]
 
     @classmethod
-    def of(cls, facts: Facts, options: Options, pooled: bool = False) -> "Panel":
+    def of(
+        cls, facts: Facts, options: Options, pooled: bool = False, timing: Timing | None = None
+    ) -> "Panel":
         """Put facts on a clock and into groups. `pooled` is the rule's default for --pool."""
         target = Target.of(options.loss, facts.kind, facts.levels)
-        settled = settle(facts)
-        pool = (
-            facts.roles.pool or (options.pool or ("all" if pooled and facts.roles.time else "none")).lower()
-        )
-        timing = timed(facts, settled, options, pool)
+        timing = timing or assign_times(facts, options, pooled)
+        settled, pool = timing.settled, timing.pool
         keys = facts.keys.drop("y", "local", strict=False)
         keys = keys.with_columns(origin=timing.origin, known_at=timing.known_at)
         if options.by is not None and "group" not in keys:
@@ -151,21 +150,10 @@ def _groups(facts: Facts, keys: pl.DataFrame, pool: str) -> tuple[Numbers, Numbe
 
 def _clock(timing: Timing) -> tuple[Ints, Ints, Versions | None]:
     """Origins, and when outcomes were known, as small integers in the same order."""
-    versions, count = timing.versions, len(timing.origin)
-    known_at = pl.concat(
-        [timing.known_at, *([] if versions is None else [versions["known_at"]])], rechunk=False
-    )
-    stamps = pl.concat([column.to_physical() for column in (timing.origin, known_at)], rechunk=False)
-    if stamps.dtype.is_float():
-        stamps = stamps.rank("dense").cast(pl.Int64)
-    if stamps.has_nulls():
-        low, high = beyond(stamps)
-        stamps = pl.concat([stamps[:count].fill_null(low), stamps[count:].fill_null(high)], rechunk=False)
-    ticks = np.concatenate([chunk.to_numpy() for chunk in stamps.get_chunks()], dtype=np.int64)
-    if timing.time.dtype == pl.Datetime:  # The engine sorts fastest when times take few bits.
-        ticks[:] = ranks(ticks)
-    origin, known, corrected = np.split(ticks, [count, 2 * count])
+    versions = timing.versions
     if versions is None:
+        origin, known = ticks(timing.origin, timing.known_at)
         return origin, known, None
+    origin, known, corrected = ticks(timing.origin, timing.known_at, versions["known_at"])
     rounds = versions["round"].cast(pl.Int64).to_numpy()
     return origin, known, Versions(rounds, corrected, versions["y"].to_numpy())

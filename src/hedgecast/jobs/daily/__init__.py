@@ -2,5 +2,5 @@
 
 job         add a table to the file, and forecast its new rounds
 resume      carry the learner on from its checkpoint, or rebuild it
-standing    where a file stands, for `hedgecast state show`
+status      where a file stands, for `hedgecast state show`
 """

@@ -123,7 +123,7 @@ def by_horizon(record: Record) -> Chart | None:
     if panel.by == "horizon" and panel.keys["group"].dtype.is_numeric():
         horizons = panel.keys["group"]
     elif panel.facts.roles.origin:
-        horizons = Steps(panel.facts).horizons(origins)
+        horizons = Steps.of(panel.facts).horizons(origins)
     else:
         return None
     steps = horizons.cast(pl.Float64).to_numpy()

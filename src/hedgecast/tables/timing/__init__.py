@@ -1,6 +1,7 @@
-"""What each round may know. The engine's schedule does the rest.
+"""What each round may know. Times are assigned here and nowhere else, and the engine only orders them.
 
+assign      `assign_times`: when each round was issued, and when each outcome was known
 versions    each round's outcome, and its corrections
-origins     when each round was issued, and when its outcome was known
-steps       a series' own unit of time, in which --ahead and --lag may count
+steps       a series' own unit of time, in which --ahead, --lag and horizons count
+ticks       assigned times as the engine's integers
 """

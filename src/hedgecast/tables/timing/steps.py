@@ -4,7 +4,7 @@ Counting the times that are there needs no calendar, so it is right for months, 
 written 1969.4 alike. Across a gap it errs toward knowing less, and no later row can change it.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,50 +18,83 @@ from hedgecast.tables.values.codes import Numbers, codes, firsts
 SHORTEST_DAY = 23 * 3600 * 10**6  # in microseconds, when the clocks go forward
 
 
+@dataclass(frozen=True, eq=False)
 class Steps:
-    def __init__(self, facts: Facts) -> None:
-        self._size = facts.keys.height
-        if facts.timeline is not None:
-            given = facts.keys.select(pl.col("series").cast(pl.String), "time")
-            facts = replace(facts, keys=pl.concat([given, facts.timeline.select("series", "time")]))
-        self._facts = facts
+    """The steps among a table's rounds, which come first, and the rounds that are kept elsewhere."""
+
+    rounds: pl.DataFrame  # series and time, and perhaps the origins of those kept elsewhere
+    series: Numbers
+    slots: Numbers  # as in `Facts`
+    size: int  # the number of the table's own rounds
+
+    @classmethod
+    def of(cls, facts: Facts) -> "Steps":
+        own = facts.keys.select("series", "time")
+        if facts.timeline is None:
+            return cls(own, facts.series, facts.slots, own.height)
+        return cls._joined(own, facts.timeline)
+
+    @classmethod
+    def of_pools(cls, facts: Facts) -> "Steps":
+        """Each pool as one series. Its steps reach a series that starts late or has gaps."""
+
+        def pooled(rounds: pl.DataFrame) -> pl.DataFrame:
+            pool = pl.lit(None if facts.roles.pool else "", pl.String)
+            return rounds.select("time", series=pl.col("pool") if "pool" in rounds else pool)
+
+        own = pooled(facts.keys)
+        return cls._joined(own, own.clear() if facts.timeline is None else pooled(facts.timeline))
+
+    @classmethod
+    def _joined(cls, own: pl.DataFrame, elsewhere: pl.DataFrame) -> "Steps":
+        rounds = pl.concat([own.cast({"series": pl.String}), elsewhere], how="diagonal_relaxed")
+        series = codes(rounds["series"])
+        return cls(rounds, series, codes(series, rounds["time"]), own.height)
 
     @cached_property
-    def _rounds(self) -> Ints:
+    def _distinct(self) -> Ints:
         """One round for each series and time, in that order."""
-        return firsts(self._facts.slots)
+        return firsts(self.slots)
+
+    def _moved(self, steps: int) -> pl.Series:
+        slots = len(self._distinct)
+        wanted = self.slots + max(-slots, min(steps, slots))
+        round = self._distinct[wanted.clip(0, max(slots - 1, 0))]
+        beyond = (wanted < 0) | (wanted >= slots) | (self.series[round] != self.series)
+        return self.rounds["time"].gather(round).set(pl.Series(beyond), None)
 
     def moved(self, steps: int) -> pl.Series:
         """Each round's time so many steps later, or earlier if negative; null beyond the series' ends."""
-        facts, slots = self._facts, len(self._rounds)
-        wanted = facts.slots + max(-slots, min(steps, slots))
-        round = self._rounds[wanted.clip(0, max(slots - 1, 0))]
-        beyond = (wanted < 0) | (wanted >= slots) | (facts.series[round] != facts.series)
-        return facts.keys["time"].gather(round).set(pl.Series(beyond), None).head(self._size)
+        return self._moved(steps).head(self.size)
+
+    def moved_from(self, starts: pl.DataFrame, steps: int) -> pl.Series:
+        """The same from any `series` and `time`; null where there is no such round."""
+        known = self.rounds.select(pl.col("series").cast(pl.String), "time", moved=self._moved(steps))
+        return starts.join(known[self._distinct], on=["series", "time"], how="left", maintain_order="left")[
+            "moved"
+        ]
 
     def under_a_day(self) -> bool:
-        times = self._facts.keys["time"]
+        times = self.rounds["time"]
         if times.dtype != pl.Datetime:
             return False
-        return _shortest(self._facts.series[self._rounds], times.gather(self._rounds)) < SHORTEST_DAY
+        return _shortest(self.series[self._distinct], times.gather(self._distinct)) < SHORTEST_DAY
 
     def horizons(self, origins: pl.Series) -> pl.Series:
         """The steps from each origin to its time: months or business days if the table runs on those."""
-        series = self._facts.series
-        times, origins = clock.alike(self._facts.keys["time"], origins)
         if not origins.count():
             return pl.repeat(None, len(origins), dtype=pl.Int64, eager=True)
-        if (timeline := self._facts.timeline) is not None:
-            earlier = timeline.get_column("origin", default=times.clear(timeline.height))
-            times, origins, earlier = clock.alike(times, origins, earlier)
-            origins = pl.concat([origins, earlier])
+        series, times = self.series, self.rounds["time"]
+        earlier = self.rounds.get_column("origin", default=times.clear(len(times)))[self.size :]
+        times, origins, earlier = clock.alike(times, origins, earlier)
+        origins = pl.concat([origins, earlier])
         if times.dtype.is_temporal():
             times, origins = _on_the_calendar(series, times, origins)
         elapsed = _numbers(times) - _numbers(origins)
         step = min(_step(series, times), _step(series, origins))
         if not np.isfinite(step):
             step = elapsed[elapsed > 0].min(initial=np.inf)
-        return pl.Series(np.ceil(elapsed / step - 1e-6), nan_to_null=True).cast(pl.Int64).head(self._size)
+        return pl.Series(np.ceil(elapsed / step - 1e-6), nan_to_null=True).cast(pl.Int64).head(self.size)
 
 
 def _on_the_calendar(series: Numbers, times: pl.Series, origins: pl.Series) -> tuple[pl.Series, pl.Series]:

@@ -1,5 +1,6 @@
 """Each round's outcome, from all that report it: several windows, a table of their own, or corrections."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +21,7 @@ class Settled:
     y: Floats  # (T,), the latest version; NaN for none
     known_at: pl.Series | None = None  # when the first version was known; null where the table does not say
     versions: pl.DataFrame | None = None  # round, known_at and y, for the outcomes that changed
-    unmatched: pl.DataFrame | None = None  # series (as in `Facts.series`) and time of those without a round
+    unmatched: pl.DataFrame | None = None  # series and time of the outcomes that have no round
 
 
 def settle(facts: Facts) -> Settled:
@@ -31,7 +32,7 @@ def settle(facts: Facts) -> Settled:
     unmatched = None
     if facts.reports is not None:
         reports = _slotted(facts)
-        unmatched = reports.filter(pl.col("slot").is_null()).select("series", "time")
+        unmatched = facts.reports.filter(reports["slot"].is_null()).select("series", "time")
         parts = [told, reports.drop("series", "time").drop_nulls("slot")]
         if all("known_at" in part for part in parts):
             stamps = clock.alike(*(part["known_at"] for part in parts))
@@ -45,7 +46,7 @@ def settle(facts: Facts) -> Settled:
     by_slot[slot] = y
     if (differ := by_slot[slot] != y).any():
         at = differ.argmax()
-        raise _two_outcomes(facts, slot[at], y[at], by_slot[slot[at]])
+        raise _in_slot(facts, slot[at], y[at], by_slot[slot[at]])
     return Settled(by_slot[slots], unmatched=unmatched)
 
 
@@ -61,7 +62,7 @@ def _slotted(facts: Facts) -> pl.DataFrame:
     )
     timeline = pl.DataFrame({"series": facts.series[first], "time": ours, "slot": facts.slots[first]})
     reports = facts.reports.with_columns(number.cast(pl.Int32), time=theirs)
-    return reports.join(timeline, on=["series", "time"], how="left")
+    return reports.join(timeline, on=["series", "time"], how="left", maintain_order="left")
 
 
 def _versioned(facts: Facts, told: pl.DataFrame) -> Settled:
@@ -71,7 +72,7 @@ def _versioned(facts: Facts, told: pl.DataFrame) -> Settled:
         same & pl.col("known_at").eq_missing(pl.col("known_at").shift())
     )
     if clash.height:
-        raise _two_outcomes(facts, *clash.select("slot", "other", "y").row(0))
+        raise _in_slot(facts, *clash.select("slot", "other", "y").row(0))
     told = told.filter(~same | (pl.col("y") != pl.col("y").shift()))
     rounds = pl.DataFrame({"slot": facts.slots})
     ends = told.group_by("slot").agg(pl.col("known_at").first(), pl.col("y").last())
@@ -80,13 +81,18 @@ def _versioned(facts: Facts, told: pl.DataFrame) -> Settled:
     return Settled(ends["y"].to_numpy(), ends["known_at"], changed.drop("slot") if changed.height else None)
 
 
-def _two_outcomes(facts: Facts, slot: int, one: float, other: float) -> InputError:
-    shown = [repr(facts.classes[int(y)]) if facts.classes else f"{y:.15g}" for y in (one, other)]
-    spare = f" (perhaps {listed(facts.roles.rest, 3)})" if facts.roles.rest else ""
+def _in_slot(facts: Facts, slot: int, one: float, other: float) -> InputError:
     at = int(np.argmax(facts.slots == slot))
+    shown = [facts.classes[int(y)] if facts.classes else y for y in (one, other)]
+    return two_outcomes(shown, facts.place(at), facts.keys["time"][at], facts.roles.rest)
+
+
+def two_outcomes(values: Sequence[str | float], place: str, time: object, spare: Sequence[str]) -> InputError:
+    """The error for two values that nothing puts in order. `spare` are the columns that have no role."""
+    one, other = (repr(y) if isinstance(y, str) else f"{y:.15g}" for y in values)
+    perhaps = f" (perhaps {listed(spare, 3)})" if spare else ""
     return InputError(
-        f"There are two outcomes, {shown[0]} and {shown[1]}, for one series and time "
-        f"({facts.place(at)}). If they belong to different series, "
-        f"name the column with --series{spare}; if one corrects the other, say when each became known "
-        f"in a known_at column.{clock.clock_change(facts.keys['time'][at])}"
+        f"There are two outcomes, {one} and {other}, for one series and time ({place}). If they belong to "
+        f"different series, name the column with --series{perhaps}; if one corrects the other, say when each "
+        f"became known in a known_at column.{clock.clock_change(time)}"
     )

@@ -15,7 +15,7 @@ MOST_EXPERTS = 5
 _WEIGHT = ("expert", "weight")
 
 
-def standing(record: Result) -> Summary:
+def status(record: Result) -> Summary:
     """The summary of a track record, with `weights` and `pending` as lists of rows."""
     panel = record.track.panel
     keys = panel.keys.select(["series"] * bool(panel.facts.roles.series) + ["time", "origin"])
