@@ -16,7 +16,7 @@ from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import COMBINED, Roles, find, is_ours, plain
 from hedgecast.tables.table import Table
-from hedgecast.tables.values.codes import Mask, by_appearance, codes, count, distinct, firsts, labelled, ranks
+from hedgecast.tables.values.codes import Mask, by_appearance, codes, distinct, firsts, labelled, ranks
 
 LEVEL_DIGITS = 6  # 0.1 matches 1 - 0.9, and a Float32's 0.1
 
@@ -66,8 +66,11 @@ class Long(Layout):
         cell = (round * shape[1] + part) * shape[2] + expert
         given = values.to_numpy()[at]
         forecasts = np.full(shape, np.nan)
-        forecasts.ravel()[cell] = given
-        notes = _repeats(table, roles, keys, at, cell, given, forecasts)
+        present = ~np.isnan(given)  # An empty value must not wipe out a real one.
+        forecasts.ravel()[cell[present]] = given[present]
+        notes: tuple[str, ...] = ()
+        if np.count_nonzero(~np.isnan(forecasts)) < present.sum():
+            notes = rows.check_repeats(table, roles, keys, at[present], cell[present], given[present, None])
 
         def locate(in_round: int, of_expert: int | None) -> str:
             return table.place(
@@ -75,20 +78,8 @@ class Long(Layout):
             )
 
         opening = by_appearance(codes(round, part))[1]
-        facts = Facts(
-            folded.keys,
-            forecasts,
-            experts,
-            roles,
-            kind,
-            levels,
-            classes,
-            None,
-            folded.reports,
-            notes,
-            (),
-            locate,
-        )
+        facts = Facts(folded.keys, forecasts, experts, roles, kind, levels, classes)
+        facts = replace(facts, reports=folded.reports, notes=notes, locate=locate)
         spelled = None
         if roles.class_:
             offered = np.zeros(shape[:2], bool)
@@ -180,28 +171,3 @@ def _parts(
     if roles.quantile:
         return "quantile", part, parts, ()
     return "class", part, tuple(map(float, range(len(parts)))), parts
-
-
-def _repeats(
-    table: Table, roles: Roles, keys: pl.DataFrame, at: Ints, cell: Ints, given: Floats, forecasts: Floats
-) -> tuple[str, ...]:
-    """Refuse two forecasts for one cell, unless they are equal, as beside two versions of an outcome."""
-    if np.count_nonzero(~np.isnan(forecasts)) == len(cell):
-        return ()
-    present = ~np.isnan(given)
-    at, cell, given = at[present], cell[present], given[present]
-    forecasts.ravel()[cell] = given  # An empty value must not wipe out a real one.
-    number = ranks(cell)
-    if count(number) == len(number):
-        return ()
-    before = firsts(number)[number]
-    differ = given != given[before]
-    key = codes(number, keys["known_at"].gather(at)) if roles.known_at else number
-    repeats = count(key) < len(key)
-    columns = [*filter(None, [roles.by, roles.pool]), *roles.rest, *(roles.ignored if differ.any() else ())]
-    column = rows.telling_apart(table, key, columns, at) if repeats else None
-    second = differ.argmax() if differ.any() else (before != np.arange(len(before))).argmax()
-    if column or differ.any():
-        what = ", but different values" if differ.any() else ""
-        raise rows.repeated(table, roles, what, (at[before[second]], at[second]), column)
-    return (rows.repeat_note(table, at[second]),) if repeats else ()

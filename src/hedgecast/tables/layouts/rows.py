@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Ints
+from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import InputError
 from hedgecast.messages import Message, listed
 from hedgecast.tables import cells
@@ -15,7 +15,7 @@ from hedgecast.tables.options import Options
 from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import clock, numerals
-from hedgecast.tables.values.codes import Mask, Numbers, by_appearance, codes, count, labelled
+from hedgecast.tables.values.codes import Mask, Numbers, by_appearance, codes, count, firsts, labelled, ranks
 
 EVENT = {"1": "yes", "true": "yes", "0": "no", "false": "no"}  # the classes that these outcomes stand for
 
@@ -128,9 +128,37 @@ def telling_apart(table: Table, key: Numbers, columns: Sequence[str], among: Int
     return min(found, key=found.__getitem__, default=None)
 
 
-def repeat_note(table: Table, row: int) -> Message:
+def check_repeats(
+    table: Table,
+    roles: Roles,
+    keys: pl.DataFrame,
+    at: Ints,
+    cell: Numbers,
+    given: Floats,
+    spare: Sequence[str] = (),
+) -> tuple[Message, ...]:
+    """Refuse rows that give one cell two forecasts, or that a column without a role tells apart.
+
+    The rows `at` give the forecasts `given`, a row of them for each. Rows may agree, as they do beside two
+    versions of an outcome. `spare` are the experts' columns that could be keys instead.
+    """
+    number = ranks(cell)
+    before = firsts(number)[number]
+    again = before != np.arange(len(before))
+    differ = ((given != given[before]) & ~(np.isnan(given) & np.isnan(given[before]))).any(axis=1)
+    key = codes(number, keys["known_at"].gather(at)) if "known_at" in keys else number
+    repeats = count(key) < len(key)
+    columns = [*filter(None, [roles.by, roles.pool]), *roles.rest]
+    columns += [*roles.ignored, *spare] if differ.any() else []
+    column = telling_apart(table, key, columns, at) if repeats else None
+    if column or differ.any():
+        second = differ.argmax() if differ.any() else again.argmax()
+        kind = "values" if roles.expert else "forecasts"
+        what = f", but different {kind}" if differ.any() else ""
+        lone = not roles.expert and given.shape[1] - (column in spare) == 1
+        raise repeated(table, roles, what, (at[before[second]], at[second]), column, lone)
     text = "Rows that repeat an earlier one count only once; the first is {place}."
-    return Message("repeated-rows", text, place=table.place(row))
+    return (Message("repeated-rows", text, place=table.place(at[again.argmax()])),) if repeats else ()
 
 
 def repeated(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -229,53 +230,23 @@ def _fold(table: Table, facts: Facts, reporting: Mask) -> tuple[Facts, Ints]:
     """Make one round of the rows that share their keys, which must agree on the forecasts."""
     folded = rows.fold(facts.keys, reporting)
     round, given = folded.round, facts.forecasts.reshape(len(reporting), -1)
-    speaking = ~np.isnan(given).all(axis=1)
+    at = np.flatnonzero(~np.isnan(given).all(axis=1))
     source = folded.first.copy()  # the row that holds each round's forecasts
-    source[round[speaking][::-1]] = np.flatnonzero(speaking)[::-1]
-    again = np.flatnonzero(speaking)
-    again = again[source[round[again]] != again]
-
+    source[round[at][::-1]] = at[::-1]
     if "event" in facts.keys and folded.reports is not None:
         raise InputError(
             f"Rows of {table.name} that share a time are separate events, but one at {folded.reports['time'][0]} "
             "has its outcome on a second row. Keep one row for each event, or name the events with --series."
         )
-    notes = facts.notes
-    if len(again):
-        before = source[round[again]]
-        differ = ~((given[again] == given[before]) | np.isnan(given[again]) & np.isnan(given[before])).all(
-            axis=1
-        )
-        key = codes(round + 1, facts.keys["known_at"]) if "known_at" in facts.keys else round
-        repeats = len(np.unique(key[speaking])) < speaking.sum()
-        columns = [*filter(None, [facts.roles.by, facts.roles.pool]), *facts.roles.rest]
-        if differ.any():  # then a column of whole numbers may be a series that was taken for an expert
-            whole = (np.nan_to_num(facts.forecasts) % 1 == 0).all(axis=(0, 1))
-            columns += [
-                *facts.roles.ignored,
-                *(e for e in np.array(facts.experts)[whole].tolist() if e in table.frame),
-            ]
-        column = (
-            rows.telling_apart(table, key[speaking], columns, np.flatnonzero(speaking)) if repeats else None
-        )
-        if column or differ.any():
-            what = ", but different forecasts" if differ.any() else ""
-            raise rows.repeated(
-                table,
-                facts.roles,
-                what,
-                (before[differ.argmax()], again[differ.argmax()]),
-                column,
-                len({*facts.experts} - {column}) == 1,
-            )
-        if repeats:
-            notes += (rows.repeat_note(table, again[0]),)
+    whole = (np.nan_to_num(facts.forecasts) % 1 == 0).all(axis=(0, 1))  # Such an expert may be a series' id.
+    spare = [name for name in compress(facts.experts, whole) if name in table.frame]
+    notes = rows.check_repeats(table, facts.roles, facts.keys, at, round[at], given[at], spare)
     return replace(
         facts,
         keys=folded.keys,
         forecasts=facts.forecasts[source],
         bands=facts.bands and replace(facts.bands, forecasts=facts.bands.forecasts[source]),
         reports=folded.reports,
-        notes=notes,
+        notes=(*facts.notes, *notes),
         locate=lambda at, _: table.place(source[at]),
     ), round
