@@ -34,7 +34,7 @@ def test_numbers(cell, number):
     assert cells.numbers(table(cell, "7"), "c").to_list() == [number, 7]
 
 
-@pytest.mark.parametrize("cell", ["oops", "#DIV/0!", "1,23,4", "12 34", "10²", "1.5.2", "-", "2,5", "{x}"])
+@pytest.mark.parametrize("cell", ["oops", "#DIV/0!", "1,23,4", "12 34", "10²", "1.5.2", "-x", "2,5", "{x}"])
 def test_one_bad_cell_is_refused_and_does_not_hide_the_expert(cell):
     bad = table("1.5", cell, "2.5")
     assert cells.looks_numeric(bad, "c")

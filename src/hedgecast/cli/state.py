@@ -51,4 +51,5 @@ def export(file: str, output: str | None, as_json: bool) -> None:
     if as_json:
         click.echo(table.write_json())
     else:
-        write.write(table, output or "-")
+        for note in write.write(table, output or "-"):
+            click.echo(f"Note: {note}", err=True)

@@ -1,6 +1,7 @@
 """Refuse outputs that cannot be written, or that would destroy what a job reads."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +18,31 @@ def check_writable(options: Options) -> None:
 
 
 def spare_inputs(source: Any, options: Options, layout: Layout) -> None:
-    """Only the forecasts of a wide table may replace it: they extend it, so nothing is lost."""
+    """An output may replace an input only if it holds all that the input does."""
     sources = several(source)
-    for option, path, spared in (
-        ("--weights", options.weights, [options.outcome_file, *sources]),
-        ("--output", options.output, [options.outcome_file, *([] if layout.extends_input else sources)]),
-    ):
-        inputs = {Path(one).resolve() for one in spared if isinstance(one, str | os.PathLike) and one != "-"}
-        if path is not None and Path(path).resolve() in inputs:
-            raise SettingError(f"{option} {path} would overwrite an input. Choose another path.")
-        folders.spare(option, path, sources)
+    lost = layout.table.omitted if layout.extends_input else "the experts' rows"
+    for option, path in (("--weights", options.weights), ("--output", options.output)):
+        folders.spare(option, path, [options.outcome_file, *sources])
+        if path is None:
+            continue
+        if any(_same_file(path, one) for one in [options.outcome_file, *sources]):
+            if option == "--weights" or _same_file(path, options.outcome_file):
+                raise SettingError(f"{option} {path} would overwrite an input. Choose another path.")
+            if lost:
+                raise SettingError(
+                    f"{option} {path} would overwrite an input, and lose {lost}. Choose another path."
+                )
+
+
+def _same_file(output: str | os.PathLike[str], source: Any) -> bool:
+    """Whether an input is this file: by any path or link, or as standard input."""
+    if not isinstance(source, str | os.PathLike) or output == "-":
+        return False
+    try:
+        given = os.fstat(sys.stdin.fileno()) if source == "-" else Path(source).stat()
+        return Path(output).is_file() and os.path.samestat(Path(output).stat(), given)
+    except (OSError, ValueError):
+        return False
 
 
 def spare_state(state: str, *outputs: str | os.PathLike[str] | None) -> None:

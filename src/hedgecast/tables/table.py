@@ -46,6 +46,7 @@ class Table:
     # Semicolons go with decimal commas, so between them 1.234 may well be a whole number.
     semicolons: bool = False
     gaps: tuple[int, ...] = ()  # for each empty row that was left out, the row of `frame` below it
+    omitted: str | None = None  # what its files hold beyond `frame`, such as "the lines above its header"
     survey: Survey = field(default_factory=Survey)
 
     def column(self, name: str) -> pl.Series:

@@ -12,6 +12,7 @@ import polars as pl
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.jobs.results.weights import tidy
+from hedgecast.messages import listing
 from hedgecast.report import destination
 from hedgecast.report.wording import describe
 from hedgecast.tables import cells, frames
@@ -93,7 +94,9 @@ class Result:
             if path is not None:
                 spelled = re.search(r"^-$|\.(csv|tsv|txt)(\.gz)?$", os.fspath(path), re.IGNORECASE)
                 dialect = cells.spelling(self.layout.table) if spelled else options.dialect
-                stage.table(table(not spelled), os.fspath(path), dialect)
+                for note in stage.table(table(not spelled), os.fspath(path), dialect):
+                    for key, more in listing([note], []).items():
+                        self.summary[key] = [*self.summary[key], *more]
         if options.report is not None:
             from hedgecast.report.page import page
 

@@ -16,8 +16,8 @@ import numpy as np
 import polars as pl
 
 from hedgecast.errors import InputError
-from hedgecast.tables.files import grid
-from hedgecast.tables.table import Dialect, Table
+from hedgecast.tables.files import formulas, grid
+from hedgecast.tables.table import Dialect, Table, each
 from hedgecast.tables.values import numerals
 
 _SEPARATORS = "\t;|,"  # On a tie the earlier wins: commas also occur inside numbers and names.
@@ -50,8 +50,11 @@ def read(text: str, name: str, dialect: Dialect) -> Table:
         dialect = replace(dialect, decimal=next(iter(marks)))
     floats = dialect.decimal == "." or (dialect.decimal is None and not semicolons and not marks)
     frame, lines = _cells(text, shape, floats, name)
+    if "'" in text:
+        frame = each(frame, lambda cells: formulas.unescaped(cells) if cells.dtype == pl.String else cells)
+    header = formulas.unescaped(pl.Series(shape.header)).to_list()
     table = Table(frame, name, dialect, semicolons=semicolons)
-    return grid.with_types(grid.assemble(table, shape.header, lines, shape.line, "line"), floats)
+    return grid.with_types(grid.assemble(table, header, lines, shape.line, "line"), floats)
 
 
 def _numeric_cells(sample: pl.DataFrame) -> pl.Series:
@@ -88,7 +91,7 @@ def _shape(text: str, name: str) -> _Shape:
         separator, records = "\t", _sample(text, "\t")
     elif not any(scores.values()) and _spaced(row[0] for _, row in records):
         separator, records = " ", _sample(text, " ")
-    at = grid.find_header([row for _, row in records])
+    at = grid.find_header([row for _, row in records], [line for line, _ in records])
     line, header = records[at]
     header[0] = header[0].removeprefix("# ")  # As NumPy's savetxt writes it.
     header = header[1:] if separator == " " and header[0] == "#" else header

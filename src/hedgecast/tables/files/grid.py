@@ -13,6 +13,7 @@ from hedgecast.tables.table import Table, headers
 from hedgecast.tables.values import numerals
 
 SAMPLE_ROWS = 100
+_BLOCK_ROWS = 4  # So many rows of details may stand above a table that is even shorter.
 _VALUE = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?%?|\d+[-/.]\d+[-/.]\d+.*")
 # What pandas and readr call the row names of a file that they have read and written again.
 _ROW_NAMES = re.compile(r"|Unnamed: 0|\.\.\.1|__index_level_0__")
@@ -23,9 +24,30 @@ def is_value(cell: str) -> bool:
     return bool(_VALUE.fullmatch(cell.strip()))
 
 
-def find_header(rows: Sequence[Sequence[str]]) -> int:
-    """Which of the first rows, none of them empty, names the columns. Titles above it fill fewer of them."""
+def find_header(rows: Sequence[Sequence[str]], lines: Sequence[int]) -> int:
+    """Which of the first rows, none of them empty, names the columns. `lines` shows where empty ones were."""
     filled = [{i for i, cell in enumerate(row) if cell.strip()} for row in rows]
+    start = _below_other_blocks(rows, lines, filled)
+    return start or _below_titles(rows, filled)
+
+
+def _below_other_blocks(rows: Sequence[Sequence[str]], lines: Sequence[int], filled: list[set[int]]) -> int:
+    """The header below a short block of details that is as wide as the table or wider; 0 if there is none."""
+    for i in reversed(range(1, min(len(rows) - 1, max(len(rows) // 2, _BLOCK_ROWS) + 1))):
+        apart = lines[i] > lines[i - 1] + 1
+        narrower = max(filled[i]) < max(filled[i - 1]) and any(map(is_value, rows[i - 1]))
+        if not (apart or narrower) or len(filled[i]) < 2 or rows[i] in rows[:i]:
+            continue
+        names = not any(is_value(rows[i][j]) or rows[i][j] in numerals.MISSING for j in filled[i])
+        covers = all(cells - {0} <= filled[i] for cells in filled[i + 1 :])
+        wider = max(map(max, filled[:i])) > max(filled[i])
+        if names and covers and any(map(is_value, rows[i + 1])) and (wider or 2 * i <= len(rows)):
+            return i
+    return 0
+
+
+def _below_titles(rows: Sequence[Sequence[str]], filled: list[set[int]]) -> int:
+    """The header below any titles, which fill fewer columns than the table does."""
     width = mode(len(row) for row in rows[len(rows) // 2 :])  # One row that runs on must not count.
     used = {i for cells in filled[len(rows) // 2 :] for i in cells if i < width}
 
@@ -60,6 +82,7 @@ def assemble(table: Table, header: Sequence[str], lines: pl.Series, at: int, uni
                 "above-header", f"The header of {table.name} is {unit} {at}; what is above it was left out."
             ),
         )
+        table = replace(table, omitted="what is above the header")
     if all(column.has_nulls() for column in frame):
         kept = is_filled(frame)
         inside = kept.cum_max(reverse=True)
@@ -67,7 +90,7 @@ def assemble(table: Table, header: Sequence[str], lines: pl.Series, at: int, uni
             kept = inside  # In a lone column, an empty row is a missing value.
         elif gaps := tuple(kept.cum_sum().filter(inside & ~kept)):
             notes += (Message("empty-rows", f"Empty rows of {table.name} were left out: {len(gaps):,}."),)
-            table = replace(table, gaps=gaps)
+            table = replace(table, gaps=gaps, omitted=table.omitted or "the empty rows")
         frame, lines = frame.filter(kept), lines.filter(kept)
     table = replace(table, frame=frame, notes=notes, locate=lambda row: f"{unit} {lines[row]} of {name}")
     table = name_columns(table, names)
@@ -82,7 +105,7 @@ def is_filled(frame: pl.DataFrame) -> pl.Series:
 def name_columns(table: Table, names: Sequence[str]) -> Table:
     """Give the columns their names. Of those without one, only row names may hold anything."""
     columns: list[pl.Series] = []
-    notes = list(table.notes)
+    notes, omitted = list(table.notes), table.omitted
     for position, (values, name) in enumerate(zip(table.frame, names, strict=True), 1):
         if not _ROW_NAMES.fullmatch(name):
             columns.append(values.alias(name))
@@ -97,6 +120,7 @@ def name_columns(table: Table, names: Sequence[str]) -> Table:
         elif (cells := numerals.spell(values)).str.contains(r"^\d{1,7}$").all():
             text = f"The unnamed column of {table.name} holds row numbers, and was left out."
             notes.append(Message("row-numbers", text))
+            omitted = "the unnamed column of row numbers"
         else:
             dated = cells.str.contains(r"^\d+[-/.]\d+[-/.]\d+|^\d{4}([-:]\d\d|Q\d)$").all()
             name = "time" if dated and "time" not in map(str.lower, names) else "row_name"
@@ -105,7 +129,7 @@ def name_columns(table: Table, names: Sequence[str]) -> Table:
                 Message("unnamed-column", f"The unnamed column of {table.name} is called {name!r} here.")
             )
             columns.append(values.alias(name))
-    return replace(table, frame=pl.DataFrame(columns), notes=tuple(notes))
+    return replace(table, frame=pl.DataFrame(columns), notes=tuple(notes), omitted=omitted)
 
 
 def _refuse_totals(table: Table) -> None:

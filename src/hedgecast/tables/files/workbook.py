@@ -4,6 +4,8 @@ import io
 import re
 import zipfile
 import zlib
+from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_CELLS = 50_000_000  # A sheet is held as a full rectangle, however few of its cells are filled.
+_DRIFT = timedelta(milliseconds=100)  # Hours that were filled down a sheet are off by less than this.
 _KINDS: tuple["DType", ...] = ("string", "float")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 
@@ -45,7 +48,7 @@ def read(data: bytes, name: str, dialect: Dialect) -> Table:
     rows = cells.filter(filled).head(grid.SAMPLE_ROWS).fill_null("").rows()
     if not rows:
         raise InputError(f"Sheet {title!r} of {name} is empty. Name another with --sheet.")
-    header = grid.find_header(rows)
+    header = grid.find_header(rows, lines.filter(filled).head(len(rows)).to_list())
     at = filled.arg_true()[header]
     notes: tuple[str, ...] = ()
     if dialect.sheet is None and len(book.sheet_names) > 1:
@@ -53,7 +56,7 @@ def read(data: bytes, name: str, dialect: Dialect) -> Table:
         notes = (Message("sheet", text),)
     body = pl.DataFrame([_dated(column) for column in cells[at + 1 :]])
     table = grid.assemble(Table(body, name, dialect, notes), rows[header], lines[at + 1 :], lines[at], "row")
-    return grid.with_types(table, floats=True)
+    return grid.with_types(replace(table, omitted="other sheets, formulas and formats"), floats=True)
 
 
 def _choose(book: "ExcelReader", asked: str | None) -> tuple[str, pl.DataFrame, pl.DataFrame]:
@@ -119,7 +122,9 @@ def _dated(text: pl.Series) -> pl.Series:
     times = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
     if times.count() < text.count():
         return text
-    times = times.dt.round("1s")  # Hours filled down a sheet drift by milliseconds.
+    seconds = times.dt.round("1s")
+    if seconds.n_unique() == times.n_unique() and ((times - seconds).abs() < _DRIFT).all():
+        times = seconds
     return times.dt.date() if (times == times.dt.truncate("1d")).all() else times
 
 
@@ -147,10 +152,8 @@ def write(frame: pl.DataFrame, path: Path, name: str) -> None:
             style = None
             if column.dtype.is_temporal():
                 put = sheet.write_datetime
-                style = book.add_format(
-                    {"num_format": "yyyy-mm-dd" + " hh:mm:ss" * (column.dtype != pl.Date)}
-                )
-                sheet.set_column(j, j, 19)
+                style = book.add_format({"num_format": _date_style(column)})
+                sheet.set_column(j, j, 23)
             elif column.dtype == pl.Boolean:
                 put = sheet.write_boolean
             else:
@@ -159,6 +162,14 @@ def write(frame: pl.DataFrame, path: Path, name: str) -> None:
                 if value is not None:
                     put(i, j, value, style)
     path.write_bytes(packed.getvalue())
+
+
+def _date_style(column: pl.Series) -> str:
+    if column.dtype == pl.Date:
+        return "yyyy-mm-dd"
+    return (
+        "yyyy-mm-dd hh:mm:ss.000" if (literal(column).dt.millisecond() > 0).any() else "yyyy-mm-dd hh:mm:ss"
+    )
 
 
 def _for_sheet(column: pl.Series) -> pl.Series:

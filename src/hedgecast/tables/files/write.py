@@ -14,8 +14,8 @@ from typing import Literal
 import polars as pl
 
 from hedgecast.errors import SettingError
-from hedgecast.messages import gist
-from hedgecast.tables.files import workbook
+from hedgecast.messages import Message, gist
+from hedgecast.tables.files import formulas, workbook
 from hedgecast.tables.table import Dialect, each
 from hedgecast.tables.values import numerals
 
@@ -24,10 +24,10 @@ _BINARY = {".parquet": "parquet", ".arrow": "arrow", ".feather": "arrow", ".ipc"
 _FORMATS = _TEXT | {f"{suffix}.gz": kind for suffix, kind in _TEXT.items()} | _BINARY
 
 
-def write(frame: pl.DataFrame, path: str | Path, dialect: Dialect = Dialect()) -> None:
-    """Write one table in the format of its extension; "-" is CSV on standard output."""
+def write(frame: pl.DataFrame, path: str | Path, dialect: Dialect = Dialect()) -> list[Message]:
+    """Write one table in the format of its extension, and return any notes. "-" is CSV on standard output."""
     with staged() as stage:
-        stage.table(frame, path, dialect)
+        return stage.table(frame, path, dialect)
 
 
 def check(path: str | Path, table: bool = True) -> None:
@@ -54,10 +54,16 @@ class Stage:
         self._files: dict[Path, Path] = {}  # By target.
         self._streams: list[tuple[str, Path]] = []
 
-    def table(self, frame: pl.DataFrame, path: str | Path, dialect: Dialect = Dialect()) -> None:
-        kind = _format(path)
+    def table(
+        self, frame: pl.DataFrame, path: str | Path, dialect: Dialect = Dialect(), verbatim: bool = False
+    ) -> list[Message]:
+        """Stage a table, and return any notes. `verbatim` is for files whose spelling a standard fixes."""
+        kind, notes = _format(path), list[Message]()
+        if kind in ("csv", "tsv") and not verbatim:
+            frame, notes = _without_formulas(frame, str(path))
         with self.file(path) as temporary:
             _write_table(frame, temporary, kind, str(path), dialect)
+        return notes
 
     def text(self, text: str, path: str | Path) -> None:
         with self.file(path) as temporary:
@@ -182,6 +188,29 @@ def _sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _without_formulas(frame: pl.DataFrame, name: str) -> tuple[pl.DataFrame, list[Message]]:
+    examples: list[str] = []
+
+    def escaped(values: pl.Series) -> pl.Series:
+        if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
+            return values
+        text = values.cast(pl.String)
+        if (safe := formulas.escaped(text)) is not text:
+            examples.append(text.filter(safe != text)[0])
+        return safe
+
+    frame = each(frame, escaped)
+    frame.columns = escaped(pl.Series(frame.columns, dtype=pl.String)).to_list()
+    note = (
+        "In {file}, text that a spreadsheet would run as a formula, such as {example}, has an apostrophe "
+        "before it. hedgecast reads it back without."
+    )
+    file = "the output" if name == "-" else name
+    return frame, [
+        Message("formula-as-text", note, file=file, example=repr(one[:60])) for one in examples[:1]
+    ]
 
 
 def _write_table(frame: pl.DataFrame, path: Path, kind: str, name: str, dialect: Dialect) -> None:

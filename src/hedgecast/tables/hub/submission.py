@@ -171,7 +171,7 @@ def staged(
                     f"{others[0]} would be a second file for its round. Remove it, or check --file-format."
                 )
             else:
-                stage.table(_for_csv(frame) if kind == "csv" else config.typed(frame), path)
+                stage.table(_for_csv(frame) if kind == "csv" else config.typed(frame), path, verbatim=True)
                 files.written.append(path)
         if last and not _holds(*last):
             files.outdated = last[0]

@@ -7,7 +7,8 @@ from typing import Any
 import polars as pl
 
 MISSING = ["", "NA", "N/A", "#N/A", "#NA", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", "n/a", "na"]
-_MISSING = sorted({word.lower() for word in MISSING} | {"n.a.", "#nv", "#n/d", "#n/b", "\\n", "."})
+DASHES = ["-", "--", "---", "\u2013", "\u2014", "\u2212"]
+_MISSING = sorted({*map(str.lower, MISSING), *DASHES, "n.a.", "#nv", "#n/d", "#n/b", "\\n", ".", "..", "..."})
 _CURRENCY = r"[$€£¥₹]"
 
 # Either mark may group thousands; these say which one a cell proves to be the decimal mark.
