@@ -9,7 +9,17 @@ import pytest
 
 import hedgecast as hc
 from hedgecast.engine import Rounds, Target
-from hedgecast.hindsight import Scores, baselines, finish, round_losses, sample, score, scoring, verdict
+from hedgecast.hindsight import (
+    Scores,
+    baselines,
+    finish,
+    relative_skill,
+    round_losses,
+    sample,
+    score,
+    scoring,
+    verdict,
+)
 
 NAN = np.nan
 LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -78,6 +88,8 @@ def plain_losses(rounds, target, predictions):
 def numbers(value):
     if isinstance(value, dict | tuple):
         return [x for item in (value.values() if isinstance(value, dict) else value) for x in numbers(item)]
+    if isinstance(value, str):
+        return [hash(value)]
     return np.array(NAN if value is None else value, float).ravel().tolist()
 
 
@@ -100,7 +112,7 @@ def test_agrees_with_plain_arithmetic(name):
     assert [v.combined, v.mean, v.median, *v.experts] == pytest.approx(table[:, 1:].mean(axis=0))
     assert v.best_expert == table[:, 4:].mean(axis=0).argmin()
     by_series = np.array([table[table[:, 0] == code, 1:3].mean(axis=0) for code in range(3)])
-    assert np.column_stack([v.series.combined, v.series.mean]) == pytest.approx(by_series)
+    assert np.column_stack([v.series.combined, v.series.rival]) == pytest.approx(by_series)
     assert v.series.won == (by_series[:, 0] < by_series[:, 1]).sum()
     for forecast, loss in zip(baselines(rounds, target), (v.mean, v.median), strict=True):
         assert np.nanmean(round_losses(target, rounds.outcomes, forecast)) == pytest.approx(loss)
@@ -308,3 +320,64 @@ def test_sums_of_few_experts_add_to_those_of_many(name, monkeypatch):
     late = score(take(rounds, slice(100, None)), target, predictions[100:])
     assert early.sample is None and late.gram is None
     assert_same(finish(early + late, target), whole)
+
+
+@pytest.mark.parametrize("name", ["squared", "percentage", "quantiles"])
+def test_the_measures_of_planners(name):
+    target = TARGETS[name]
+    rounds, predictions = panel(target)
+    v, middle = verdict(rounds, target, predictions), target.width // 2
+    scored = ~np.isnan(round_losses(target, rounds.outcomes, predictions) + predictions[:, middle])
+    y, mean = rounds.outcomes[scored], baselines(rounds, target)[0]
+    for key, forecast in (("combined", predictions), ("mean", mean)):
+        error = forecast[scored, middle] - y
+        wanted = abs(error).mean(), np.mean(error**2) ** 0.5, abs(error).sum() / abs(y).sum(), error.mean()
+        assert tuple(asdict(v.metrics[key]).values()) == pytest.approx(wanted)
+    assert list(v.metrics) == ["combined", "mean", "median"]
+
+
+def test_classes_have_no_such_measures():
+    rounds, predictions = panel(TARGETS["class-brier"])
+    assert verdict(rounds, TARGETS["class-brier"], predictions).metrics == {}
+
+
+def test_each_series_counts_alike_in_the_relative_loss():
+    rounds = rounds_of([[1000], [1], [1]], [0, 0, 0], stream=[0, 1, 2])
+    v = verdict(rounds, TARGETS["absolute"], np.array([[2000.0], [0.25], [0.25]]))
+    assert v.against_mean == "lost" and v.series.relative_loss == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("name", ["squared", "absolute", "quantiles", "class-log"])
+def test_relative_skill_compares_each_pair_on_its_shared_rounds(name):
+    target = TARGETS[name]
+    rounds, predictions = panel(target)
+    rounds.forecasts[:150, :, 0] = rounds.forecasts[150:, :, 1] = NAN  # These two never meet.
+    predictions = np.fmax.reduce(rounds.forecasts, axis=2)
+    losses = plain_losses(rounds, target, predictions)[:, 4:]
+    awake = ~np.isnan(rounds.forecasts).all(axis=1)
+    awake = awake[awake.any(axis=1) & ~np.isnan(rounds.outcomes)]
+    wanted = []
+    for i in range(4):
+        shared = [(j, awake[:, i] & awake[:, j]) for j in range(4)]
+        ratios = [losses[both, i].mean() / losses[both, j].mean() for j, both in shared if both.any()]
+        wanted.append(math.prod(ratios) ** (1 / len(ratios)))
+    assert verdict(rounds, target, predictions).skill == pytest.approx(wanted)
+    assert relative_skill(np.where(awake, losses, NAN)) == pytest.approx(wanted)
+
+
+def test_a_perfect_and_a_hopeless_expert_keep_their_places():
+    skill = relative_skill([[0, 1e-6, 1, np.inf], [0, NAN, 1, 1]])
+    assert np.isfinite(skill).all() and skill.argsort().tolist() == [0, 1, 2, 3]
+
+
+def test_a_capped_log_loss_is_counted():
+    x = np.array([[0, 0.5, 1], [0, 0, 0], [1, 0.5, 0.5]])
+    v = verdict(rounds_of(x, [1, 1, 0]), TARGETS["log"], x.mean(axis=1, keepdims=True))
+    assert v.capped == {"combined": 1, "mean": 1, "median": 1} and v.experts_capped.tolist() == [3, 1, 1]
+
+
+@pytest.mark.parametrize(("levels", "intervals"), [((0.5,), 0), ((0.5, 0.9), 0), ((0.1, 0.9, 0.95), 1)])
+def test_levels_that_are_not_all_intervals_have_no_interval_score(levels, intervals):
+    x = np.array(levels)[None, :, None]
+    found = verdict(rounds_of(x, [0.4]), Target.of(None, "quantile", levels), x[:, :, 0]).quantiles
+    assert found.interval_score is None and len(found.intervals) == intervals

@@ -17,7 +17,7 @@ def imported(text: str) -> "LossLike":
 
     module, _, name = text.partition(":")
     if not all(word.isidentifier() for word in (*module.split("."), name)):
-        if module.strip().lower().replace("_", "-") not in losses.LOSSES:
+        if module.strip().lower().replace("_", "-") not in (*losses.LOSSES, *losses.ALIASES):
             raise SettingError(
                 f"There is no loss called {text!r}. Choose from: {', '.join(losses.LOSSES)}; or write "
                 "def my_loss(y, p) in my_module.py and give my_module:my_loss."

@@ -1,7 +1,10 @@
 """What could have been done with the outcomes known in advance, and how our forecasts compare.
 
     scoring     one pass over the rounds, which `cells` lays out, gives `scores`: sums that add up
-    verdicts    turns those into the verdict, with the test in `significance`
+    matchups    those sums against one rival, with the test in `significance`
+    measures    MAE, RMSE, WAPE and bias
+    skill       a ranking of experts who come and go
+    verdicts    turns the sums into the verdict, which `summary` gives as plain data
     best        `best_in_hindsight`
 
 The best fixed weights come from `mixes`, which solves by `interior_point` or `descent`. A verdict on a large
@@ -10,14 +13,18 @@ run fits them to a `sample`. `shifting` finds the best sequence of experts.
 
 from hedgecast.hindsight.best import Best, best_in_hindsight
 from hedgecast.hindsight.cells import round_losses
+from hedgecast.hindsight.matchups import Comparison, Series
 from hedgecast.hindsight.scores import Scores
 from hedgecast.hindsight.scoring import baselines, mix_loss, score
 from hedgecast.hindsight.significance import Chance
-from hedgecast.hindsight.verdicts import Interval, Mix, Quantiles, Series, Verdict, finish, verdict
+from hedgecast.hindsight.skill import relative_skill
+from hedgecast.hindsight.summary import judged
+from hedgecast.hindsight.verdicts import Interval, Mix, Quantiles, Verdict, finish, verdict
 
 __all__ = [
     "Best",
     "Chance",
+    "Comparison",
     "Interval",
     "Mix",
     "Quantiles",
@@ -27,7 +34,9 @@ __all__ = [
     "baselines",
     "best_in_hindsight",
     "finish",
+    "judged",
     "mix_loss",
+    "relative_skill",
     "round_losses",
     "score",
     "verdict",

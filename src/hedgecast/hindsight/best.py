@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Target, checks
 from hedgecast.errors import InputError, SettingError
-from hedgecast.hindsight.cells import Layout, round_losses
+from hedgecast.hindsight.cells import Block, round_losses
 from hedgecast.hindsight.mixes import best_convex, best_linear
 from hedgecast.hindsight.shifting import best_sequence
 from hedgecast.losses import LossLike
@@ -58,16 +58,16 @@ def best_in_hindsight(
     if kind == "linear" and target.kind == "class":
         raise SettingError("A linear mix of class probabilities need not sum to 1. Use kind='convex'.")
     rounds = np.arange(y.size)
-    layout = Layout.of(x, rounds, median=False)
-    scored = np.flatnonzero(~np.isnan(round_losses(target, y, layout.mean)))
+    block = Block.of(x, rounds, median=False)
+    scored = np.flatnonzero(~np.isnan(round_losses(target, y, block.mean)))
     if scored.size == 0:
         raise InputError(
             "No round can be scored, so nothing is best. "
             f"Give at least one round with a forecast and an outcome at which {target.loss} loss is defined."
         )
-    seen = layout if scored.size == y.size else Layout.of(x, scored, median=False)
+    seen = block if scored.size == y.size else Block.of(x, scored, median=False)
     present, y = np.flatnonzero(seen.awake), y[scored]
-    filled = layout.filled.reshape(-1, *layout.mean.shape)
+    filled = block.filled.reshape(-1, *block.mean.shape)
 
     by_switches, exact = None, True
     if kind in ("convex", "linear"):

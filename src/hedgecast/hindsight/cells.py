@@ -60,7 +60,7 @@ class Cells:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Block:
     """M rounds of N experts in K parts. Everything is NaN in a cell where nobody is awake."""
 
     filled: Floats  # (N, M * K), the mean of the awake in place of each sleeper
@@ -70,7 +70,7 @@ class Layout:
     crossed: int  # forecasts, one to an expert and round, in which a part is below an earlier one
 
     @classmethod
-    def of(cls, forecasts: Floats, rows: Ints, median: bool = True) -> "Layout":
+    def of(cls, forecasts: Floats, rows: Ints, median: bool = True) -> "Block":
         """Lay out `forecasts[rows]`. Without `median`, the sorting is saved and that field is the mean."""
         _, parts, experts = forecasts.shape
         filled = np.empty((experts, rows.size * parts))
@@ -91,14 +91,16 @@ class Layout:
             middle = _median(forecasts[rows])
         return cls(filled, mean, middle if median else mean, awake, crossed)
 
-    def cells(self, target: Target, outcomes: Floats) -> Cells:
-        """The cells in which somebody is awake."""
+    def cells(self, target: Target, outcomes: Floats, weight: Floats | None = None) -> Cells:
+        """The cells in which somebody is awake. `weight` holds each round's sample weight."""
         rounds, parts = self.mean.shape
         live = ~np.isnan(self.mean)
+        share = np.ones(rounds) if weight is None else weight
         if parts == 1:
-            cells = Cells(self.filled, outcomes, np.full(rounds, target.parameters[0]), np.ones(rounds))
+            cells = Cells(self.filled, outcomes, np.full(rounds, target.parameters[0]), share)
         else:
-            share = 1 / np.maximum(live.sum(axis=1), 1) if target.kind == "quantile" else np.ones(rounds)
+            if target.kind == "quantile":
+                share = share / np.maximum(live.sum(axis=1), 1)
             cells = Cells(
                 self.filled, outcomes.repeat(parts), np.tile(target.parameters, rounds), share.repeat(parts)
             )

@@ -8,14 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hedgecast.compiled import Floats, Ints
+from hedgecast.hindsight import skill
+from hedgecast.hindsight.matchups import Matchup
 from hedgecast.hindsight.sample import Sample
-from hedgecast.hindsight.significance import Origins
+
+FORECASTS = ("combined", "mean", "median", "reference")
 
 
 @dataclass(frozen=True)
 class Scores:
     """Sums over rounds, whose size is bounded however many there are.
 
+    Sample weights count in all of them but the numbers of rounds.
     `a + b` needs the same target, and the same numbering of experts and series: see `renumbered`.
     """
 
@@ -23,31 +27,39 @@ class Scores:
     undefined: int
     asleep: int
     crossed: int
+    against_mean: Matchup
+    against_reference: Matchup | None
     median: float  # summed loss
+    reference: float  # summed loss, with the mean standing in where the reference has no forecast
     stand_in: float  # summed loss of an expert who always sleeps
+    errors: Floats  # (4, 5), `error_sums` for each of FORECASTS
+    capped: Ints  # (4,) rounds in which the log loss of each of FORECASTS was capped
     experts: Floats  # (N,) summed losses
+    experts_capped: Ints  # (N,)
     awake: Ints  # (N,) scored rounds
-    series: Floats  # (S, 3): scored rounds, our summed loss, the mean's
-    intervals: Ints  # (I, 3): rounds that have the central interval, and are inside ours, inside the mean's
-    origins: Origins
+    pairs: Floats | None  # `pair_sums`: (N, N), or (N, 1) while nobody has slept. None if that is too large
+    intervals: (
+        Floats  # (I, 4): rounds with the central interval; their weight; inside ours; inside the mean's
+    )
     gram: Floats | None  # (N, N) products of the experts' errors, for squared and Brier loss
     sample: Sample | None  # for every other loss, and for many experts
 
+    @property
+    def scored(self) -> int:
+        return int(self.against_mean.series[:, 0].sum())
+
     def __add__(self, other: "Scores") -> "Scores":
-        series = np.zeros((max(len(self.series), len(other.series)), 3))
-        for part in (self.series, other.series):
-            series[: len(part)] += part
         sums: dict[str, Any] = {
-            name: mine + getattr(other, name)
+            name: None if mine is None or getattr(other, name) is None else mine + getattr(other, name)
             for name, mine in vars(self).items()
-            if name not in ("series", "gram", "sample")
+            if name not in ("gram", "sample")
         }
         samples = [part.sample for part in (self, other) if part.sample]
         grams = [part.gram for part in (self, other) if part.gram is not None]
         if not samples:
-            return replace(self, **sums, series=series, gram=grams[0] + grams[1])
+            return replace(self, **sums, gram=grams[0] + grams[1])
         samples += [Sample.of_gram(gram, samples[0].capacity) for gram in grams]  # Many have joined since.
-        return replace(self, **sums, series=series, gram=None, sample=Sample.merged(samples))
+        return replace(self, **sums, gram=None, sample=Sample.merged(samples))
 
     def renumbered(self, experts: ArrayLike | None = None, series: ArrayLike | None = None) -> "Scores":
         """The same sums under another numbering.
@@ -57,10 +69,12 @@ class Scores:
         """
         scores = self
         if series is not None:
-            codes = np.asarray(series, np.int64)[: len(self.series)]
-            table = np.zeros((codes.max(initial=-1) + 1, 3))
-            np.add.at(table, codes, self.series)
-            scores = replace(scores, series=table)
+            codes, reference = np.asarray(series, np.int64), self.against_reference
+            scores = replace(
+                scores,
+                against_mean=self.against_mean.renumbered(codes),
+                against_reference=reference and reference.renumbered(codes),
+            )
         if experts is not None:
             old = np.asarray(experts, np.int64)
 
@@ -70,13 +84,20 @@ class Scores:
             scores = replace(
                 scores,
                 experts=np.append(self.experts, self.stand_in)[old],
+                experts_capped=np.append(self.experts_capped, self.capped[1])[old],
                 awake=np.append(self.awake, 0)[old],
+                pairs=self._pairs_of(old),
                 gram=None if self.gram is None else moved(moved(self.gram).T),
             )
             if self.sample:
                 cells = replace(self.sample.cells, forecasts=moved(self.sample.cells.forecasts))
                 scores = replace(scores, sample=replace(self.sample, cells=cells))
         return scores
+
+    def _pairs_of(self, old: Ints) -> Floats | None:
+        if self.pairs is None or old.size > skill.MOST_EXPERTS:
+            return None
+        return np.pad(np.broadcast_to(self.pairs, (self.awake.size,) * 2), (0, 1))[np.ix_(old, old)]
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """Plain numeric arrays by name, fit for `np.savez`."""

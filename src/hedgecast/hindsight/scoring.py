@@ -1,30 +1,33 @@
 """The pass over the forecasts that makes `Scores`: in chunks that fit the cache, on several threads."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, reduce
-from typing import TypeVar
+from functools import reduce
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from hedgecast.compiled import Floats, Ints, kernel
+from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds, Target
 from hedgecast.engine.driver import cores
 from hedgecast.errors import InputError
-from hedgecast.hindsight.cells import Layout, round_losses
+from hedgecast.hindsight import skill
+from hedgecast.hindsight.cells import Block, Cells, round_losses
+from hedgecast.hindsight.matchups import Tally
+from hedgecast.hindsight.measures import capped, error_sums, summed
 from hedgecast.hindsight.mixes import is_quadratic
 from hedgecast.hindsight.sample import Sample, capacity
-from hedgecast.hindsight.scores import Scores
-from hedgecast.hindsight.significance import Origins, shift_for
-from hedgecast.losses import Custom
+from hedgecast.hindsight.scores import FORECASTS, Scores
+from hedgecast.hindsight.significance import shift_for
+from hedgecast.losses import Custom, Log
 
 CHUNK = 1 << 18  # forecasts scored at once
 CHUNKS_PER_THREAD = 4  # fewer do not pay for starting one
 GRAM_EXPERTS = 128  # with more, the products of all pairs cost more than learning does
-NEVER = np.iinfo(np.int64).max
 Sum = TypeVar("Sum")
 
 
@@ -51,12 +54,16 @@ def mix_loss(
     """The summed loss of a fixed mix, over the rounds that `score` scores."""
 
     def total(rows: slice) -> float:
-        if rounds.confidence is None and not isinstance(target.loss, Custom):
+        if (
+            rounds.confidence is None
+            and _weight(rounds, rows) is None
+            and not isinstance(target.loss, Custom)
+        ):
             mixed, y = np.einsum("tki,i->tk", rounds.forecasts[rows], weights), rounds.outcomes[rows]
             if not np.isnan(mixed.sum() + predictions[rows].sum()):  # Nobody sleeps, so nothing is laid out.
                 return float(round_losses(target, y, mixed)[target.loss.defined(y)].sum())
         chunks = _chunks(rounds, target, predictions, range(rows.start, rows.stop), median=False)
-        return sum(c.layout.cells(target, c.outcomes).total(target.loss, weights) for c in chunks)
+        return sum(c.block.cells(target, c.outcomes, c.weight).total(target.loss, weights) for c in chunks)
 
     return _spread(lambda span: sum(map(total, _slices(rounds, span))), rounds, threads)
 
@@ -64,7 +71,7 @@ def mix_loss(
 def baselines(rounds: Rounds, target: Target) -> tuple[Floats, Floats]:
     """The plain mean's and the median's forecasts, each (T, K), as the verdict scores them."""
     pairs = [
-        _layout(rounds, rows, np.arange(rows.stop - rows.start), median=True).baselines(target)
+        _block(rounds, rows, np.arange(rows.stop - rows.start), median=True).baselines(target)
         for rows in _slices(rounds, range(rounds.outcomes.size))
     ]
     return np.concatenate([mean for mean, _ in pairs]), np.concatenate([median for _, median in pairs])
@@ -84,7 +91,8 @@ class _Chunk:
 
     rows: Ints | slice
     outcomes: Floats
-    layout: Layout
+    weight: Floats | None
+    block: Block
     forecasts: tuple[Floats, Floats, Floats]  # ours, the mean, the median
     ours: Floats  # the loss of each round
     mean: Floats
@@ -108,11 +116,16 @@ def _slices(rounds: Rounds, span: range) -> list[slice]:
     return [slice(start, min(start + step, span.stop)) for start in span[::step] or [span.start]]
 
 
-def _layout(rounds: Rounds, rows: slice, chosen: Ints, median: bool) -> Layout:
+def _weight(rounds: Rounds, rows: Ints | slice) -> Floats | None:
+    weight = getattr(rounds, "weight", None)
+    return None if weight is None else weight[rows]
+
+
+def _block(rounds: Rounds, rows: slice, chosen: Ints, median: bool) -> Block:
     forecasts = rounds.forecasts[rows]
     if rounds.confidence is not None:
         forecasts = np.where(rounds.confidence[rows, None, :] > 0, forecasts, np.nan)
-    return Layout.of(forecasts, chosen, median)
+    return Block.of(forecasts, chosen, median)
 
 
 def _chunks(
@@ -126,8 +139,8 @@ def _chunks(
         while True:  # a second time only if some of the chosen rounds turn out not to be scored
             scored = rows if chosen.size == outcomes.size else chosen + rows.start
             y, ours = rounds.outcomes[scored], issued[scored]
-            layout = _layout(rounds, rows, chosen, median)
-            mean, middle = layout.baselines(target)
+            block = _block(rounds, rows, chosen, median)
+            mean, middle = block.baselines(target)
             nobody = np.isnan(mean)
             if nobody.any():
                 ours = np.where(nobody, np.nan, ours)
@@ -140,95 +153,111 @@ def _chunks(
                 break
             chosen, asleep = chosen[~dropped], asleep + int(silent.sum())
         skipped = missing, outcomes.size - chosen.size - missing - asleep, asleep
-        yield _Chunk(scored, y, layout, (ours, mean, middle), our_loss, mean_loss, skipped)
+        yield _Chunk(
+            scored, y, _weight(rounds, scored), block, (ours, mean, middle), our_loss, mean_loss, skipped
+        )
 
 
 def _score(
     rounds: Rounds, target: Target, predictions: Floats, span: range, codes: Ints, count: int, shift: int
 ) -> Scores:
     loss, n = target.loss, rounds.forecasts.shape[2]
+    reference = getattr(rounds, "reference", None)
     origins = rounds.origin[span.start : span.stop]
-    base, top = (int(origins.min()) >> shift, int(origins.max()) >> shift) if origins.size else (0, 0)
-    times, sums = np.tile([NEVER, -NEVER], (top - base + 1, 1)), np.zeros((top - base + 1, 2))
-    series, experts, awake = np.zeros((count, 3)), np.zeros(n), np.zeros(n, np.int64)
-    low, high = np.array(central_intervals(target), np.int64).reshape(-1, 2).T
-    intervals, skipped = np.zeros((low.size, 3), np.int64), np.zeros(3, np.int64)
+    against_mean = Tally(count, origins, shift)
+    against_reference = None if reference is None else Tally(count, origins, shift)
+    sums: dict[str, Any] = defaultdict(int)  # the fields of `Scores` that are plain sums over the chunks
     gram = np.zeros((n, n)) if is_quadratic(loss) and n <= GRAM_EXPERTS else None
+    pairs: Floats | None = np.zeros((n, 1))
     samples: list[Sample] = []
-    crossed, median, stand_in = 0, 0.0, 0.0
 
     for chunk in _chunks(rounds, target, predictions, span):
-        layout, y, (ours, mean, middle) = chunk.layout, chunk.outcomes, chunk.forecasts
-        origin, known, code = (
-            np.require(column[chunk.rows], np.int64, ["C", "W"])
-            for column in (rounds.origin, rounds.known, codes)
-        )
-        _tally()(chunk.ours, chunk.mean, code, origin, known, shift, base, series, times, sums)
-        skipped += chunk.skipped
-        awake += layout.awake
-        median += float(round_losses(target, y, middle).sum())
-        stand_in += float((chunk.mean if mean is layout.mean else round_losses(target, y, layout.mean)).sum())
-        if target.kind == "quantile":
-            crossed += layout.crossed
-            intervals[:, 0] += (ours[:, low] <= ours[:, high]).sum(axis=0)
-            for column, quantiles in ((1, ours), (2, mean)):
-                inside = (quantiles[:, low] <= y[:, None]) & (y[:, None] <= quantiles[:, high])
-                intervals[:, column] += inside.sum(axis=0)
+        block, y, weight, forecasts = chunk.block, chunk.outcomes, chunk.weight, list(chunk.forecasts)
+        keys = codes[chunk.rows], rounds.origin[chunk.rows], rounds.known[chunk.rows]
+        against_mean.add(chunk.ours, chunk.mean, weight, *keys)
+        if reference is not None and against_reference:
+            filled, theirs, given = _reference(target, chunk, reference[chunk.rows])
+            forecasts.append(filled)
+            sums["reference"] += summed(theirs, weight)
+            shared = None if weight is None else weight[given]
+            against_reference.add(chunk.ours[given], theirs[given], shared, *(key[given] for key in keys))
+        for name, value in _plain_sums(target, chunk, forecasts).items():
+            sums[name] = sums[name] + value
 
-        cells = layout.cells(target, y)
+        cells, losses = block.cells(target, y, weight), None
         if gram is not None:
-            errors = cells.errors(loss)
-            gram += errors @ errors.T
-            continue
-        losses = cells.losses(loss, cells.forecasts)
-        experts += cells.summed(losses)
-        if target.width > 1:
-            origin = origin.repeat(target.width)[~np.isnan(mean).reshape(-1)]
-        room = capacity(loss, n)
-        samples.append(Sample.of(cells, losses, origin, room, samples[0].threshold if samples else -1.0))
-        if sum(sample.size.size for sample in samples) > 2 * room:
-            samples = [Sample.merged(samples)]
+            errors = cells.errors(loss) if weight is None else cells.errors(loss) * np.sqrt(cells.share)
+            products = errors @ errors.T
+            gram, totals = gram + products, products.diagonal()
+        else:
+            losses = cells.losses(loss, cells.forecasts)
+            totals, origin = cells.summed(losses), keys[1].astype(np.int64, copy=False)
+            if target.width > 1:
+                origin = origin.repeat(target.width)[~np.isnan(block.mean).reshape(-1)]
+            room = capacity(loss, n)
+            samples.append(Sample.of(cells, losses, origin, room, samples[0].threshold if samples else -1.0))
+            if sum(sample.size.size for sample in samples) > 2 * room:
+                samples = [Sample.merged(samples)]
+        sums["experts"] = sums["experts"] + totals
+        if pairs is not None and (block.awake == y.size).all():
+            pairs = pairs + totals[:, None]
+        elif pairs is not None:
+            pairs = pairs + _pairs(rounds, target, chunk, cells, losses) if n <= skill.MOST_EXPERTS else None
 
-    used = sums[:, 0] > 0
     return Scores(
-        no_outcome=int(skipped[0]),
-        undefined=int(skipped[1]),
-        asleep=int(skipped[2]),
-        crossed=crossed,
-        median=median,
-        stand_in=stand_in,
-        experts=experts if gram is None else gram.diagonal().copy(),
-        awake=awake,
-        series=series,
-        intervals=intervals,
-        origins=Origins(shift, times[used, 0], times[used, 1], sums[used, 0], sums[used, 1]),
+        **{"reference": 0.0, **sums},
+        against_mean=against_mean.matchup(),
+        against_reference=against_reference.matchup() if against_reference else None,
+        pairs=pairs,
         gram=gram,
         sample=Sample.merged(samples) if samples else None,
     )
 
 
-@cache
-def _tally() -> Callable[..., None]:
-    def tally(
-        ours: Floats,
-        mean: Floats,
-        code: Ints,
-        origin: Ints,
-        known: Ints,
-        shift: int,
-        base: int,
-        series: Floats,
-        times: Ints,
-        sums: Floats,
-    ) -> None:
-        for t in range(ours.size):
-            series[code[t], 0] += 1.0
-            series[code[t], 1] += ours[t]
-            series[code[t], 2] += mean[t]
-            slot = (origin[t] >> shift) - base
-            times[slot, 0] = min(times[slot, 0], origin[t])
-            times[slot, 1] = max(times[slot, 1], known[t])
-            sums[slot, 0] += 1.0
-            sums[slot, 1] += ours[t] - mean[t]
+def _reference(target: Target, chunk: _Chunk, reference: Floats) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    """The reference with the mean standing in for it, its losses, and the rounds that it forecast in full."""
+    mean = chunk.forecasts[1]
+    reference = reference.reshape(mean.shape)
+    given = np.asarray((np.isnan(mean) | ~np.isnan(reference)).all(axis=1))
+    filled = np.where(given[:, None] & ~np.isnan(mean), reference, mean)
+    return filled, round_losses(target, chunk.outcomes, filled), given
 
-    return kernel(tally)
+
+def _plain_sums(target: Target, chunk: _Chunk, forecasts: list[Floats]) -> dict[str, Any]:
+    """One chunk's share of some fields of `Scores`. `forecasts` are the first three or all of FORECASTS."""
+    block, y, weight, (ours, mean, median) = chunk.block, chunk.outcomes, chunk.weight, chunk.forecasts
+    errors, caps = np.zeros((len(FORECASTS), 5)), np.zeros(len(FORECASTS) + block.awake.size, np.int64)
+    errors[: len(forecasts)] = error_sums(target, y, forecasts, weight)
+    if isinstance(target.loss, Log):
+        caps[: len(forecasts)] = capped(target, y, np.array(forecasts)).sum(axis=1)
+        experts = block.filled.reshape(block.awake.size, *mean.shape)
+        caps[len(FORECASTS) :] = capped(target, y, experts).sum(axis=1)
+
+    ends = central_intervals(target)
+    intervals = np.zeros((len(ends), 4))
+    for row, (low, high) in zip(intervals, ends, strict=True):
+        given = ours[:, low] <= ours[:, high]
+        inside = [(one[:, low] <= y) & (y <= one[:, high]) for one in (ours, mean)]
+        row[:] = given.sum(), *(summed(which, weight) for which in (given, *inside))
+    return {
+        **dict(zip(("no_outcome", "undefined", "asleep"), chunk.skipped, strict=True)),
+        "crossed": block.crossed if target.kind == "quantile" else 0,
+        "median": summed(round_losses(target, y, median), weight),
+        "stand_in": summed(chunk.mean if mean is block.mean else round_losses(target, y, block.mean), weight),
+        "errors": errors,
+        "capped": caps[: len(FORECASTS)],
+        "experts_capped": caps[len(FORECASTS) :],
+        "awake": block.awake,
+        "intervals": intervals,
+    }
+
+
+def _pairs(rounds: Rounds, target: Target, chunk: _Chunk, cells: Cells, losses: Floats | None) -> Floats:
+    """The chunk's `pair_sums`. `losses` are the experts' in each cell, if they have been worked out."""
+    present = ~np.isnan(rounds.forecasts[chunk.rows]).all(axis=1)
+    if rounds.confidence is not None:
+        present &= rounds.confidence[chunk.rows] > 0
+    if losses is None:
+        losses = cells.losses(target.loss, cells.forecasts)
+    by_cell = present.repeat((~np.isnan(chunk.block.mean)).sum(axis=1), axis=0)
+    return skill.pair_sums(losses * cells.share, by_cell.T)

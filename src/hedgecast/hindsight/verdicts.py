@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds, Target
+from hedgecast.hindsight.matchups import Comparison, Series, means
+from hedgecast.hindsight.measures import Metrics
 from hedgecast.hindsight.mixes import convex_from_gram, good_convex
-from hedgecast.hindsight.scores import Scores
+from hedgecast.hindsight.scores import FORECASTS, Scores
 from hedgecast.hindsight.scoring import central_intervals, mix_loss, score
-from hedgecast.hindsight.significance import ROUNDING, Chance, diebold_mariano
+from hedgecast.hindsight.significance import Chance
+from hedgecast.hindsight.skill import skill_from_pairs
 
 
 @dataclass(frozen=True)
@@ -38,22 +41,11 @@ class Interval:
 
 @dataclass(frozen=True)
 class Quantiles:
-    interval_score: float  # our weighted interval score: twice the mean pinball loss
-    mean_interval_score: float  # the plain mean's
+    # The weighted interval score is twice the mean pinball loss. It is None unless the levels form intervals.
+    interval_score: float | None
+    mean_interval_score: float | None  # the plain mean's
     intervals: tuple[Interval, ...]  # narrowest first
     crossed: int  # experts' forecasts, one to an expert and scored round, whose quantiles cross
-
-
-@dataclass(frozen=True)
-class Series:
-    """Arrays by series code. The losses are means per scored round, and NaN where there is none."""
-
-    rounds: Ints
-    combined: Floats
-    mean: Floats
-    scored: int  # series with a scored round
-    won: int  # those on which we beat the mean by more than rounding
-    lost: int
 
 
 @dataclass(frozen=True)
@@ -64,16 +56,35 @@ class Verdict:
     no_outcome: int
     undefined: int  # the loss has no value at the outcome
     asleep: int  # nobody was awake
-    combined: float
-    mean: float
+    with_mean: Comparison
+    with_reference: Comparison | None  # on the rounds that the reference forecast
     median: float
+    reference: float | None  # with the mean of the awake standing in where it has no forecast
+    metrics: dict[str, Metrics]  # for "combined", "mean", "median" and "reference", where they have a point
+    capped: dict[str, int]  # for those of the same four whose log loss was capped: in how many rounds
     experts: Floats  # (N,), with the mean of the awake standing in for a sleeper
+    experts_capped: Ints  # (N,)
+    skill: Floats  # (N,) pairwise relative skill
     awake: Ints  # (N,) scored rounds in which the expert forecast
     best_expert: int | None  # its position; never one who slept throughout
     best_mix: Mix | None
-    series: Series
-    chance: Chance | None  # None if there are too few origins to tell
     quantiles: Quantiles | None
+
+    @property
+    def combined(self) -> float:
+        return self.with_mean.combined
+
+    @property
+    def mean(self) -> float:
+        return self.with_mean.rival
+
+    @property
+    def series(self) -> Series:
+        return self.with_mean.series
+
+    @property
+    def chance(self) -> Chance | None:
+        return self.with_mean.chance
 
     @property
     def best_expert_loss(self) -> float:
@@ -86,9 +97,7 @@ class Verdict:
 
     @property
     def against_mean(self) -> Literal["won", "lost", "tied"]:
-        if _beats(self.combined, self.mean):
-            return "won"
-        return "lost" if _beats(self.mean, self.combined) else "tied"
+        return self.with_mean.result
 
 
 def verdict(
@@ -109,57 +118,47 @@ def finish(scores: Scores, target: Target, rescore: Callable[[Floats], float] | 
     If the best mix had to be fitted to a sample, `rescore(weights)` is called once for its summed
     loss on all rounds: add up `mix_loss` over the parts. Without it, that loss is estimated.
     """
-    scored = int(scores.series[:, 0].sum())
-    ours, mean = scores.series[:, 1:].sum(axis=0)
-    combined, plain, median = _means(np.array([ours, mean, scores.median]), scored).tolist()
-    experts = _means(scores.experts, scored)
-    present = np.flatnonzero(scores.awake)
+    weight = float(scores.against_mean.series[:, 1].sum())
+    with_mean, reference = scores.against_mean.compared(), scores.against_reference
+    median, referred = means(np.array([scores.median, scores.reference]), weight).tolist()
+    experts, present = means(scores.experts, weight), np.flatnonzero(scores.awake)
+    metrics = {name: Metrics.of(sums) for name, sums in zip(FORECASTS, scores.errors, strict=True)}
     return Verdict(
-        scored=scored,
+        scored=scores.scored,
         no_outcome=scores.no_outcome,
         undefined=scores.undefined,
         asleep=scores.asleep,
-        combined=combined,
-        mean=plain,
+        with_mean=with_mean,
+        with_reference=reference.compared() if reference else None,
         median=median,
+        reference=referred if reference else None,
+        metrics={name: found for name, found in metrics.items() if found},
+        capped={name: n for name, n in zip(FORECASTS, scores.capped.tolist(), strict=True) if n},
         experts=experts,
+        experts_capped=scores.experts_capped,
+        skill=skill_from_pairs(scores.pairs, scores.awake > 0),
         awake=scores.awake,
-        best_expert=int(present[experts[present].argmin()]) if scored else None,
-        best_mix=_best_mix(scores, target, scored, rescore) if scored else None,
-        series=_series(scores.series),
-        chance=diebold_mariano(scores.origins, float(max(abs(ours), abs(mean)))),
-        quantiles=_quantiles(scores, target, combined, plain) if target.kind == "quantile" else None,
+        best_expert=int(present[experts[present].argmin()]) if weight else None,
+        best_mix=_best_mix(scores, target, weight, rescore) if weight else None,
+        quantiles=_quantiles(scores, target, with_mean) if target.kind == "quantile" else None,
     )
 
 
-def _means(sums: Floats, rounds: Floats | int) -> Floats:
-    return np.where(np.isnan(sums), np.inf, sums) / np.where(rounds, rounds, np.nan)
-
-
-def _beats(loss: ArrayLike, other: ArrayLike) -> NDArray[np.bool_]:
-    with np.errstate(invalid="ignore"):
-        return np.less(np.add(loss, ROUNDING * np.abs(loss)), other)
-
-
-def _series(table: Floats) -> Series:
-    rounds = table[:, 0]
-    ours, mean = _means(table[:, 1], rounds), _means(table[:, 2], rounds)
-    scored, won, lost = (int(np.count_nonzero(x)) for x in (rounds, _beats(ours, mean), _beats(mean, ours)))
-    return Series(rounds.astype(np.int64), ours, mean, scored, won, lost)
-
-
-def _quantiles(scores: Scores, target: Target, combined: float, mean: float) -> Quantiles:
+def _quantiles(scores: Scores, target: Target, losses: Comparison) -> Quantiles:
+    ends, levels = central_intervals(target), target.levels
     intervals = tuple(
-        Interval(round(target.levels[high] - target.levels[low], 9), rounds, ours / rounds, plain / rounds)
-        for (low, high), (rounds, ours, plain) in zip(
-            central_intervals(target), scores.intervals.tolist(), strict=True
-        )
-        if rounds
+        Interval(round(levels[high] - levels[low], 9), int(rounds), ours / weight, plain / weight)
+        for (low, high), (rounds, weight, ours, plain) in zip(ends, scores.intervals.tolist(), strict=True)
+        if weight
     )
-    return Quantiles(2 * combined, 2 * mean, intervals, scores.crossed)
+    if ends and 2 * len(ends) + (0.5 in levels) == len(levels):
+        return Quantiles(2 * losses.combined, 2 * losses.rival, intervals, scores.crossed)
+    return Quantiles(None, None, intervals, scores.crossed)
 
 
-def _best_mix(scores: Scores, target: Target, scored: int, rescore: Callable[[Floats], float] | None) -> Mix:
+def _best_mix(
+    scores: Scores, target: Target, weight: float, rescore: Callable[[Floats], float] | None
+) -> Mix:
     # An expert who never woke is the mean of the others, so leaving it out loses nothing.
     present = np.flatnonzero(scores.awake)
     fitted = scores if scores.awake.all() else scores.renumbered(present)
@@ -181,11 +180,11 @@ def _best_mix(scores: Scores, target: Target, scored: int, rescore: Callable[[Fl
                 total += scores.stand_in - cells.total(target.loss, np.full(present.size, 1 / present.size))
 
     # A sample or a local search can miss what is plain from the sums.
-    best = present[np.argmin(_means(fitted.experts, 1))]
+    best = present[np.argmin(means(fitted.experts, 1))]
     if scores.experts[best] < total:
         total, estimated = scores.experts[best], False
         weights = weights if exact else (np.arange(weights.size) == best) * 1.0
     if scores.stand_in < total:
         total, estimated = scores.stand_in, False
         weights = weights if exact else (scores.awake > 0) / present.size
-    return Mix(float(total) / scored, weights, exact, estimated)
+    return Mix(float(total) / weight, weights, exact, estimated)

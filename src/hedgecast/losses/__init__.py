@@ -31,14 +31,15 @@ __all__ = [
 LOSSES: dict[str, type[Loss]] = {
     loss.name: loss for loss in (Squared, Absolute, Percentage, Pinball, Log, Brier, Hellinger, ZeroOne)
 }
+ALIASES = {"mae": "absolute", "mse": "squared", "mape": "percentage"}
 LossLike = str | Loss | Function
 
 
 def resolve(loss: LossLike) -> Loss:
     """The loss meant by a name, by `name:value` or by a function `loss(y, p)`.
 
-    >>> resolve("pinball:0.9")
-    Pinball(level=0.9)
+    >>> resolve("pinball:0.9"), resolve("MAE")
+    (Pinball(level=0.9), Absolute())
     """
     if isinstance(loss, Loss):
         return loss
@@ -47,9 +48,12 @@ def resolve(loss: LossLike) -> Loss:
     if callable(loss):
         return Custom(loss)
     name, _, value = str(loss).partition(":")
-    chosen = LOSSES.get(name.strip().lower().replace("_", "-"))
+    spelled = name.strip().lower().replace("_", "-")
+    chosen = LOSSES.get(ALIASES.get(spelled, spelled))
     if chosen is None:
-        raise SettingError(f"There is no loss called {name!r}. Choose from: {', '.join(LOSSES)}.")
+        raise SettingError(
+            f"There is no loss called {name!r}. Choose from: {', '.join([*LOSSES, *ALIASES])}."
+        )
     try:
         return chosen(*([float(value)] if value else []))
     except SettingError:

@@ -223,7 +223,7 @@ class Record:
     def changes(self) -> Floats:
         """By series, our loss as a share above the plain mean's; NaN where that means nothing."""
         series = self.track.verdict.series
-        return change(series.combined, series.mean)
+        return change(series.combined, series.rival)
 
     @cached_property
     def featured(self) -> list[tuple[str, "Record"]]:

@@ -21,7 +21,7 @@ def describe(summary: Summary) -> str:
     """A short text for people."""
     sections = [[headline(summary), "", *labelled(setting(summary))]]
     if summary["scored"]:
-        sections += [table(losses(summary)), _experts(summary), _findings(summary)]
+        sections += [table(losses(summary)), table(metrics(summary)), _experts(summary), _findings(summary)]
     remarks = [("Note", note) for note in summary["notes"]] + [
         ("WARNING", text) for text in summary["warnings"]
     ]
@@ -99,17 +99,16 @@ def setting(summary: Summary) -> list[tuple[str, str]]:
         items.append(("Classes", listed(summary["classes"], MOST_EXPERTS)))
     items.append(("Timing", " ".join(summary["timing"])))
     sharing = {"all": "All series share what they learn.", "none": "Each series learns alone."}
-    groups = [
-        sharing.get(summary["pool"], f"Series with the same {summary['pool']!r} share what they learn.")
-    ]
-    groups = groups * (summary["series"] > 1) + [f"Weights are kept by {summary['by']}."] * bool(
-        summary["by"]
-    )
+    groups, pool = [], summary["pool"]
+    if summary["series"] > 1:
+        groups.append(sharing.get(pool, f"Series with the same {pool!r} share what they learn."))
+    if summary["by"]:
+        groups.append(f"Weights are kept by {summary['by']}.")
     if groups:
         items.append(("Groups", " ".join(groups)))
     left = [f"{n:,} with {_NOT_SCORED[why]}" for why, n in summary["not_scored"].items() if n]
     scored = f"{summary['scored']:,} of {count(summary['rounds'], 'round')}."
-    items.append(("Scored", scored + f" Not scored: {'; '.join(left)}." * bool(left)))
+    items.append(("Scored", f"{scored} Not scored: {'; '.join(left)}." if left else scored))
     if "new_rounds" in (state := summary.get("state", {})):
         news = (count(state[f"new_{noun}s"], f"new {noun}") for noun in ("round", "outcome"))
         again = f"; {count(state['repeated_rounds'], 'round')} had been issued before" * bool(
@@ -141,44 +140,92 @@ def against(loss: float | str | None, base: float | str | None) -> str:
     return "" if change is None else percent(change, "+")
 
 
+def rival(summary: Summary) -> tuple[str, Summary]:
+    """The forecast that the verdict is against, by name, and how we did against it."""
+    if summary["against_reference"]:
+        return f"the reference {summary['reference']!r}", summary["against_reference"]
+    return "the plain mean", summary["against_mean"]
+
+
+def _forecasts(summary: Summary) -> dict[str, str]:
+    """The names of the forecasts that need no hindsight, by their keys in the summary."""
+    names = {"combined": "hedgecast", "mean": "plain mean", "median": "median"}
+    if summary["against_reference"]:
+        names["reference"] = f"reference: {safe(summary['reference'])}"
+    return names
+
+
+def marked(loss: float | str | None, capped: int) -> str:
+    """A loss, with a mark if it would be infinite but for the cap on log loss."""
+    return f"{number(loss)} (capped)" if capped else number(loss)
+
+
 def losses(summary: Summary) -> list[list[str]]:
     """Our loss beside the others', as the rows of a table."""
-    loss, mix = summary["loss"], summary["best_mix"]
-    names = {
-        "combined": "hedgecast",
-        "mean": "plain mean",
-        "median": "median",
-        "best_expert": f"best expert in hindsight: {safe(summary['best_expert'])}",
-        "best_mix": "best fixed convex mix in hindsight" + " (approximate)" * (not mix["exact"]),
-    }
+    loss, best = summary["loss"], summary["best_expert"]
+    names, capped = _forecasts(summary), dict(summary["capped"])
+    if best is not None:
+        names["best_expert"] = f"best expert in hindsight: {safe(best)}"
+        names["best_mix"] = "best fixed convex mix in hindsight"
+        names["best_mix"] += "" if summary["best_mix"]["exact"] else " (approximate)"
+        capped |= {"best_expert": summary["by_expert"][best]["capped"], "best_mix": capped.get("mean", 0)}
     rows = [[f"Mean {safe(summary['loss_name'])} loss per round", "loss", "vs. mean"]]
     for key, name in names.items():
-        rows.append([f"  {name}", number(loss[key]), against(loss[key], loss["mean"]) * (key != "mean")])
+        share = "" if key == "mean" else against(loss[key], loss["mean"])
+        rows.append([f"  {name}", marked(loss[key], capped.get(key, 0)), share])
     return rows
+
+
+def metrics(summary: Summary) -> list[list[str]]:
+    """MAE, RMSE, WAPE and bias, as the rows of a table. It has none if the forecasts have no point."""
+    names = _forecasts(summary)
+    rows = [
+        [
+            f"  {names[key]}",
+            *(number(found[name]) for name in ("mae", "rmse")),
+            "-" if found["wape"] is None else percent(float(found["wape"])),
+            number(found["bias"]),
+        ]
+        for key, found in summary["metrics"].items()
+    ]
+    title = "Errors of the 50% quantile" if summary["kind"] == "quantile" else "Errors, forecast less outcome"
+    return [[title, "MAE", "RMSE", "WAPE", "bias"], *rows] if rows else []
+
+
+def by_skill(summary: Summary) -> bool:
+    """Whether the experts are ranked by relative skill, as they are if some missed rounds."""
+    present = [expert for expert in summary["by_expert"].values() if expert["rounds"]]
+    missed = any(expert["rounds"] < summary["scored"] for expert in present)
+    return missed and all(expert["relative_skill"] is not None for expert in present)
 
 
 def ranked(summary: Summary) -> list[str]:
     """The experts' names, best first."""
-    experts = summary["by_expert"]
-    return sorted(
-        experts, key=lambda name: (experts[name]["loss"] is None, float(experts[name]["loss"] or 0))
-    )
+    experts, key = summary["by_expert"], "relative_skill" if by_skill(summary) else "loss"
+    return sorted(experts, key=lambda name: (experts[name][key] is None, float(experts[name][key] or 0)))
 
 
 def _experts(summary: Summary) -> list[str]:
     experts = summary["by_expert"]
-    rows = [["Experts, best first", "loss", "coverage", "weight in best mix"]]
+    rows = [["Experts, best first", "relative skill", "loss", "coverage", "weight in best mix"]]
     for name in ranked(summary)[:MOST_EXPERTS]:
         expert = experts[name]
-        coverage = f"{expert['rounds']:,}/{summary['scored']:,}"
         rows.append(
-            [f"  {safe(name)}", number(expert["loss"]), coverage, f"{expert['best_mix_weight'] or 0:.2f}"]
+            [
+                f"  {safe(name)}",
+                "-" if expert["relative_skill"] is None else f"{float(expert['relative_skill']):.3f}",
+                marked(expert["loss"], expert["capped"]),
+                f"{expert['rounds']:,}/{summary['scored']:,}",
+                f"{expert['best_mix_weight'] or 0:.2f}",
+            ]
         )
-    lines = table(rows)
+    lines = table(rows if by_skill(summary) else [[row[0], *row[2:]] for row in rows])
     if len(experts) > MOST_EXPERTS:
         lines.append(f"  and {len(experts) - MOST_EXPERTS:,} more; --json lists them all")
+    if by_skill(summary):
+        lines.append("  Relative skill compares each pair on the rounds that both forecast. Lower is better.")
     if any(expert["rounds"] < summary["scored"] for expert in experts.values()):
-        lines.append("  Where an expert has no forecast, the mean of the others stands in for it.")
+        lines.append("  In the loss, the mean of the others stands in where an expert has no forecast.")
     return lines
 
 
@@ -186,38 +233,82 @@ def _findings(summary: Summary) -> list[str]:
     items = [("Verdict", verdict(summary))]
     if summary["quantiles"]:
         items.append(("Intervals", intervals(summary["quantiles"])))
-    return labelled([*items, ("Guarantee", guarantee(summary))])
+    items.append(("Capped", capping(summary)))
+    return labelled([(label, text) for label, text in [*items, ("Guarantee", guarantee(summary))] if text])
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+
+
+def margin(name: str, comparison: Summary) -> str:
+    """How we did against a rival, such as "beat the plain mean by 2.2%"."""
+    if comparison["result"] == "tied":
+        return f"tied with {name}"
+    change = _change(comparison["loss"]["combined"], comparison["loss"]["rival"])
+    gap = "" if change is None else f" by {percent(abs(change))}".replace(" 0.00%", " less than 0.01%")
+    return f"{'beat' if comparison['result'] == 'won' else 'lost to'} {name}{gap}"
 
 
 def verdict(summary: Summary) -> str:
     """Whether combining paid, and whether that could be chance."""
-    against, loss = summary["against_mean"], summary["loss"]
-    change, chance, series = _change(loss["combined"], loss["mean"]), against["chance"], against["series"]
-    if against["result"] == "tied":
-        said = ["hedgecast tied with the plain mean."]
-    else:
-        verb = "beat" if against["result"] == "won" else "lost to"
-        gap = "" if change is None else f" by {percent(abs(change))}".replace(" 0.00%", " less than 0.01%")
-        said = [f"hedgecast {verb} the plain mean{gap}."]
-        if chance is None:
-            said.append("There is too little to tell whether that is chance.")
-        else:
-            p = "p < 0.001" if chance["p_value"] < 0.001 else f"p = {chance['p_value']:.2g}"
-            odds = "is unlikely to be" if chance["significant"] else "could be"
-            said.append(f"That {odds} chance (Diebold-Mariano test, {p}).")
-        if series["scored"] > 1:
-            said.append(
-                "It beat the mean on {won:,} of {scored:,} series, and lost on {lost:,}.".format(**series)
-            )
+    (name, comparison), loss = rival(summary), summary["loss"]
+    if comparison["result"] is None:
+        return f"No scored round counts in a comparison with {name}."
+    some = comparison["rounds"] < summary["scored"]
+    shared = f", on the {count(comparison['rounds'], 'round')} that it forecast" if some else ""
+    said = [f"hedgecast {margin(name, comparison)}{shared}."]
+    if comparison["result"] != "tied":
+        test, by_series = _chance(comparison["chance"]), _by_series(summary, comparison)
+        # The test follows the figure that it is a test of.
+        across_series = comparison["chance"] and comparison["chance"]["across"] == "series"
+        said += [*by_series, test] if across_series else [test, *by_series]
+    if summary["against_reference"]:
+        said.append(f"It {margin('the plain mean', summary['against_mean'])}.")
     others = {"median": "the median", "best_expert": "the best expert, whom only hindsight could pick"}
     if ahead := [name for key, name in others.items() if (_change(loss["combined"], loss[key]) or 0) > 1e-9]:
         said.append(f"It lost to {' and to '.join(ahead)}.")
     return " ".join(said)
 
 
+def _chance(chance: Summary | None) -> str:
+    if chance is None:
+        return "There is too little to tell whether that is chance."
+    odds = "is unlikely to be" if chance["significant"] else "could be"
+    across = f" across series, on {chance['origins']} origins" if chance["across"] == "series" else ""
+    return f"That {odds} chance (Diebold-Mariano test{across}, {p_value(chance['p_value'])})."
+
+
+def _by_series(summary: Summary, comparison: Summary) -> list[str]:
+    series, relative = comparison["series"], comparison["relative_loss"]
+    if series["scored"] < 2:
+        return []
+    name = "the reference" if summary["against_reference"] else "the mean"
+    said = [
+        f"It beat {name} on {series['won']:,} of {series['scored']:,} series, and lost on {series['lost']:,}."
+    ]
+    if relative is not None:
+        side = "lower" if relative < 1 else "higher"
+        said.append(f"With each series counting alike, its loss is {percent(abs(relative - 1))} {side}.")
+    return said
+
+
+def capping(summary: Summary) -> str:
+    """What the mark on a capped loss means, if any loss has it."""
+    if not summary["capped"] and not any(expert["capped"] for expert in summary["by_expert"].values()):
+        return ""
+    return (
+        "A forecast that gave no chance to what happened has an infinite log loss. Each such round counts as "
+        "34.66, and a loss that includes one is marked as capped."
+    )
+
+
 def intervals(quantiles: Summary) -> str:
-    score, coverage = quantiles["interval_score"], quantiles["coverage"]
-    said = [f"Weighted interval score {number(score['combined'])} (plain mean: {number(score['mean'])})."]
+    score, coverage, said = quantiles["interval_score"], quantiles["coverage"], []
+    if score:
+        said.append(
+            f"Weighted interval score {number(score['combined'])} (plain mean: {number(score['mean'])})."
+        )
     usual = [interval for interval in coverage if interval["level"] in (0.5, 0.8, 0.9, 0.95)]
     for interval in coverage if len(coverage) <= 4 or not usual else usual:
         said.append(

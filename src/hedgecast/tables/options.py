@@ -51,8 +51,8 @@ class Options:
     )
     loss: "LossLike | None" = option(
         "NAME[:value]",
-        "squared, absolute, percentage, pinball, log, brier, hellinger or zero-one; or module:function. By "
-        "default squared for points, pinball for quantiles and brier for classes.",
+        "squared (mse), absolute (mae), percentage (mape), pinball, log, brier, hellinger or zero-one; or "
+        "module:function. By default squared for points, pinball for quantiles and brier for classes.",
     )
     prior: str | Mapping[str, float] | None = option("A=2,B=1", "Starting weights. Experts not named get 1.")
     # Roles

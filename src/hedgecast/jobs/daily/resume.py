@@ -130,5 +130,5 @@ def scored(history: History, track: Track, chosen: Mask, before: hindsight.Score
     rounds, series = history.for_scoring(track.panel.rounds, chosen)
     scores = hindsight.score(rounds, track.panel.target, track.predictions[chosen], series, track.threads)
     scores = before + scores if before else scores
-    pending = history.total - int(scores.series[:, 0].sum()) - scores.undefined - scores.asleep
+    pending = history.total - scores.scored - scores.undefined - scores.asleep
     return replace(track, record=replace(scores, no_outcome=pending))

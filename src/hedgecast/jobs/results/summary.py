@@ -1,10 +1,10 @@
 """The summary of a job, as plain data that is valid JSON."""
 
-from dataclasses import asdict
 from typing import Any
 
 from hedgecast.engine import Certificate
 from hedgecast.hindsight import Verdict
+from hedgecast.hindsight.summary import intervals_judged, judged
 from hedgecast.messages import listing, strict
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.values.codes import count
@@ -54,64 +54,6 @@ def certified(certificate: Certificate) -> Summary:
         "drift": certificate.drift,
         "no_bound": certificate.why,
         "mean_bound": certificate.mean_bound,
-    }
-
-
-def judged(verdict: Verdict, experts: tuple[str, ...]) -> Summary:
-    """The verdict. Its losses are means per scored round."""
-    mix, series, chance = verdict.best_mix, verdict.series, verdict.chance
-    shares = [None] * len(experts) if mix is None else mix.weights.tolist()
-    losses = zip(
-        experts,
-        verdict.experts.tolist(),
-        verdict.awake.tolist(),
-        verdict.coverage.tolist(),
-        shares,
-        strict=True,
-    )
-    return {
-        "scored": verdict.scored,
-        "not_scored": {
-            "no_outcome": verdict.no_outcome,
-            "no_forecast": verdict.asleep,
-            "loss_undefined": verdict.undefined,
-        },
-        "loss": {
-            "combined": verdict.combined,
-            "mean": verdict.mean,
-            "median": verdict.median,
-            "best_expert": verdict.best_expert_loss,
-            "best_mix": mix and mix.loss,
-        },
-        "hindsight": ["best_expert", "best_mix"],
-        "best_expert": None if verdict.best_expert is None else experts[verdict.best_expert],
-        "best_mix": mix and {"kind": "convex", "exact": bool(mix.exact)},
-        "against_mean": {
-            "result": verdict.against_mean if verdict.scored else None,
-            "chance": chance and {**asdict(chance), "significant": chance.significant},
-            "series": {"scored": series.scored, "won": series.won, "lost": series.lost},
-        },
-        "by_expert": {
-            name: {
-                "loss": loss if awake else None,
-                "rounds": awake,
-                "coverage": coverage,
-                "best_mix_weight": share,
-            }
-            for name, loss, awake, coverage, share in losses
-        },
-        "quantiles": intervals_judged(verdict),
-    }
-
-
-def intervals_judged(verdict: Verdict) -> Summary | None:
-    found = verdict.quantiles
-    if found is None:
-        return None
-    return {
-        "interval_score": {"combined": found.interval_score, "mean": found.mean_interval_score},
-        "coverage": [asdict(interval) for interval in found.intervals],
-        "crossed": found.crossed,
     }
 
 
