@@ -38,6 +38,8 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
     before = stored_roles(ledger)
     fitted = replace(_fitted(ledger, before, table, options, apart=second is not None), outcome_file=None)
     roles = assign(table, fitted)
+    if roles.horizon in ledger.roster.experts:  # A known expert may count 1, 2, 3 by chance.
+        roles = replace(roles, horizon=None, block=None)
     named = roles.outcome if ledger.roster.classes else None
     if named and not _books(ledger, table):
         # The class that happened may be one that only earlier tables list, so it is read further down.
@@ -144,6 +146,8 @@ def _fitted(ledger: Ledger, before: Roles | None, table: Table, options: Options
     else:
         chosen["experts"] = wanted
         unwanted += offered if long and not wanted else []
+    if before.block and not long:  # One day's rows cannot show again that the column is a horizon.
+        unwanted += [name for name in [str(before.horizon)] if name not in (before.by, before.pool)]
     known = {*here, *map(plain, offered)}
     chosen["ignore"] = [name for name in unwanted if plain(name) in known]
     return replace(options, **chosen, odds=options.odds and bool(long or books))

@@ -49,7 +49,11 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
     ledger.calendar = calendar
 
     ahead, lag = Span.of(options.ahead or 0, "--ahead"), Span.of(options.lag or 0, "--lag")
-    reach = max(ahead.steps or 1, lag.steps or 1, WEEK * ((options.by or "").lower() == "horizon"))
+    issued = (
+        options.issued_at is not None or ledger.settings["roles"]["origin"] or (ahead and not ahead.steps)
+    )
+    on_the_calendar = (issued and calendar.dated) or (options.by or "").lower() == "horizon"
+    reach = max(ahead.steps or 1, lag.steps or 1, WEEK if on_the_calendar else 1)
     told = outcomes.stamped(ledger, told)
     slots = pl.DataFrame([ledger.numbered(facts.keys["series"]), calendar.stamps(facts.keys["time"])])
     streams = ledger.streams()
@@ -61,7 +65,7 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
     news = outcomes.sift(ledger, delivery, told, near)
     _check(ledger, news.versions, options)
     entered = rounds.enter(ledger, facts, near, news.beside(near), options, pooled)
-    written = outcomes.enter(ledger, news, near, entered.due, streams)
+    written = outcomes.enter(ledger, news, near, entered.due, streams, bool(entered.panel))
     new, panel = entered.new, entered.panel
     if panel is not None:
         ledger.settings["timing"] = panel.timing

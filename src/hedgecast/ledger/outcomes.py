@@ -76,20 +76,26 @@ def _refuse_doubt(ledger: Ledger, delivery: Delivery, told: pl.DataFrame) -> Non
         raise two_outcomes(ledger.spelled(clashes["y"]).to_list(), place, time, delivery.facts.roles.rest)
 
 
-def enter(ledger: Ledger, news: News, near: Stored, due: pl.DataFrame, streams: pl.DataFrame) -> pl.DataFrame:
-    """Store the news, and return it. `near` and `streams` are as they were before this run.
+def enter(
+    ledger: Ledger, news: News, near: Stored, due: pl.DataFrame, streams: pl.DataFrame, new_rounds: bool
+) -> pl.DataFrame:
+    """Store the news, and return what was written. `near` and `streams` are as they were before this run.
 
-    `due` says when the outcome of each series and time is known by the rules of timing. An outcome that was
-    waiting for the rounds of a --lag in steps may have such a time since today.
+    `due` says when the outcome of each series and time is known by the rules of timing. That can change with
+    `new_rounds`, which complete a --lag in steps or show how long a period is. So the outcomes that no
+    forecast has used yet are timed again.
     """
-    rows = pl.concat(
-        [near.outcomes.filter(pl.col("known").is_null()).select(news.versions.columns), news.versions]
-    )
     passed = near.rounds.join(streams, on="stream").group_by(SLOT).agg(pl.max("frontier"))
+    stored = near.outcomes.join(passed, on=SLOT, how="left")
+    unused = pl.col("known").is_null()
+    if new_rounds and ledger.settings["moments"]:
+        unused |= (pl.col("known") > pl.col("frontier")).fill_null(True) & pl.col("known_at").is_null()
+    before = stored.filter(~unused).group_by(SLOT).agg(before=pl.max("known"))
     rows = (
-        rows.join(due, on=SLOT, how="left")
+        pl.concat([stored.filter(unused).select(news.versions.columns), news.versions])
+        .join(due, on=SLOT, how="left")
         .join(passed, on=SLOT, how="left")
-        .join(near.outcomes.group_by(SLOT).agg(before=pl.max("known")), on=SLOT, how="left")
+        .join(before, on=SLOT, how="left")
         .sort(*SLOT, "version")
         .with_columns(due=pl.coalesce("known_at", "due"))
     )

@@ -14,6 +14,7 @@ from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.roles import Roles
+from hedgecast.tables.survey import Survey
 from hedgecast.tables.timing.assign import assign_times
 
 
@@ -60,6 +61,7 @@ def enter(
     due = outcomes.select(*SLOT, due=calendar.stamps(timing.due))
     if not new.height:
         return Entered(ids, near.rounds.clear(), None, False, due)
+    ledger.settings["moments"] = timing.moments or fresh.survey.moments
     panel = Panel.of(fresh, options, timing=timing)
     new = new.with_columns(
         origin=calendar.stamps(timing.origin), stream=_streams(ledger, panel, new["series"])
@@ -134,6 +136,7 @@ def _after_earlier(
         roles=replace(facts.roles if len(at) else roles, origin=facts.roles.origin or roles.origin),
         locate=lambda round, _: facts.locate(at[round], None) if facts.locate else "",
         timeline=timeline if timeline.height else None,
+        survey=Survey(moments=ledger.settings.get("moments", False)),
     )
 
 

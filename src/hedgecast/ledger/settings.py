@@ -37,12 +37,15 @@ def settle(ledger: Ledger, given: Options) -> Options:
                 f"{ledger.path} was started with a {name} of your own, {stored[name]}, which a file cannot "
                 f"hold. Pass it again in every run."
             )
+    if stored["lag"] is None and given.lag is not None and not Span.of(given.lag, "--lag"):
+        stored["lag"] = 0  # It may be said at any time that a period's outcome is known at its label.
     for name in FIXED:
         value = getattr(given, name)
         if value is None or value is False or _agrees(ledger, name, value):
             continue
         option = flag(name)
-        was = f"with {option} {stored[name]}" if stored[name] else f"without {option}"
+        unset = stored[name] is None or stored[name] is False
+        was = f"without {option}" if unset else f"with {option} {stored[name]}"
         shown = f"{option} {_spelled(ledger, name, value)}".removesuffix(" True")
         raise StateError(
             f"{shown} conflicts with {ledger.path}, which was started {was}. Nothing was changed. "
@@ -124,7 +127,7 @@ def _spelled(ledger: Ledger, name: str, value: Any) -> Any:
         span = Span.of(value, f"--{name}")
         if isinstance(value, str) and span and not span.steps:
             return span.text
-        return span.steps or span.calendar + f"{span.seconds:.0f}s" * bool(span.seconds) or None
+        return span.steps or span.calendar + f"{span.seconds:.0f}s" * bool(span.seconds) or 0
     return str(value)
 
 

@@ -1,7 +1,7 @@
 """Tables in and out. On its way to the engine a table takes four forms:
 
     table   `Table`: the cells as they were read. From `files/`, or from the caller's `frames`.
-    roles   `Roles`: which column is what. `cells` then reads each column as numbers, times or labels.
+    roles   `Roles`: which column is what. `blocks` knows a horizon by its values, and `cells` reads each column.
     facts   `Facts`: forecasts and outcomes under fixed names. From `layouts/`, which also knows the way back.
     panel   `Panel`: the engine's rounds, with their names. `timing/` says what each of them may know.
 

@@ -10,9 +10,10 @@ import polars as pl
 
 from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import choices, flag, listed
-from hedgecast.tables import cells
+from hedgecast.tables import blocks, cells
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.table import Table
+from hedgecast.tables.values import dates
 
 COMBINED = "hedgecast"
 
@@ -34,7 +35,12 @@ _FALLBACKS = {
     "series": "series_id item_id",
     "time": "t round period day week month quarter year",
 }
-_DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d|\d{4}-\d\d$|\d{4}[- ]?[QW]\d)"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_DATE = (
+    r"(?i)^\s*(\d{4}[-/.年]\d\d?[-/.月]\d|\d\d?[-/.] ?\d\d?[-/.] ?\d\d|\d{4}[-M]\d\d$|\d\d?/\d{4}$|\d{8}T\d"
+    rf"|\d{{4}}[- ]?[QW]\d|Q[1-4][-/ ]\d{{4}}$|(\w+,? )?(\d\d?\w*[-/ .]*)?{_MONTH}[-/ .,]*\d\d?\b"
+    rf"|(\w+,? )?(\d\d?\w*[-/ .]*)?{_MONTH}[-/ .,]*\d{{4}}|\d{{4}}[-/ ]{_MONTH}\b)"
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,8 @@ class Roles:
     origin: str | None = None
     known_at: str | None = None
     series: tuple[str, ...] = ()
-    horizon: str | None = None  # a column that looks like one
+    horizon: str | None = None  # a column that looks like one, or that numbers blocks of forecasts
+    block: int | None = None  # the most steps that it shows to have been forecast at once
     by: str | None = None
     pool: str | None = None
     expert: str | None = None  # the four columns of a long table
@@ -125,9 +132,15 @@ def assign(table: Table, options: Options) -> Roles:
         roles = replace(roles, layout="long", expert=guess("expert"), value=guess("value"))
         roles = replace(roles, quantile=guess("quantile"), class_=guess("class"))
     horizons = [name for name in free if name not in taken and _is_horizon(table, name)]
+    unused = [name for name in free if name not in taken and not is_ours(name)]
+    telling = (
+        None if roles.origin else blocks.telling_column(table, horizons or unused, roles.series, roles.time)
+    )
+    horizon, block = telling or (next(iter(horizons), None), None)
     roles = replace(
         roles,
-        horizon=next(iter(horizons), None),
+        horizon=horizon,
+        block=block,
         by=_group(options.by, ("horizon", "hour"), table, "--by"),
         pool=_group(options.pool, ("all", "none"), table, "--pool"),
         ignored=_ignored(table, options, roles),
@@ -241,7 +254,14 @@ def _refuse_doubt(table: Table, roles: Roles, options: Options) -> None:
 
 
 def _holds_dates(values: pl.Series) -> bool:
-    if values.dtype != pl.String:
-        return values.dtype in (pl.Date, pl.Datetime)
     sample = values.head(100).drop_nulls()
-    return 2 * sample.str.contains(_DATE).sum() > len(sample)
+    if values.dtype.is_integer():  # as in 20240305, or in seconds since 1970
+        stamps = sample.unique().sort()
+        if len(stamps) < 4:
+            return False
+        gaps = stamps.diff().drop_nulls()
+        unix = stamps[0] >= 10**9 and (gaps % 900 == 0).all() and gaps.median() == gaps.min()
+        return bool(unix) or dates.are_dates(stamps, None)
+    if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return values.dtype in (pl.Date, pl.Datetime)
+    return 2 * sample.cast(pl.String).str.contains(_DATE).sum() > len(sample)

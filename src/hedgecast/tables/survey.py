@@ -13,4 +13,5 @@ class Survey:
     levels: tuple[float, ...] = ()  # its quantile levels
     classes: pl.Series | None = None  # its classes, as it spells them
     outcomes: tuple[str, ...] = ()  # the outcomes of a wide table of classes
+    moments: bool = False  # some origins fall within a period: see `timing.periods`
     last_outcome: pl.Series | None = None  # one value: the latest time that has an outcome

@@ -128,7 +128,7 @@ def test_durations():
     assert seen(zeros(hours(6)), ahead="3h") == [0, 0, 0, 1, 2, 3]
     assert seen(zeros(hours(6)), ahead=timedelta(hours=1), lag="90min") == [0, 0, 0, 1, 2, 3]
     days = [date(2024, 1, d) for d in range(1, 5)]
-    assert seen(zeros(days), ahead="36h") == [0, 0, 1, 2]
+    assert seen(zeros(days), ahead="36h", lag=0) == [0, 0, 1, 2]
     assert seen(zeros(days), lag="12h") == [0, 0, 1, 2]
 
 

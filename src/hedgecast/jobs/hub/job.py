@@ -83,7 +83,7 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
     combined, tracks, frames, summaries = {}, {}, [], []
     for part in parts.split(submitted, truth, options):
         own = {name: weight for name, weight in prior.items() if name in part.facts.experts}
-        chosen = replace(options, loss=loss_for[part.output_type], prior=own or None, lag=None)
+        chosen = replace(options, loss=loss_for[part.output_type], prior=own or None, lag=0)
         panel = replace(Panel.of(part.facts, chosen, rule.pooled), timing=(part.timing,))
         track = learn(panel, rule, chosen, progress)[FORECAST]
         track = replace(track, predictions=part.issued(track.predictions, config))

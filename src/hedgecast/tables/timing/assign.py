@@ -1,6 +1,7 @@
 """When each round was issued, and when each outcome was known, given what came earlier."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import Message
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
+from hedgecast.tables.timing.periods import Periods, named_like_an_issue_date
 from hedgecast.tables.timing.steps import Steps
 from hedgecast.tables.timing.versions import Settled, settle
 from hedgecast.tables.values import clock
@@ -32,6 +34,7 @@ class Timing:
     versions: pl.DataFrame | None  # as in `Settled`, with `known_at` filled in
     horizon: pl.Series | None  # only for --by horizon
     due: pl.Series  # when each of the `stored` outcomes is known, unless it has a `known_at`
+    moments: bool  # origins fall within periods, so an outcome is known only when its period is over
     notes: tuple[str, ...]
 
 
@@ -48,8 +51,11 @@ def assign_times(
     lag = Span.of(options.lag or 0, "--lag")
     origins = _Origins(facts, options, settled, steps, pool, stored)
     origin, ahead, notes = origins.assigned()
+    periods = origins.open_periods
 
-    if lag.steps:  # Only rounds are steps, so an outcome without a round has to wait for one.
+    if periods:
+        by_lag, due = periods.ends(), times.clear() if stored is None else periods.ends(stored)
+    elif lag.steps:  # Only rounds are steps, so an outcome without a round has to wait for one.
         by_lag = steps.moved(lag.steps)
         due = by_lag.clear() if stored is None else steps.moved_from(stored, lag.steps)
     else:
@@ -70,6 +76,8 @@ def assign_times(
         notes.append(Message("known-at", f"Outcomes are known at their known_at{otherwise}."))
     elif lag:
         notes.append(Message("lag", f"Outcomes are known {lag.text} after their time."))
+    if options.lag is None and (settled.known_at is None or periods):
+        notes += origins.reading()
 
     early = (known_at <= origin).fill_null(False).to_numpy() & ~np.isnan(settled.y)
     if early.any():
@@ -82,7 +90,7 @@ def assign_times(
     horizon = None
     if (options.by or "").lower() == "horizon" and "group" not in facts.keys:
         horizon = steps.horizons(origin.set(ahead.is_not_null(), None)).fill_null(ahead)
-    return Timing(settled, pool, origin, known_at, versions, horizon, due, tuple(notes))
+    return Timing(settled, pool, origin, known_at, versions, horizon, due, bool(periods), tuple(notes))
 
 
 def between_times(options: Options, known_at: bool) -> bool:
@@ -142,6 +150,43 @@ class _Origins:
         origin, assumed = clock.alike(origin, assumed)
         return origin.fill_null(assumed) if origin.count() else assumed, ahead, [note, *notes]
 
+    @cached_property
+    def _periods(self) -> Periods | None:
+        """The series' periods, if origins are stated and no --lag says when outcomes are known."""
+        options, roles = self.options, self.facts.roles
+        stated = roles.origin or options.issued_at is not None or options.ahead is not None
+        return Periods.of(self.steps) if stated and options.lag is None else None
+
+    @cached_property
+    def open_periods(self) -> Periods | None:
+        """The periods, if the origins are moments within them, and not labels of periods that are over.
+
+        One moment settles it for all origins: among daily forecasts of a month, one falls on its label.
+        """
+        facts, options, periods = self.facts, self.options, self._periods
+        if periods is None or facts.survey.moments or named_like_an_issue_date(facts.roles.origin or ""):
+            return periods
+        origin = facts.keys.get_column("origin", default=facts.keys["time"].clear(facts.keys.height))
+        # A Nixtla cutoff is a label, even if the windows are a week apart and one day long.
+        if origin.count() and periods.are_moments(origin, sparse=facts.roles.nixtla):
+            return periods
+        if not origin.has_nulls() or options.ahead is options.issued_at is None:
+            return None
+        assumed, counted, _ = self._assumed()
+        within = options.issued_at is not None or (not counted and periods.are_moments(assumed))
+        return periods if within else None
+
+    def reading(self) -> list[Message]:
+        """A note on how periods were read, if there are any."""
+        if self.open_periods:
+            text = (
+                "Each time labels a period, and forecasts are issued within periods, so an outcome is known "
+                "when its period is over. If it is known at its time, pass --lag 0."
+            )
+            return [Message("open-periods", text)]
+        text = "An origin is taken for the label of a period that is over, so that period's outcome is known."
+        return [Message("closed-periods", text)] if self._periods else []
+
     def _refuse_empty(self, bad: Mask, which: str) -> None:
         if bad.any():
             raise InputError(
@@ -187,6 +232,9 @@ class _Origins:
         if facts.roles.origin or facts.roles.nixtla:
             latest = last["last"] if facts.survey.last_outcome is None else facts.survey.last_outcome
             now = pl.min_horizontal(back, pl.lit(latest).max())
+        if self.open_periods:  # The last outcome is there, so its period is over.
+            over = self.open_periods.ends(frame.select("series", time="last"))
+            frame = frame.with_columns(last=over)
         now = pl.max_horizontal(now, "last")
         return frame.select("at", origin=now, ahead=pl.when(now == back).then(place)).drop_nulls("origin")
 
@@ -209,9 +257,14 @@ class _Origins:
                 return self.steps.moved(-span.steps), span.steps, note
             return clock.shifted(times, span, False, "--ahead"), None, note
         if roles.horizon:
+            safe = (
+                f" In blocks of up to {roles.block} steps, --ahead {roles.block} never knows too much."
+                if roles.block
+                else ""
+            )
             raise InputError(
-                f"Column {roles.horizon!r} looks like a horizon, so these forecasts are probably not one step "
-                f"ahead, and to assume so would leak outcomes. {_THREE_WAYS}"
+                f"Column {roles.horizon!r} looks like a horizon, or numbers blocks of forecasts, so these are "
+                f"probably not one step ahead, and to assume so would leak outcomes. {_THREE_WAYS}{safe}"
             )
         if not roles.time:
             text = "There is no time column, so earlier rows of the same series are taken as known."

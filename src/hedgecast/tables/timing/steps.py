@@ -16,6 +16,7 @@ from hedgecast.tables.values import clock
 from hedgecast.tables.values.codes import Numbers, codes, firsts
 
 SHORTEST_DAY = 23 * 3600 * 10**6  # in microseconds, when the clocks go forward
+UNIX_FROM = 10**8  # seconds, in 1973
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +53,14 @@ class Steps:
         return cls(rounds, series, codes(series, rounds["time"]), own.height)
 
     @cached_property
-    def _distinct(self) -> Ints:
+    def distinct(self) -> Ints:
         """One round for each series and time, in that order."""
         return firsts(self.slots)
 
     def _moved(self, steps: int) -> pl.Series:
-        slots = len(self._distinct)
+        slots = len(self.distinct)
         wanted = self.slots + max(-slots, min(steps, slots))
-        round = self._distinct[wanted.clip(0, max(slots - 1, 0))]
+        round = self.distinct[wanted.clip(0, max(slots - 1, 0))]
         beyond = (wanted < 0) | (wanted >= slots) | (self.series[round] != self.series)
         return self.rounds["time"].gather(round).set(pl.Series(beyond), None)
 
@@ -70,15 +71,28 @@ class Steps:
     def moved_from(self, starts: pl.DataFrame, steps: int) -> pl.Series:
         """The same from any `series` and `time`; null where there is no such round."""
         known = self.rounds.select(pl.col("series").cast(pl.String), "time", moved=self._moved(steps))
-        return starts.join(known[self._distinct], on=["series", "time"], how="left", maintain_order="left")[
+        return starts.join(known[self.distinct], on=["series", "time"], how="left", maintain_order="left")[
             "moved"
         ]
 
+    def numbered(self, names: pl.Series, default: int) -> Numbers:
+        """The numbers of the series that have these names."""
+        known = self.rounds["series"].gather(firsts(self.series)).cast(pl.String)
+        return names.replace_strict(
+            known, range(len(known)), default=default, return_dtype=pl.Int64
+        ).to_numpy()
+
     def under_a_day(self) -> bool:
+        """Whether any step is that short. Large whole numbers are taken for Unix time, in s, ms, us or ns."""
         times = self.rounds["time"]
-        if times.dtype != pl.Datetime:
+        microseconds = 1.0
+        if times.dtype.is_numeric() and len(times) and (low := float(times.to_numpy().min())) >= UNIX_FROM:
+            microseconds = 1e6 / 1000 ** int(np.log10(low / UNIX_FROM) // 3)
+        elif times.dtype != pl.Datetime:
             return False
-        return _shortest(self.series[self._distinct], times.gather(self._distinct)) < SHORTEST_DAY
+        return (
+            _shortest(self.series[self.distinct], times.gather(self.distinct)) * microseconds < SHORTEST_DAY
+        )
 
     def horizons(self, origins: pl.Series) -> pl.Series:
         """The steps from each origin to its time: months or business days if the table runs on those."""

@@ -125,6 +125,11 @@ def _in_zone(shown: pl.Series, where: str | None, later: bool) -> pl.Series:
     )
 
 
+def offset(times: pl.Series, by: str | pl.Series, later: bool) -> pl.Series:
+    """Times moved on the wall clock, by days or months as Polars spells them."""
+    return _in_zone((wall(times) if zone(times) else times).dt.offset_by(by), zone(times), later)
+
+
 def shifted(times: pl.Series, span: Span, later: bool, option: str) -> pl.Series:
     """Times moved by a duration. Days and months follow the calendar, across clock changes too."""
     if not times.dtype.is_temporal():
@@ -133,9 +138,7 @@ def shifted(times: pl.Series, span: Span, later: bool, option: str) -> pl.Series
             "or name a column of dates with --time."
         )
     if span.calendar:
-        offset = span.calendar if later else f"-{span.calendar}"
-        moved = (wall(times) if zone(times) else times).dt.offset_by(offset)
-        times = _in_zone(moved, zone(times), later)
+        times = offset(times, span.calendar if later else f"-{span.calendar}", later)
     if span.seconds:
         times = times if times.dtype == pl.Datetime else wall(times)
         times += timedelta(seconds=span.seconds if later else -span.seconds)
