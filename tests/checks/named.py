@@ -13,6 +13,7 @@ from checks.games import BINARY_FORECASTS, ROUGH, SMOOTH, Game, deal, takes, tas
 from checks.tasks import TASKS
 from hedgecast import theory
 from hedgecast.engine import Learner, Rounds, Versions, replay, schedule
+from hedgecast.engine.events import index_of
 
 CHECKS = {}
 NEVER_BOUNDED = {"mean", "median", "follow-the-leader"}
@@ -194,17 +195,10 @@ def agrees_with_its_twin(game):
         close(game, run.bound, bounds[experts].max())
 
 
-def hides_its_members(game):
-    """`Combiner` infers a stack's late members from what it issued, which ridge may have clipped to 0 or 1."""
-    return game.rule.name == "ridge" and game.root.inputs and game.task.scoring.probabilities
-
-
 @check()
 def streaming_equals_replay(game):
     """With late outcomes in batches, as dicts, with experts that join if they can, pickled midway."""
     game = game.as_one_series()
-    if hides_its_members(game):
-        game = game.with_rounds(known=game.rounds.origin + 1)
     run, rounds, table = game.play(), game.rounds, game.table
     names = [f"e{i}" for i in range(game.prior.size)]
     roster = names if run.learner.needs_roster or not game.prior.all() else None
@@ -221,8 +215,7 @@ def streaming_equals_replay(game):
             model.update(
                 [x[t] for t in batch], rounds.outcomes[batch], issued[batch], c and [c[t] for t in batch]
             )
-        # A pickle drops the hints by which a stack tells apart states that gave the same forecast.
-        if step == 2 and not (game.root.inputs and ((rounds.origin < now) & (now < rounds.known)).any()):
+        if step == 2:
             model = pickle.loads(pickle.dumps(model))
         for t in np.flatnonzero(rounds.origin == now):
             issued[t] = model.predict(x[t], c and c[t])
@@ -235,7 +228,7 @@ def streaming_equals_replay(game):
 @check()
 def one_by_one_equals_replay(game):
     """`Combiner` on plain rows, `replay` and `play` agree in every figure, with or without a delay."""
-    game, delay = game.as_one_series(), 2 * int(game.rounds.known[0] > 1 and not hides_its_members(game))
+    game, delay = game.as_one_series(), 2 * int(game.rounds.known[0] > 1)
     t, table, y, c = (
         np.arange(game.rounds.origin.size),
         game.table,
@@ -298,7 +291,7 @@ def pools_are_separate_runs(game):
 
 def start(game):
     learner = Learner(game.rule, game.task.target, game.prior.size, game.rounds.pool, game.prior)
-    return learner, learner.sheet_of(game.rounds), schedule.ordered(game.rounds, by_pool=False)
+    return learner, learner.sheet(game.rounds), schedule.ordered(game.rounds, by_pool=False)
 
 
 @check()
@@ -320,7 +313,7 @@ def resume_is_exact(game):
     saved = [(kept, copy.deepcopy(sheet)) for kept in (learner.copy(), pickle.loads(pickle.dumps(learner)))]
     learner.run(rest, sheet)
     for resumed, notes in saved:
-        again = resumed.sheet_of(game.rounds)
+        again = resumed.sheet(game.rounds)
         again.issued[:], again.notes[:] = notes.issued, notes.notes
         resumed.run(rest, again)
         assert_array_equal(again.issued, sheet.issued)
@@ -339,7 +332,7 @@ def growing_equals_having_known(game):
     past = game.experts(slice(fewer)).with_rounds(pool=rounds.pool[:1], stream=0 * stream)
     learner, old, _ = start(past)
     _, sheet, events = start(game)
-    cut = np.isin(events >> 2, np.flatnonzero(~early)).argmax()
+    cut = np.isin(index_of(events), np.flatnonzero(~early)).argmax()
     learner.run(events[:cut], old)
     sheet.issued[:], sheet.notes[:] = old.issued, old.notes
     learner = learner.grown(n, rounds.pool, game.prior)

@@ -6,7 +6,7 @@ import pytest
 
 from checks.interpreter import interpreted
 from checks.named import CHECKS, run_check, withstands
-from hedgecast.rules import Hedge, MLPoly
+from hedgecast.rules import Hedge, MLPoly, Scalar
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,94 +19,85 @@ class Hoarder(MLPoly):
         Hoarder.last[0] = 0.0
         return super().wire(target, experts)
 
-    @staticmethod
-    def observe(s, now, y, z, loss):
+    def observe(self, now, y, z, loss):
         Hoarder.last[0] = y
         return y
 
-    @staticmethod
-    def forecast(s, now, w, mixed, loss):
+    def forecast(self, now, w, mixed, loss):
         return mixed + 0.1 * Hoarder.last[0]
 
 
 class Scribbler(MLPoly):
     """Keeps something in scratch space from one call to the next."""
 
-    @staticmethod
-    def forecast(s, now, w, mixed, loss):
-        s.spare[-1] += 0.01
-        return mixed + s.spare[-1]
+    scribble = Scalar("call")
+
+    def forecast(self, now, w, mixed, loss):
+        self.scribble += 0.01
+        return mixed + self.scribble
 
 
 class ShortSeller(MLPoly):
-    @staticmethod
-    def weights(s, now, w):
-        w[:] = now.c * (0.01 + s.vectors[0])
+    def weights(self, now, w):
+        w[:] = now.c * (0.01 + self.regret)
 
 
 class Contrarian(MLPoly):
     """Follows the experts that have done worse than itself."""
 
-    @staticmethod
-    def weights(s, now, w):
-        w[:] = now.c * s.prior * (s.vectors[0] <= 0)
+    def weights(self, now, w):
+        w[:] = now.c * self.prior * (self.regret <= 0)
 
 
 class Boaster(MLPoly):
-    @staticmethod
-    def certificate(s, bound):
-        MLPoly.certificate(s, bound)
+    def certificate(self, bound):
+        MLPoly.certificate(self, bound)
         bound /= 20
 
 
 class Hasty(Hedge):
     @property
-    def params(self):
-        return (1.001 * self.eta,)
+    def rate(self):
+        return 1.001 * self.eta
 
 
 class Partial(MLPoly):
     """Favours the first column."""
 
-    @staticmethod
-    def weights(s, now, w):
-        MLPoly.weights(s, now, w)
+    def weights(self, now, w):
+        MLPoly.weights(self, now, w)
         w[0] *= 2
 
 
 class Impatient(MLPoly):
     """Learns a little from each outcome before the batch is complete."""
 
-    @staticmethod
-    def observe(s, now, y, z, loss):
-        s.vectors[1] = 0.9 * s.vectors[1] + now.losses
+    def observe(self, now, y, z, loss):
+        self.squares = 0.9 * self.squares + now.losses
         return y
 
 
 class Restless(MLPoly):
     """Forecasting changes its state."""
 
-    @staticmethod
-    def weights(s, now, w):
-        MLPoly.weights(s, now, w)
-        s.vectors[0] += 0.1
+    def weights(self, now, w):
+        MLPoly.weights(self, now, w)
+        self.regret += 0.1
 
 
 class Counter(MLPoly):
     """Depends on the number of experts without saying so, and gives everyone some weight."""
 
-    @staticmethod
-    def weights(s, now, w):
-        MLPoly.weights(s, now, w)
+    def weights(self, now, w):
+        MLPoly.weights(self, now, w)
         w += now.c / w.size
 
 
 class Published(MLPoly):
     """The form for losses in [0, 1], with 1 in place of the largest regret."""
 
-    @staticmethod
-    def weights(s, now, w):
-        w[:] = now.c * s.prior * s.vectors[0].clip(0) / (1 + s.vectors[1])
+    def weights(self, now, w):
+        w[:] = now.c * self.prior * self.regret.clip(0) / (1 + self.squares)
 
 
 BROKEN = {

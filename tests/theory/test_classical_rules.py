@@ -96,7 +96,7 @@ def test_mistake_bounds():
 def test_tuned_rates():
     (case,) = cases("tuning")
     N, T = case["inputs"].values()
-    assert WMC(budget=T).rate(N) == pytest.approx(case["value"]["wmc_eta"], abs=case["abs_tol"])
+    assert WMC(budget=T).tuned_rate(N) == pytest.approx(case["value"]["wmc_eta"], abs=case["abs_tol"])
     c, eta = Vovk(budget=T).constants(hc.losses.Absolute(), N)
     assert eta == pytest.approx(case["value"]["vovk_eta"], abs=case["abs_tol"])
     assert c == theory.least_c("absolute", eta)

@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from hedgecast import losses, rules
 from hedgecast.engine import Combiner
@@ -12,12 +12,6 @@ try:
     from river import base, optim
 except ImportError:
     raise MissingExtraError("hedgecast.adapters.river", "river") from None
-
-
-class _Issued(NamedTuple):
-    forecasts: dict[Any, Any]
-    combined: float
-    learned: int  # how many outcomes had been
 
 
 class CombinerRegressor(base.Regressor):
@@ -72,9 +66,7 @@ class CombinerRegressor(base.Regressor):
                 )
             rule = rules.Hedge(eta=learning_rate, gradient=False)
         roster = experts if self.models is None else len(self.models)
-        self.combiner = Combiner(rule, _our_loss(loss), experts=roster)
-        self._issued: dict[Hashable, _Issued] = {}
-        self._learned = 0
+        self.combiner = Combiner(rule, _our_loss(loss), experts=roster, lookback=pending)
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
@@ -91,25 +83,13 @@ class CombinerRegressor(base.Regressor):
         return weights if self.models is None else list(weights.values())
 
     def predict_one(self, x: dict[Any, Any]) -> float:
-        forecasts = self._forecasts(x)
-        combined = self.combiner.predict(forecasts)
-        key = _key(x)
-        self._issued.pop(key, None)
-        self._issued[key] = _Issued(forecasts, combined, self._learned)
-        if len(self._issued) > self.pending:
-            del self._issued[next(iter(self._issued))]
-        return combined
+        return self.combiner.predict(self._forecasts(x), id=_key(x))
 
     def learn_one(self, x: dict[Any, Any], y: float) -> None:
-        key = _key(x)
-        issued = self._issued.get(key)
-        if issued is None:
-            self.combiner.update(self._forecasts(x), y)
+        if self.combiner.is_pending(key := _key(x)):
+            self.combiner.settle(key, y)
         else:
-            late = issued.learned < self._learned
-            self.combiner.update(issued.forecasts, y, issued.combined if late else None)
-            del self._issued[key]
-        self._learned += 1
+            self.combiner.update(self._forecasts(x), y)
         for model in self.models or ():
             model.learn_one(x, y)
 

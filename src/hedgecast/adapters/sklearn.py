@@ -74,7 +74,7 @@ class CombinerRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         forecasts = validate_data(self, X, reset=False, **_FORECASTS)
         if hasattr(self, "predictor_"):
             return self.predictor_.predict(forecasts)
-        return np.array([self.combiner_.predict(row) for row in forecasts])
+        return self.combiner_.predict(forecasts)
 
     def replay(self, X: ArrayLike, y: ArrayLike, delay: int = 0) -> Run:
         """A backtest with these settings, each row forecast from the earlier ones. It changes no state."""

@@ -1,8 +1,18 @@
-"""The schedule, the one time loop and its certificates."""
+"""From rounds to combined forecasts and their certificate.
+
+arrays, play    `replay` and `allocate`; `play`, which runs a rule over `rounds`, and its `Run`
+combiner        `Combiner`, with `advice` for its input, and `records` and `pending` for what it remembers
+driver          feeds a learner the `events` that `schedule` has put in order
+learner         a rule with its memory, of which `layout` has the map
+loop            the one time loop, with `step` for each learner's part and `bookkeeping` for the rest
+certificate     regret, bound and drift
+checks          refusing bad numbers
+"""
 
 from hedgecast.engine.arrays import allocate, replay
 from hedgecast.engine.certificate import Certificate
 from hedgecast.engine.combiner import Combiner
+from hedgecast.engine.driver import drive
 from hedgecast.engine.learner import Learner
 from hedgecast.engine.play import Run, play
 from hedgecast.engine.rounds import Rounds, Versions
@@ -17,6 +27,7 @@ __all__ = [
     "Target",
     "Versions",
     "allocate",
+    "drive",
     "play",
     "replay",
 ]

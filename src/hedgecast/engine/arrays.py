@@ -8,12 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgecast import rules
-from hedgecast.engine import schedule
 from hedgecast.engine.checks import arrays, numbers
-from hedgecast.engine.driver import chunks
 from hedgecast.engine.layout import flatten
-from hedgecast.engine.learner import Learner
-from hedgecast.engine.play import Run, check
+from hedgecast.engine.play import Run, play
 from hedgecast.engine.rounds import Rounds
 from hedgecast.errors import InputError, SettingError
 from hedgecast.losses import LossLike
@@ -59,15 +56,7 @@ def replay(
     clock = np.arange(count + delay + 1)
     one = np.zeros(1, np.int32)
     rounds = Rounds(x, y, clock[:count], clock[delay + 1 :], np.zeros(count, np.int32), one, confidence=c)
-    check(rounds, target)
-    learner = Learner(rules.resolve(rule), target, experts, one, prior)
-    sheet = learner.sheet_of(rounds, keep_weights)
-    sheet = sheet.sharing_notes(sheet.lines, 1 << delay.bit_length())
-    for block in schedule.delayed(count, delay):
-        for chunk in chunks(learner, block):
-            learner.run(chunk, sheet)
-
-    run = Run.of(rounds, learner, sheet, keep_weights)
+    run = play(rounds, target, rules.resolve(rule), prior, keep_weights)
     if target.kind != "point":
         return run if run.weights is None else replace(run, weights=run.weights.transpose(0, 2, 1))
     if run.weights is not None and run.offsets is not None:

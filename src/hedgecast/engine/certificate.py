@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from hedgecast.compiled import Floats
-from hedgecast.engine import layout as at
+from hedgecast.engine.layout import Layout
 from hedgecast.rules import Mean
 from hedgecast.rules.base import Node
 
@@ -140,10 +140,10 @@ class Certified:
         return self.certificate.mean_bound
 
 
-def certify(nodes: tuple[Node, ...], layout: at.Layout, memory: Floats, share: float) -> Certificate:
+def certify(layout: Layout, memory: Floats, share: float) -> Certificate:
     """Read a memory on which every stream has had its CERTIFY event."""
-    totals, by_expert = (view.sum(0) for view in layout.totals.views(memory))
-    noise = 4 * totals[at.NOISE] + UNDERFLOW
+    nodes, books = layout.nodes, layout.sums(memory)
+    noise = 4 * books["noise"] + UNDERFLOW
     reasons = []
 
     def paths(node: Node, to_mean: bool) -> Iterator[Path]:
@@ -154,10 +154,10 @@ def certify(nodes: tuple[Node, ...], layout: at.Layout, memory: Floats, share: f
         elif not rule.has("certificate"):
             reasons.append((0, rule.no_bound))
         else:
-            scalars, vectors = (view.sum(0) for view in layout.tallies[nodes.index(node)].views(memory))
-            proved, shadow = share * (vectors[at.PROVED] + scalars[at.EXCESS]), share * vectors[at.SHADOW]
-            shadow += share * by_expert[at.REGRET] if len(nodes) == 1 else 0.0
-            if not scalars[at.EXCESS] <= CONVEX_ENOUGH * scalars[at.SIZE] + noise:
+            tally = layout.sums(memory, nodes.index(node))
+            proved, shadow = share * (tally["_proved"] + tally["_excess"]), share * tally["_shadow"]
+            shadow += share * books["regret"] if len(nodes) == 1 else 0.0
+            if not tally["_excess"] <= CONVEX_ENOUGH * tally["_size"] + noise:
                 proved[:] = np.nan
                 reasons.append(
                     (2, "the rule's bound needs a convex loss, and on these rounds the loss is not convex")
@@ -172,12 +172,12 @@ def certify(nodes: tuple[Node, ...], layout: at.Layout, memory: Floats, share: f
 
     prior = next(prior for node, prior in zip(nodes, layout.priors, strict=True) if not node.inputs)
     return Certificate(
-        regrets=share * by_expert[at.REGRET],
-        counted=by_expert[at.AWAKE] * (prior > 0),
-        loss=share * totals[at.OURS],
+        regrets=share * books["regret"],
+        counted=books["awake"] * (prior > 0),
+        loss=share * books["loss"],
         noise=share * noise,
         paths=tuple(paths(nodes[-1], to_mean=False)),
-        against_mean=share * (totals[at.OURS] - totals[at.MEAN]),
+        against_mean=share * (books["loss"] - books["plain_loss"]),
         mean_paths=tuple(paths(nodes[-1], to_mean=True)),
         reason=max(reasons, default=(0, "the bound is not finite"))[1],
     )

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hedgecast.compiled import Floats
+from hedgecast.engine.rounds import Rounds
 from hedgecast.errors import InputError, RoundError, SettingError
 from hedgecast.losses import LossLike
 from hedgecast.rules.target import Target
@@ -91,6 +92,19 @@ def check_forecasts(forecasts: Floats, target: Target) -> None:
         _refuse(
             abs(sums - 1) > SUM_TOLERANCE * target.width, sums, cause, "Correct them; for odds use --odds."
         )
+
+
+def check_rounds(rounds: Rounds, target: Target) -> None:
+    """Refuse rounds that cannot be scored."""
+    check_values(rounds.forecasts, rounds.outcomes, rounds.confidence, target)
+    if rounds.weight is not None:
+        bad = ~((rounds.weight >= 0) & (rounds.weight < np.inf))
+        _refuse(bad, rounds.weight, "A sample weight is {}", "Give every round a finite weight, 0 or more.")
+    if rounds.versions is not None:
+        try:
+            check_outcomes(rounds.versions.value, target)
+        except RoundError as error:
+            raise RoundError(error.cause, error.cure, int(rounds.versions.round[error.round])) from None
 
 
 def check_values(forecasts: Floats, outcomes: Floats, confidence: Floats | None, target: Target) -> None:

@@ -1,8 +1,11 @@
 """`Combiner`: one series, one round at a time."""
 
 import copy
-import math
+import logging
+import threading
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +13,15 @@ from numpy.typing import ArrayLike
 
 from hedgecast import rules
 from hedgecast.compiled import Floats
+from hedgecast.engine import advice
 from hedgecast.engine.certificate import Certificate, Certified
-from hedgecast.engine.checks import check_forecasts, check_values, numbers
-from hedgecast.engine.learner import Learner, Sheet
-from hedgecast.engine.lookback import Lookback
-from hedgecast.engine.shortcut import PREDICT, UPDATE, Shortcut
-from hedgecast.engine.step import CLOSE, FORECAST, LEARN
+from hedgecast.engine.checks import check_forecasts, check_outcomes, numbers
+from hedgecast.engine.events import CLOSE, FORECAST, LEARN, event
+from hedgecast.engine.learner import Learner
+from hedgecast.engine.pending import Pending, Remembered
+from hedgecast.engine.records import QuickRound, Records
+from hedgecast.engine.rounds import MOST_HORIZONS
+from hedgecast.engine.step import FORGOTTEN
 from hedgecast.errors import InputError, RoundError, SettingError
 from hedgecast.losses import LossLike
 from hedgecast.rules import RuleLike
@@ -23,26 +29,30 @@ from hedgecast.rules.target import Target
 
 Forecasts = Mapping[Any, Any] | ArrayLike
 ONE_STREAM = np.zeros(1, np.int32)
+PREDICT, SETTLE, UPDATE = np.array([FORECAST]), np.array([LEARN]), np.array([LEARN, CLOSE])
 
 
 class Combiner(Certified):
-    """A combination that learns as outcomes arrive, in constant memory. It pickles.
+    """A combination that learns as outcomes arrive. It pickles, and threads may share it.
 
     A round's forecasts are a sequence, or a dict from expert to forecast: absent names sleep and new
     ones join. Rules that depend on the number of experts need `experts` up front for that. With
     `quantiles` or a number of `classes`, each expert's forecast is a sequence itself.
 
-    Rules built from other rules, `auto` among them, judge their members by what those forecast at
-    the time. For a late outcome they look that up in their last `lookback` states; beyond that they
-    use the members' current forecasts, and the bound still holds.
+    It remembers the last `lookback` rounds that it has forecast until their outcomes come, so that each
+    outcome is judged against what was issued for it, however late it is.
 
     >>> model = Combiner("mlpoly")
-    >>> model.predict({"a": 1.0, "b": 3.0})
+    >>> model.predict({"a": 1.0, "b": 3.0}, id="monday")
     2.0
-    >>> model.update({"a": 1.0, "b": 3.0}, 3.0)
+    >>> model.settle("monday", 3.0)
     >>> model.weights
     {'a': 0.0, 'b': 1.0}
     """
+
+    _learner: Learner
+    _records: Records
+    _quick: QuickRound | None
 
     def __init__(
         self,
@@ -53,192 +63,293 @@ class Combiner(Certified):
         prior: Mapping[Any, float] | Sequence[float] | None = None,
         quantiles: Sequence[float] | None = None,
         classes: int | None = None,
-        lookback: int = 128,
+        lookback: int = 100_000,
     ) -> None:
-        self.rule, self.prior = rules.resolve(rule), prior
+        if not isinstance(lookback, int | np.integer) or lookback < 0:
+            raise SettingError(
+                f"lookback is how many pending rounds to remember, 0 or more, but is {lookback!r}."
+            )
+        self.rule = rules.resolve(rule)
+        self.prior = prior
         self.target = Target.for_arrays(loss, classes if quantiles is None else len(quantiles), quantiles)
         self.experts: list[Hashable] = []
+        self._unheard: set[Hashable] = set()  # the experts that only pending rounds have had
+        self._pending, self._warned = Pending(lookback), False
         self._updates = 0
-        self._learner = Learner(self.rule, self.target, 1, ONE_STREAM)  # until the experts are known
-        self._lookback = Lookback(lookback)
-        self._shortcut: Shortcut | None = None
+        self._origin = 0  # It goes up with each update, and with each forecast that has a new id.
+        self._lock = threading.Lock()
+        self._use(Learner(self.rule, self.target, 1, ONE_STREAM))  # until the experts are known
         if experts is not None:
             names = list(range(experts) if isinstance(experts, int | np.integer) else experts)
             if not names or len(set(names)) < len(names):
                 raise SettingError(f"The experts {names} are none, or name someone twice. List each once.")
-            self._adopt(names, self._joined(names))
+            self._make_room(names)
+            self._unheard.clear()
 
-    def predict(self, x: Forecasts, confidence: Forecasts | None = None) -> Any:
-        """The combined forecast, NaN if nobody is awake, or an array for several rounds. It changes no state."""
-        if (
-            confidence is None
-            and self._shortcut
-            and (quick := self._shortcut.run(PREDICT, x, 0.0)) is not None
-        ):
-            self._lookback.hint(self._updates, quick)
-            return quick
-        x, confidence = _labelled(x), _labelled(confidence)
-        if self._several(x):
-            degrees = [None] * len(x) if confidence is None else confidence
-            if not hasattr(degrees, "__len__") or len(degrees) != len(x):
-                raise InputError(f"Got forecasts for {len(x)} rounds. Give confidences for each of them.")
-            return np.array([self.predict(*round) for round in zip(x, degrees, strict=True)])
-        names = self._names([x])
-        if not names:
-            return math.nan
-        learner = self._joined(names)
-        sheet = self._issue(
-            learner, names, [x], np.full(1, np.nan), None if confidence is None else [confidence]
-        )
-        self._lookback.hint(self._updates, np.nansum(sheet.issued[0]))
-        return sheet.issued.item() if self.target.kind == "point" else sheet.issued[0]
+    def predict(
+        self, x: Forecasts, confidence: Forecasts | None = None, *, id: Any = None, horizon: ArrayLike = 1
+    ) -> Any:
+        """The combined forecast, NaN if nobody is awake, or an array for several rounds. Nothing is learned.
+
+        The round is remembered under its `id`, for `settle`, or else by its forecasts, for `update`. Several
+        rounds take a sequence of ids. `horizon` numbers the rounds of one origin from 1, as a table does.
+        """
+        with self._lock:
+            quick, pending = self._quick, self._pending
+            if id is not None and not (isinstance(id, Hashable) and (id,) in pending.rounds):
+                self._origin += 1
+            ordinary = quick and confidence is None and type(horizon) is int and horizon == 1
+            key = quick.key(x) if quick and ordinary else None
+            if quick and key and quick.forecast(PREDICT, key, self._origin):
+                pending.add(quick.buffer.tobytes(), key, None if id is None else _checked_id(id))
+                return quick.cells[0]
+            return self._predict(x, confidence, id, horizon)
+
+    def settle(self, id: Any, y: ArrayLike) -> None:
+        """Learn the outcome of the round that was forecast under `id`, or of several. NaN gives a round up.
+
+        All outcomes that are settled between two forecasts are one batch.
+        """
+        with self._lock:
+            rounds, quick = self._pending.rounds, self._quick
+            found = rounds.get((_checked_id(id),)) if quick and isinstance(y, float) else None
+            if quick and found and not self._unheard and quick.learn(SETTLE, found.record, y, None):
+                del rounds[id,]
+                self._updates += 1
+                return
+            outcomes = numbers(y, "outcomes")
+            ids = _checked_ids(id, outcomes.size) if outcomes.ndim else [_checked_id(id)]
+            if unknown := [one for one in ids if (one,) not in rounds]:
+                raise InputError(
+                    f"No pending round has the id {unknown[0]!r}: it was never forecast, is settled already, or was "
+                    f"not among the last {self._pending.limit:,}. Pass the id that predict had, or raise lookback."
+                )
+            if ids:
+                self._learn(
+                    np.array([np.frombuffer(rounds[one,].record) for one in ids]), outcomes, close=False
+                )
+            for one in ids:
+                del rounds[one,]
 
     def update(self, x: Any, y: ArrayLike, forecast: ArrayLike | None = None, confidence: Any = None) -> None:
         """Learn from one round, or from a batch if `y` is a sequence.
 
-        For an outcome that arrives after other updates, pass the `forecast` that was issued for it.
+        A round that `predict` has seen is found by `x`. `forecast` is what was issued for it: it tells apart
+        rounds with the same `x`, and is what the regret counts, should it differ from what `predict` gave.
         """
-        self._lookback.save(self._updates, self._learner.memory)
-        if confidence is None and self._update_quickly(x, y, forecast):
-            self._updates += 1
-            return
-        x, confidence, outcomes = _labelled(x), _labelled(confidence), numbers(y, "outcomes")
-        if outcomes.ndim == 0:
-            x, confidence, outcomes = [x], None if confidence is None else [confidence], outcomes.reshape(1)
-        elif not (isinstance(x, Sequence) and all(isinstance(row, Mapping) for row in x)):
-            x = np.atleast_1d(numbers(x, "forecasts"))
-        if len(x) != len(outcomes):
-            raise InputError(
-                f"Got forecasts for {len(x)} rounds and outcomes for {len(outcomes)}. Give one outcome for each round."
-            )
-        names = self._names(x)
-        if not names or not outcomes.size:
-            return
-        learner = self._joined(names)  # a copy, so that a refused batch leaves no trace
-        sheet = self._issue(learner, names, x, outcomes, confidence)
-        lookback = self._lookback.fitted(self._learner, learner)
-        lookback.save(self._updates, learner.memory)
-        if forecast is not None:
-            issued = numbers(forecast, "issued forecasts")
-            if issued.size != sheet.issued.size or np.isinf(issued).any():
-                raise InputError(
-                    f"The issued forecasts {issued} do not fit. Pass what predict gave for each round."
-                )
-            check_forecasts(issued.reshape(*sheet.issued.shape, 1), self.target)
-            lookback.recall(self._updates, learner, sheet, issued.reshape(sheet.issued.shape))
-        learner.run(np.append(4 * np.arange(outcomes.size) + LEARN, CLOSE), sheet)
-        self._updates += 1
-        self._lookback = lookback
-        self._adopt(names, learner)
+        with self._lock:
+            if confidence is not None or not self._update_quickly(x, y, forecast):
+                self._update(x, numbers(y, "outcomes"), forecast, confidence)
+            self._origin += 1
+
+    def is_pending(self, id: Hashable) -> bool:
+        """Whether a round was forecast under this id, and awaits its outcome."""
+        return (id,) in self._pending.rounds
 
     @property
     def weights(self) -> dict[Hashable, Any]:
         """Each expert's weight in a next round in which all are awake and agree."""
-        width = self.target.width
-        weights = self._learner.weights_for(np.full((1, width, self._learner.experts), 1 / width))[0]
-        return dict(zip(self.experts, (weights[0] if width == 1 else weights.T).tolist(), strict=False))
+        with self._lock:
+            width, heard = self.target.width, [name not in self._unheard for name in self.experts]
+            agreed = np.where(heard or [False], 1 / width, np.nan)
+            weights = self._learner.weights_for(np.tile(agreed, (1, width, 1)))[0]
+            pairs = zip(self.experts, (weights[0] if width == 1 else weights.T).tolist(), strict=False)
+            return {name: weight for name, weight in pairs if name not in self._unheard}
 
     @property
     def certificate(self) -> Certificate:
-        return self._learner.certificate()
+        with self._lock:
+            return self._learner.certificate()
+
+    def _predict(self, x: Any, confidence: Any, id: Any, horizon: ArrayLike) -> Any:
+        x, confidence = advice.labelled(x), advice.labelled(confidence)
+        several = advice.is_several(x, self.target)
+        if not several:
+            x, confidence = [x], None if confidence is None else [confidence]
+        ids = [None] * len(x) if id is None else _checked_ids(id, len(x)) if several else [_checked_id(id)]
+        rows = self._read(x, confidence, len(x), advice.horizons(horizon, len(x)))
+        self._forecast(rows)
+        for row, one in zip(rows, ids, strict=True):
+            self._pending.add(row.tobytes(), self._records.key(row.tobytes()), one)
+        issued = rows[:, 0] if self.target.kind == "point" else rows[:, self._records.issued]
+        return issued.copy() if several else issued[0].item() if issued.ndim == 1 else issued[0].copy()
 
     def _update_quickly(self, x: Any, y: Any, forecast: Any) -> bool:
-        shortcut, lookback, update = self._shortcut, self._lookback, self._updates
-        if shortcut is None or not (forecast is None or isinstance(forecast, float)):
+        quick, pending = self._quick, self._pending
+        ordinary = isinstance(y, float | int) and (
+            forecast is None or (type(forecast) is float and forecast == forecast)
+        )
+        if not (quick and ordinary and not self._unheard and (key := quick.key(x))):
             return False
-        if forecast is None or lookback.states is None:
-            return shortcut.run(UPDATE, x, y, math.nan if forecast is None else forecast) is not None
-        lateness = next(lookback.candidates(update, forecast))
-        if shortcut.run(UPDATE, x, y, forecast, lookback.state(update, lateness)) is None:
+        if found := pending.find(key, forecast):
+            record = found.record
+        elif forecast is None and not pending.expects(1) and quick.forecast(PREDICT, key, self._origin):
+            record = quick.buffer.tobytes()
+        else:
             return False
-        lookback.found(update, forecast, lateness)
+        if not quick.learn(UPDATE, record, y, forecast):
+            return False
+        pending.claim(found, late=forecast is not None)
+        self._updates += 1
         return True
 
-    def _several(self, x: Any) -> bool:
-        """Whether these are the forecasts of several rounds."""
-        if isinstance(x, Sequence) and x and all(isinstance(row, Mapping) for row in x):
-            return True
-        one = 1 if self.target.kind == "point" else 2
-        return not isinstance(x, Mapping) and numbers(x, "forecasts").ndim == one + 1
-
-    def _names(self, rows: Any) -> list[Hashable]:
-        """The experts so far, then any that are new in `rows`."""
-        if len(rows) and isinstance(rows[0], Mapping):
-            return list(dict.fromkeys([*self.experts, *(name for row in rows for name in row)]))
-        table = numbers(rows, "forecasts")
-        if table.size and table.ndim < 2:
-            raise InputError(
-                f"Got {table} as forecasts. For each round, give a sequence or a dict of the experts' forecasts."
+    def _update(self, x: Any, outcomes: Floats, forecast: Any, confidence: Any) -> None:
+        x, confidence = advice.labelled(x), advice.labelled(confidence)
+        if outcomes.ndim == 0:
+            x, confidence, outcomes = [x], None if confidence is None else [confidence], outcomes.reshape(1)
+        check_outcomes(outcomes, self.target)
+        if outcomes.ndim > 1:
+            raise InputError(f"Got outcomes of shape {outcomes.shape}. Give one outcome for each round.")
+        rows = self._read(x, confidence, outcomes.size, 1)
+        records, pending = self._records, self._pending
+        if not outcomes.size:
+            return
+        issued = None if forecast is None else self._checked_issued(forecast, len(rows))
+        found = self._recall(rows, issued, keep_confidence=confidence is not None)
+        new = np.flatnonzero([one is None for one in found])
+        rows[new] = self._forecast(rows[new])
+        lost = new if issued is not None or pending.expects(len(rows)) else new[:0]
+        for part in range(self.target.width):
+            rows[lost, records.notes.start + part * self._learner.layout.note_size + records.clock] = (
+                FORGOTTEN
             )
-        return self.experts or list(range((*table.shape, 0)[1]))
+        rows[lost, records.issued] = np.nan
+        if issued is not None:
+            rows[:, records.issued] = np.where(np.isnan(issued), rows[:, records.issued], issued)
+        self._learn(rows, outcomes, close=True)
+        self._unheard.difference_update(advice.names(x, []) if advice.are_dicts(x) else ())
+        for one in found:
+            pending.claim(one, late=issued is not None or len(rows) > 1)
+        if lost.size and not self._warned:
+            self._warned = True
+            logging.getLogger("hedgecast").warning(
+                "An outcome came for a round that is not among the pending ones. Such rounds teach only how good "
+                "each expert is, and count in the regret only if `forecast` is given. Pass update the same "
+                "forecasts that predict had, or use predict(x, id=...) and settle(id, y)."
+            )
 
-    def _joined(self, names: list[Hashable]) -> Learner:
-        """A copy of the learner, for these experts."""
-        if len(names) == len(self.experts):
-            return self._learner.copy()
+    def _recall(self, rows: Floats, issued: Floats | None, keep_confidence: bool) -> list[Remembered | None]:
+        """Replace each row by the record of its pending round, if it has one."""
+        records, taken = self._records, Counter[int]()
+        found: list[Remembered | None] = [None] * len(rows)
+        recalled = slice(records.confidence.start if keep_confidence else None)
+        for t, row in enumerate(rows if self._pending.by_key else ()):
+            if one := self._pending.find(
+                records.key(row.tobytes()), None if issued is None else issued[t], len(rows), taken
+            ):
+                found[t], row[recalled] = one, np.frombuffer(one.record)[recalled]
+                taken[one.turn] += 1
+        return found
+
+    def _checked_issued(self, forecast: Any, count: int) -> Floats:
+        issued = numbers(forecast, "issued forecasts")
+        if issued.size != count * self.target.width or np.isinf(issued).any():
+            raise InputError(
+                f"The issued forecasts {issued} do not fit. Pass what predict gave for each round."
+            )
+        check_forecasts(issued.reshape(count, -1, 1), self.target)
+        return issued.reshape(count, -1)
+
+    def _read(self, x: Any, confidence: Any, count: int, horizon: Any) -> Floats:
+        """Check some rounds, let their new experts join, and return their records."""
+        if self._unheard:  # Until a newcomer has had an outcome, a sequence need not have a place for it.
+            heard = [name for name in self.experts if name not in self._unheard]
+            x, confidence = advice.by_name(x, heard), advice.by_name(confidence, heard)
+        names = advice.names(x, self.experts)
+        if not names:
+            return self._records.new(np.full((count, self.target.width, 1), np.nan), None, self._origin)
+        try:
+            forecasts, c = advice.read(x, confidence, count, names, self.target)
+        except RoundError as error:
+            raise self._placed(error, names, count) from None
+        self._make_room(names, min(int(np.max(horizon, initial=1)), MOST_HORIZONS))
+        return self._records.new(forecasts, c, self._origin, horizon)
+
+    def _forecast(self, rows: Floats) -> Floats:
+        if len(rows):
+            sheet = self._records.sheet(rows)
+            try:
+                self._learner.forecast(np.arange(len(rows)), sheet)
+            except RoundError as error:
+                raise self._placed(error, self.experts, len(rows)) from None
+            self._records.keep(rows, sheet)
+        return rows
+
+    def _learn(self, rows: Floats, outcomes: Floats, close: bool) -> None:
+        """Learn all of these records, or none."""
+        check_outcomes(outcomes.reshape(-1), self.target)
+        self._records.settle(rows, outcomes)
+        sheet, trial = self._records.sheet(rows), self._learner.copy()
+        trial.run(np.append(event(LEARN, np.arange(len(rows))), UPDATE[1:] if close else UPDATE[:0]), sheet)
+        self._learner.memory[:] = trial.memory
+        self._updates += bool(self.experts)
+        asleep: Any = np.isnan(sheet.forecasts).reshape(-1, self._learner.experts).all(axis=0)
+        self._unheard -= {name for name, slept in zip(self.experts, asleep, strict=False) if not slept}
+
+    def _placed(self, error: RoundError, names: list[Hashable], count: int) -> RoundError:
+        error.round += self._updates if count == 1 else 0
+        error.expert = None if error.expert is None else names[error.expert]
+        return error
+
+    def _make_room(self, names: list[Hashable], horizons: int = 1) -> None:
+        learner, joining = self._learner, names[len(self.experts) :]
+        if not joining and horizons <= learner.horizons:
+            return
         prior = (
             [self.prior.get(name, 1.0) for name in names] if isinstance(self.prior, Mapping) else self.prior
         )
         if not self._updates:
-            return Learner(self.rule, self.target, len(names), ONE_STREAM, prior)
-        if self._learner.needs_roster:
+            learner = Learner(
+                self.rule, self.target, len(names), ONE_STREAM, prior, max(horizons, learner.horizons)
+            )
+        elif joining and learner.needs_roster:
             raise InputError(
-                f"Expert {names[len(self.experts)]!r} is new, but the rule {self.rule.name} depends on the number "
+                f"Expert {joining[0]!r} is new, but the rule {self.rule.name} depends on the number "
                 "of experts. List them all up front with experts=[...], or use auto or mlpoly."
             )
-        return self._learner.grown(len(names), ONE_STREAM, prior)
+        else:
+            learner = learner.grown(len(names), ONE_STREAM, prior, horizons)
+        self._pending.convert(partial(Records(learner).adopted, old=self._records))
+        self.experts = names
+        self._unheard.update(joining)
+        self._use(learner)
 
-    def _adopt(self, names: list[Hashable], learner: Learner) -> None:
-        if len(names) == len(self.experts):
-            self._learner.memory[:] = learner.memory
-            return
-        self._lookback = self._lookback.fitted(self._learner, learner)
-        self.experts, self._learner, self._shortcut = names, learner, Shortcut.of(learner, names)
-
-    def _issue(self, learner: Learner, names: list[Hashable], x: Any, y: Floats, confidence: Any) -> Sheet:
-        """Check some rounds and forecast them."""
-        width, point = self.target.width, self.target.kind == "point"
-        table = _table(x, names, np.nan if point else np.full(width, np.nan), "forecasts")
-        wanted = (y.size, len(names), *([] if point else [width]))
-        c = None if confidence is None else _table(confidence, names, 1.0, "confidences")
-        if table.shape != wanted or y.ndim != 1 or (c is not None and c.shape != wanted[:2]):
-            raise InputError(
-                f"Got forecasts of shape {table.shape} and outcomes of shape {y.shape}, where {len(names)} experts "
-                f"call for {wanted}. Give each expert a forecast (NaN if asleep), or use a dict to let experts join."
-            )
-        by_part = table[:, None] if point else table.transpose(0, 2, 1)
-        sheet = learner.sheet(by_part, y, np.zeros(y.size, np.int32), c)
-        try:
-            check_values(by_part, y, c, self.target)
-            learner.run(4 * np.arange(y.size) + FORECAST, sheet)
-        except RoundError as error:
-            error.round += self._updates if y.size == 1 else 0
-            error.expert = None if error.expert is None else names[error.expert]
-            raise
-        return sheet
+    def _use(self, learner: Learner) -> None:
+        self._learner, self._records = learner, Records(learner)
+        # The quick way checks nothing but what the loop does, and cannot undo what a user's code leaves half done.
+        ours = self.rule.is_built_in and not self.target.loss.calls_python
+        plain = ours and self.target.kind == "point" and len(self.experts) > 1
+        self._quick = QuickRound(learner, self._records, self.experts) if plain else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_shortcut": None}
+        with self._lock:
+            kept = {
+                name: value
+                for name, value in vars(self).items()
+                if name not in ("_lock", "_quick", "_records")
+            }
+            return kept | {"_learner": self._learner.copy(), "_pending": copy.deepcopy(self._pending)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._learner = self._learner.copy()  # copy.copy must not share the memory
-        self._lookback = copy.deepcopy(self._lookback)
-        self._shortcut = Shortcut.of(self._learner, self.experts)
+        vars(self).update(state, _lock=threading.Lock(), _unheard=set(state["_unheard"]))
+        self._use(self._learner)
 
     def __repr__(self) -> str:
         return f"Combiner(rule='{self.rule}', loss='{self.target.loss}', experts={len(self.experts)})"
 
 
-def _labelled(x: Any) -> Any:
-    """A pandas row, or a frame of any kind, as dicts: their experts go by name, not by position."""
-    if hasattr(x, "columns"):
-        names = getattr(x, "column_names", x.columns)
-        return [dict(zip(names, row, strict=True)) for row in numbers(x, "forecasts")]
-    return x.to_dict() if hasattr(x, "to_dict") else x
+def _checked_id(id: Any) -> Hashable:
+    if not isinstance(id, Hashable):
+        raise InputError(
+            f"The id {id!r} cannot be looked up. Give text, a number, a date or a tuple of them."
+        )
+    return id
 
 
-def _table(rows: Any, names: list[Hashable], absent: Any, what: str) -> Floats:
-    if len(rows) and isinstance(rows[0], Mapping):
-        rows = [[row.get(name, absent) for name in names] for row in rows]
-    return numbers(rows, what)
+def _checked_ids(ids: Any, count: int) -> list[Hashable]:
+    listed = [] if isinstance(ids, str) or not hasattr(ids, "__iter__") else list(map(_checked_id, ids))
+    if not len(listed) == len(set(listed)) == count:
+        raise InputError(
+            f"Got {count} rounds and the ids {ids!r}. Give a sequence with a different id for each."
+        )
+    return listed

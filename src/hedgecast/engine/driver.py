@@ -1,28 +1,26 @@
-"""Feed a schedule to a learner: in chunks, on threads, and again after a correction."""
+"""The one driver. It feeds rounds to a learner: in chunks, on threads, and again after a correction."""
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgecast.compiled import Ints
 from hedgecast.engine import schedule
+from hedgecast.engine.events import FORECAST, index_of, kind_of
 from hedgecast.engine.learner import Learner, Sheet, readable
 from hedgecast.engine.rounds import Rounds
-from hedgecast.engine.step import FORECAST
 
 Progress = Callable[[int, int], None]
+Mask = NDArray[np.bool_]
 CHUNK_CELLS = 4_000_000  # between two chances to see Ctrl-C and to show progress
-
-
-def chunks(learner: Learner, events: Ints) -> Iterator[Ints]:
-    cells = sum(table.block for table in learner.layout.states) * learner.target.width
-    size = max(1, CHUNK_CELLS // cells)
-    return (events[start : start + size] for start in range(0, events.size, size))
+SAVED_CELLS = 32_000_000  # what the copies of the memory that corrections go back to may hold, in all
 
 
 def drive(
@@ -31,39 +29,54 @@ def drive(
     sheet: Sheet,
     threads: int | None = None,
     progress: Progress | None = None,
+    *,
+    only: tuple[Mask, Mask] | None = None,
 ) -> None:
-    """Run all the events of `rounds`. A stack's notes are not kept, so the sheet cannot learn more afterwards."""
-    if rounds.versions is not None and rounds.versions.round.size:
-        _with_corrections(learner, rounds, sheet, progress)
+    """Forecast the rounds and learn their outcomes, in the order of their times.
+
+    A run that is resumed says in `only` which rounds to forecast, and which to learn. It learns the latest
+    version of each outcome, and leaves every round's notes on the sheet, so that it can be resumed again.
+    """
+    if only is None and rounds.versions is not None and rounds.versions.round.size:
+        _with_revisions(learner, rounds, sheet, progress)
         return
     lines = np.empty(rounds.stream.size, np.int32)
     stop, lock, done = threading.Event(), threading.Lock(), 0
 
-    def work(pools: range | None) -> None:
-        nonlocal done
+    def plan(pools: range | None) -> tuple[Iterable[Ints], Sheet]:
+        """The events of these pools, or of all, and the sheet to run them on."""
+        if only is None and pools is None and (lead := schedule.steady_lead(rounds)):
+            return schedule.steady(lines.size, lead), sheet.sharing_notes(lines[:0], 1 << lead.bit_length())
         rows = None
         if pools is not None:
             rows = np.flatnonzero(
                 ((rounds.pool >= pools.start) & (rounds.pool < pools.stop)).take(rounds.stream)
             )
-        events, own = schedule.ordered(rounds, True, rows), sheet
-        if len(learner.nodes) > 1:
-            own = sheet.sharing_notes(lines, schedule.take_turns(events, lines))
-        for chunk in chunks(learner, events):
+        events = schedule.ordered(rounds, True, rows)
+        if only is not None:
+            return [events[np.stack(only)[kind_of(events), index_of(events)]]], sheet
+        if len(learner.nodes) == 1:
+            return [events], sheet
+        return [events], sheet.sharing_notes(lines, schedule.assign_lines(events, lines))
+
+    def work(pools: range | None) -> None:
+        nonlocal done
+        blocks, own = plan(pools)
+        for chunk in _chunks(learner, blocks):
             if stop.is_set():
                 return
             learner.run(chunk, own)
             if progress:
                 with lock:
-                    done += int((chunk & 3 == FORECAST).sum())
-                    progress(done, lines.size)
+                    done += int((kind_of(chunk) == FORECAST).sum())
+                    progress(done, lines.size if only is None else int(only[0].sum()))
 
     shares = _whole_pools(rounds, min(threads or cores(), rounds.forecasts.size * 8 // CHUNK_CELLS))
     if len(shares) < 2:
         work(None)
         return
-    learner.run(np.empty(0, np.int64), sheet)  # compile here, where Ctrl-C is seen
-    with ThreadPoolExecutor(len(shares)) as pool:  # made for each call, so that forking is safe
+    learner.run(np.empty(0, np.int64), sheet)  # Compile here, where Ctrl-C is seen.
+    with ThreadPoolExecutor(len(shares)) as pool:  # It is made for each call, so that forking is safe.
         try:
             list(pool.map(work, shares))
         finally:
@@ -72,6 +85,12 @@ def drive(
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _chunks(learner: Learner, blocks: Iterable[Ints]) -> Iterable[Ints]:
+    cells = sum(region.block for region in learner.layout.regions.values()) * learner.target.width
+    size = max(1, CHUNK_CELLS // cells)
+    return (events[start : start + size] for events in blocks for start in range(0, events.size, size))
 
 
 def _whole_pools(rounds: Rounds, count: int) -> list[range]:
@@ -83,32 +102,46 @@ def _whole_pools(rounds: Rounds, count: int) -> list[range]:
     return [range(*ends) for ends in pairwise([0, *sorted(cuts), int(rounds.pool.max()) + 1])]
 
 
-def _with_corrections(learner: Learner, rounds: Rounds, sheet: Sheet, progress: Progress | None) -> None:
-    """At each correction, go back to a copy of the memory from before the corrected outcome."""
-    events = schedule.ordered(rounds, by_pool=False)
-    outcomes, corrections = schedule.corrections(rounds, events)
-    sheet = replace(sheet, outcomes=readable(outcomes, np.float64))  # a view, so it sees the corrections
-    again = replace(sheet, explained=sheet.explained[:0])  # the weights as issued stay too
-    # Going back further than needed is slower but still right, which caps the number of copies.
-    marks = np.unique([correction.rewind for correction in corrections])
-    marks = marks[:: max(1, marks.size * learner.memory.size // max(sheet.forecasts.size, CHUNK_CELLS))]
+def _with_revisions(learner: Learner, rounds: Rounds, sheet: Sheet, progress: Progress | None) -> None:
+    """At each revision, go back to a copy of the memory from before the revised outcome, and learn again."""
+    events, outcomes = schedule.ordered(rounds, by_pool=False), rounds.first
+    revisions = schedule.revisions(rounds, events)
+    sheet = replace(sheet, outcomes=readable(outcomes, np.float64))  # It is a view, so it sees the revisions.
+    again = replace(sheet, explained=sheet.explained[:0])  # The weights stay as they were issued.
+    marks, needed_until = _marks(revisions, most=max(2, SAVED_CELLS // learner.memory.size))
     saved = {}
 
-    def advance(start: int, stop: int, sheet: Sheet) -> None:
-        for low, high in pairwise([start, *marks[(marks > start) & (marks < stop)], stop]):
-            if low in marks:
+    def advance(start: int, stop: int, sheet: Sheet, turn: int) -> None:
+        for low, high in pairwise(
+            [start, *marks[bisect_right(marks, start) : bisect_left(marks, stop)], stop]
+        ):
+            if needed_until.get(low, -1) >= turn:
                 saved[low] = learner.memory.copy()
-            for chunk in chunks(learner, events[low:high]):
+            for chunk in _chunks(learner, [events[low:high]]):
                 learner.run(chunk, sheet)
 
     position = 0
-    for correction in corrections:
-        advance(position, correction.position, sheet)
-        position = correction.position
-        outcomes[correction.rounds] = correction.values
-        mark = marks[marks.searchsorted(correction.rewind, "right") - 1]
-        learner.memory[:] = saved[mark]
-        advance(mark, position, again)
+    for turn, revision in enumerate(revisions):
+        advance(position, revision.position, sheet, turn)
+        position, mark = revision.position, marks[bisect_right(marks, revision.rewind) - 1]
+        outcomes[revision.rounds] = revision.values
+        learner.memory[:] = saved.pop(mark)
+        advance(mark, position, again, turn + 1)
         if progress:
             progress(position, events.size)
-    advance(position, events.size, sheet)
+    advance(position, events.size, sheet, len(revisions))
+
+
+def _marks(revisions: list[schedule.Revision], most: int) -> tuple[list[int], dict[int, int]]:
+    """The positions at which to copy the memory, and for each the last revision that goes back to it.
+
+    No more than `most` copies may be needed at one time. Going back further than necessary is slower but
+    still right, so marks are thinned until that holds.
+    """
+    marks = sorted({revision.rewind for revision in revisions})
+    while True:
+        last = {marks[bisect_right(marks, one.rewind) - 1]: turn for turn, one in enumerate(revisions)}
+        dropped = np.sort([revisions[turn].position for turn in last.values()])
+        if (np.arange(1, len(marks) + 1) - dropped.searchsorted(marks)).max(initial=0) <= most:
+            return marks, last
+        marks = marks[::2]

@@ -1,32 +1,105 @@
-"""Where each learner of a run keeps its numbers, in one flat array.
+"""Where the learners of a run keep their state.
 
-Every table has one block per slot: some scalars, then some vectors over the learner's n inputs.
-
-    totals, per pool          CLOCK, OURS, MEAN, NOISE, SEEN | REGRET, AWAKE
-    a node's tally, per pool  EXCESS, SIZE                   | SHADOW, PROVED
-    a node's state, per slot  OPEN, CHANGED, own             | the open batch's regrets, own
+All that is learned lies in one flat array, the memory. Each node has three tables in it, with a block for
+each learner, each series and each pool. What a round must remember lies in its row of notes, a run's
+constants in the settings, and scratch space in an array that belongs to one thread.
 """
 
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from hedgecast.compiled import Floats, Ints
-from hedgecast.rules.base import Node, RegretRule, State
+from hedgecast.compiled import Floats, Ints, piece
+from hedgecast.compiled.intrinsics import tail
+from hedgecast.compiled.state import FEW, LINE, Array, Scalar, Schema, Scope, Vector, declared
+from hedgecast.rules.base import Context, Node, RegretRule, Rule, constant
 
-# Updates so far; our summed loss; the plain mean's; what rounding our forecasts can change in the loss;
-# how many experts have been awake.
-CLOCK, OURS, MEAN, NOISE, SEEN, TOTALS = range(6)
-REGRET, AWAKE = range(2)  # of the issued forecasts; 1 if it has been
-EXCESS, SIZE, TALLY = range(3)  # by how much a loss broke convexity; the scale to judge that by
-SHADOW, PROVED = range(
-    2
-)  # the shadow's regret, less REGRET for a lone rule; the certificates added up so far
-OPEN, CHANGED, HEAD = range(3)  # whether a batch is open; the clock at the last update
 
-# The columns of `Layout.places`, one row per node, and the settings that precede a rule's own.
-START, PER_STREAM, PER_POOL, PER_PART, TALLY_START, ROWS, SETTINGS, PRIOR, INPUTS, FIRST_INPUT = range(10)
-GRADIENT, OWN_LOSS, FORGETTING, PARAMS = range(4)
+class Books(Context):
+    """The loop's own state. Its sums are over the issued forecasts of a pool."""
+
+    clock = Scalar("pool")  # how many updates its learners have made
+    loss = Scalar("pool")
+    plain_loss = Scalar("pool")  # that of the plain mean
+    noise = Scalar("pool")  # what rounding our forecasts can change in the loss
+    seen = Scalar("pool")  # how many experts have been awake
+    regret = Vector("pool")
+    awake = Vector("pool")  # 1 for the experts that have been
+    parameters = Array("parts", per="run")  # the loss's, for each part
+    x = Vector("call")
+    c = Vector("call")
+    losses = Vector("call")
+    fresh = Array("parts", per="call")  # the forecast that is being made
+
+
+# The fields that the loop adds to a rule's own. The underscore keeps them apart from any name of the rule's.
+
+
+class Weighing:
+    """For every node: how it made the latest forecast."""
+
+    _offset = Scalar("call")  # its forecast, less its weighted mean
+    _share = Scalar("call")  # its weight in the run's forecast
+    _w = Vector("call")
+
+
+class _Stacking:
+    """For a node whose experts are other nodes: their advice."""
+
+    _x = Vector("call")
+    _c = Vector("call")
+    _losses = Vector("call")
+
+
+class _Learning:
+    _open = Scalar()  # whether there are outcomes that it has not updated from
+    _changed = Scalar()  # the pool's clock at its last update
+
+
+class _LearningBySeries:
+    _series_open = Scalar("series")
+
+
+class _Regretting:
+    _batch = Vector()  # the regrets of the open batch
+
+
+class _Certified:
+    _excess = Scalar("pool")  # by how much the loss broke convexity
+    _size = Scalar("pool")  # the scale to judge that by
+    _shadow = Vector("pool")  # the shadow's regret; for a lone rule, less the real regret
+    _proved = Vector("pool")  # the certificates that have been added up
+
+
+BOOKS, WEIGHING = Schema(Books, declared(Books)), Schema(Weighing, declared(Weighing))
+KEPT: tuple[Scope, ...] = ("learner", "series", "pool")  # the scopes that lie in the memory
+
+# The columns of `Layout.places`. It has a row for each node, and a last one for the books.
+LEARNERS, PER_STREAM, PER_POOL, PER_PART, SERIES, PER_SERIES, POOLS, POOL_BLOCK = range(8)
+NOTES, SETTINGS, SCRATCH, PARTS, HORIZONS, INPUTS, FIRST_INPUT = range(8, 15)
+
+
+def schema_of(node: Node) -> Schema:
+    return _schema(type(node.rule), bool(node.inputs), node.rule.learns, node.rule.shadowed)  # type: ignore[arg-type]
+
+
+@functools.cache
+def _schema(rule: type[Rule], stacked: bool, learns: bool, shadowed: bool) -> Schema:
+    wanted: dict[type, bool] = {
+        Weighing: True,  # first, so that `WEIGHING` fits every node
+        _Stacking: stacked,
+        _Learning: learns or shadowed,
+        _LearningBySeries: rule.has("update_series"),
+        _Regretting: issubclass(rule, RegretRule),
+        _Certified: shadowed,
+        rule: True,
+    }
+    state = {name: field for owner in wanted if wanted[owner] for name, field in declared(owner).items()}
+    derived = [name for name in dir(rule) if isinstance(getattr(rule, name, None), constant)]
+    return Schema(rule, state, (*(field.name for field in fields(rule)), *derived))
 
 
 def flatten(root: Node) -> tuple[Node, ...]:
@@ -35,76 +108,121 @@ def flatten(root: Node) -> tuple[Node, ...]:
     return tuple(dict.fromkeys((*earlier, root)))
 
 
+@piece
+def blocks(place: Ints, stream: int, pool: int, part: int, arrays: tuple[Floats, ...]) -> tuple[Floats, ...]:
+    """One learner's block in each scope. `arrays` are the memory, a round's notes, the settings and scratch."""
+    memory, notes, settings, scratch = arrays
+    learner = place[LEARNERS] + stream * place[PER_STREAM] + pool * place[PER_POOL] + part * place[PER_PART]
+    return (
+        tail(memory, learner),
+        tail(memory, place[SERIES] + stream * place[PER_SERIES]),
+        tail(memory, place[POOLS] + pool * place[POOL_BLOCK]),
+        tail(notes, place[NOTES]),
+        tail(settings, place[SETTINGS]),
+        tail(scratch, place[SCRATCH]),
+    )
+
+
+@piece
+def sizes(place: Ints, n: int) -> tuple[int, int, int, int]:
+    """The lengths that a field's shape may name, for a learner with n experts."""
+    return n, min(n, FEW), place[PARTS], place[HORIZONS]
+
+
 @dataclass(frozen=True)
-class Table:
+class Region:
+    """The blocks of one scope of one node, side by side in the memory."""
+
+    schema: Schema
+    scope: Scope
+    sizes: tuple[int, ...]
     start: int
-    slots: int
-    scalars: int
-    rows: int
-    n: int
+    count: int
+    block: int
 
-    @property
-    def block(self) -> int:
-        return self.scalars + self.rows * self.n
-
-    @property
-    def stop(self) -> int:
-        return self.start + self.slots * self.block
-
-    def views(self, memory: Floats) -> tuple[Floats, Floats]:
-        """The scalars (slots, scalars) and the vectors (slots, rows, n)."""
-        blocks = memory[self.start : self.stop].reshape(self.slots, self.block)
-        return blocks[:, : self.scalars], blocks[:, self.scalars :].reshape(self.slots, self.rows, self.n)
+    def arrays(self, memory: Floats) -> dict[str, Floats]:
+        """Each field by name, with a first axis that picks the block."""
+        stop = self.start + self.count * self.block
+        return self.schema.arrays(
+            self.scope, memory[self.start : stop].reshape(self.count, self.block), self.sizes
+        )
 
 
 class Layout:
-    """The tables of a run, and the two small arrays that tell the loop about them."""
+    """The regions of a run's memory, and the two small arrays that tell the loop about them.
 
-    def __init__(self, nodes: tuple[Node, ...], prior: Floats, streams: int, pools: int, parts: int) -> None:
-        """`parts` is the number of parts that may have weights of their own."""
-        self.totals = Table(0, pools, TOTALS, 2, prior.size)
-        self.states: list[Table] = []
-        self.tallies: list[Table] = []
-        self.priors: list[Floats] = []
-        self.places: Ints = np.zeros((len(nodes), FIRST_INPUT + max(len(n.inputs) for n in nodes)), np.int64)
+    A round's notes start with each node's forecast, and then the pool's clock when it was issued.
+    """
+
+    def __init__(
+        self,
+        nodes: tuple[Node, ...],
+        prior: Floats,
+        parameters: Floats,
+        counts: tuple[int, int, int],
+        by_part: bool,
+    ) -> None:
+        """`counts` are those of streams, pools and horizons. With `by_part`, each part may have its own learner."""
+        streams, pools, horizons = counts
+        self.nodes, self.priors = nodes, [_prior(node, prior) for node in nodes]
+        self.regions: dict[tuple[int, Scope], Region] = {}
+        self.places: Ints = np.zeros((len(nodes) + 1, FIRST_INPUT + max(len(n.inputs) for n in nodes)), int)
+        self.places[:, [PARTS, HORIZONS]] = parameters.size, horizons
+        self.size, self.note_size, self.scratch_size = 0, len(nodes) + 1, 0
         settings: list[float] = []
-        stop = self.totals.stop
-        for place, node in zip(self.places, nodes, strict=True):
-            rule, own = node.rule, _prior(node, prior)
-            n, split = own.size, 1 if rule.shared else parts
-            slots = (streams if rule.local else pools) * split * rule.learns
-            state = Table(stop, slots, HEAD + rule.scalars, isinstance(rule, RegretRule) + rule.rows(n), n)
-            tally = Table(state.stop, pools * rule.shadowed, TALLY, 2, n)
-            stop, block = tally.stop, state.block * (slots > 0)
-            place[[START, TALLY_START, ROWS]] = state.start, tally.start, rule.rows(n)
-            place[[PER_STREAM if rule.local else PER_POOL, PER_PART]] = block * split, block * (split > 1)
-            place[SETTINGS] = len(settings)
-            modifiers = (
-                (rule.gradient, rule.own_loss, rule.forgetting) if isinstance(rule, RegretRule) else (0, 0, 1)
-            )
-            settings += [*modifiers, *rule.params]
-            place[PRIOR] = len(settings)
-            settings += own.tolist()
-            place[INPUTS : FIRST_INPUT + len(node.inputs)] = len(node.inputs), *map(nodes.index, node.inputs)
-            self.states.append(state)
-            self.tallies.append(tally)
-            self.priors.append(own)
-        self.settings = np.array(settings, float)
-        self.size = stop + HEAD  # a rule with no state still reads a header
+        for index, (place, node) in enumerate(zip(self.places, [*nodes, None], strict=True)):
+            if node is None:
+                schema, n, local, split, given = BOOKS, prior.size, False, 1, {"parameters": parameters}
+            else:
+                schema, n, local = schema_of(node), self.priors[index].size, node.rule.local
+                split = parameters.size if by_part and not node.rule.shared else 1
+                given = {name: _number(getattr(node.rule, name)) for name in schema.constants}
+                given["prior"] = self.priors[index]
+                place[INPUTS : FIRST_INPUT + len(node.inputs)] = (
+                    len(node.inputs),
+                    *map(nodes.index, node.inputs),
+                )
+            lengths = tuple(map(int, sizes(place, n)))
+            for scope, count in zip(
+                KEPT, ((streams if local else pools) * split, streams, pools), strict=True
+            ):
+                region = Region(schema, scope, lengths, self.size, count, schema.length(scope, lengths))
+                self.regions[index, scope] = region
+                self.size += count * region.block
+            learners, series, pooled = (self.regions[index, scope] for scope in KEPT)
+            place[[LEARNERS, PER_STREAM if local else PER_POOL]] = learners.start, learners.block * split
+            place[PER_PART] = learners.block if split > 1 else 0
+            place[SERIES : POOL_BLOCK + 1] = series.start, series.block, pooled.start, pooled.block
+            place[[NOTES, SETTINGS, SCRATCH]] = self.note_size, len(settings), self.scratch_size
+            self.note_size += schema.length("round", lengths)
+            self.scratch_size += -(-schema.length("call", lengths) // LINE) * LINE
+            block = np.zeros((1, schema.length("run", lengths)))
+            for name, array in schema.arrays("run", block, lengths).items():
+                array[:] = given[name]
+            settings += block[0].tolist()
+        self.settings = np.array(settings)
 
-    @property
-    def tables(self) -> list[Table]:
-        return [self.totals, *self.states, *self.tallies]
+    def sums(self, memory: Floats, node: int | None = None) -> dict[str, Any]:
+        """The fields that a node, or else the books, keep for each pool, summed over the pools."""
+        region = self.regions[len(self.nodes) if node is None else node, "pool"]
+        return {name: array.sum(0) for name, array in region.arrays(memory).items()}
 
-    def state(self, memory: Floats, node: int, stream: int, pool: int, part: int) -> State:
-        """One learner's state, as its rule sees it."""
-        place, table = self.places[node], self.states[node]
-        start = place[START] + place[PER_STREAM : PER_PART + 1] @ (stream, pool, part)
-        scalars, vectors = Table(start, 1, table.scalars, table.rows, table.n).views(memory)
-        params = self.settings[place[SETTINGS] + PARAMS : place[PRIOR]]
-        return State(
-            vectors[0, table.rows - place[ROWS] :], scalars[0, HEAD:], self.priors[node], params, np.empty(0)
+    def view(self, memory: Floats, node: int, stream: int, pool: int) -> Any:
+        """A node's rule with the state of one learner, as its methods see it."""
+        place, arrays = self.places[node], (memory, np.zeros(self.note_size), self.settings, self.scratch())
+        lengths = sizes(place, self.priors[node].size)
+        return schema_of(self.nodes[node]).view(
+            self.nodes[node].rule, blocks(place, stream, pool, 0, arrays), lengths
         )
+
+    def scratch(self) -> Floats:
+        """Zeros that start on a cache line."""
+        room = np.zeros(self.scratch_size + LINE)
+        return room[-room.ctypes.data // 8 % LINE :][: self.scratch_size]
+
+
+def _number(setting: Any) -> Any:
+    return setting if isinstance(setting, Real | np.bool_) else np.nan
 
 
 def _prior(node: Node, over_experts: Floats) -> Floats:

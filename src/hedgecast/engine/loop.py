@@ -1,81 +1,78 @@
-"""The one time loop. It knows no rule and no loss by name.
-
-An event is `4 * index + kind`. FORECAST and LEARN name a round. CLOSE names a stream, and ends its
-open batches; CERTIFY then adds up its certificates, and is only ever run on a copy.
-"""
+"""The one time loop. It knows no rule and no loss by name."""
 
 import functools
 import math
+import sys
 from collections.abc import Callable
-from inspect import ismodule
-from typing import Any, cast
+from typing import Any
 
-from hedgecast import rules
+import numpy as np
+
+from hedgecast import losses, rules
 from hedgecast.compiled import Floats, Ints, Parts, kernel, piece
-from hedgecast.engine import chores
-from hedgecast.engine import layout as at
+from hedgecast.compiled.intrinsics import finite, matrix, prefetch, vector
+from hedgecast.compiled.kernels import is_ours, jitting
+from hedgecast.engine import bookkeeping
+from hedgecast.engine.events import CLOSE, FORECAST, LEARN, index_of, kind_of
+from hedgecast.engine.layout import BOOKS, WEIGHING, Books, Weighing, blocks, sizes
 from hedgecast.engine.rounds import Codes, Kind
-from hedgecast.engine.step import (
-    CLOSE,
-    CONTEXT,
-    FORECAST,
-    LEARN,
-    LOSSES,
-    OFFSETS,
-    WEIGHTS,
-    C,
-    Step,
-    Turn,
-    X,
-    make_step,
-)
-from hedgecast.intrinsics import finite, matrix, prefetch, row, vector
+from hedgecast.engine.step import Step, Turn, make_step
 from hedgecast.losses import Loss
-from hedgecast.rules.base import ALTERED, CONTEXT_SIZE, OURS, Advice, Node
+from hedgecast.rules.base import Advice, Node
 
 DONE = -1
 AHEAD = 256  # cells to prefetch
 FLAGS = ("convex", "probabilities", "quantile", "classes")  # what rules may ask of a loss
+HORIZON, WEIGHT, FIRST, EXTRAS = range(4)  # the columns of `extras`, and their number
 
 Loop = Callable[..., int]
-
-
-def loop(nodes: tuple[Node, ...], loss: Loss, kind: Kind) -> Loop:
-    """The compiled loop for these learners. Settings that are numbers do not cause a new compilation."""
-    shape = tuple((type(node.rule), len(node.inputs)) for node in nodes)
-    if (key := (shape, type(loss), kind)) not in _loops:
-        classes = [base for item in (*nodes, loss) for base in type(getattr(item, "rule", item)).__mro__[:-1]]
-        # Rules borrow pieces from each other's files, which their classes do not show.
-        borrowed = filter(ismodule, vars(rules).values())
-        uses = [*classes, *borrowed, Turn, vector, at, chores]
-        _loops[key] = kernel(_build(nodes, loss, kind), repr(key), uses)
-    return _loops[key]
-
-
 _loops: dict[Any, Loop] = {}
 
 
+def loop(nodes: tuple[Node, ...], loss: Loss, kind: Kind) -> Loop:
+    """The loop for these learners. Settings that are numbers do not cause a new compilation.
+
+    A user's code may depend on anything, so a loop that holds some is never used for another run.
+    """
+    foreign = [node.rule for node in nodes if not is_ours(node.rule)]
+    if not (jitting() and all(rule.compiled for rule in foreign)):
+        return np.errstate(all="ignore")(_build(nodes, loss, kind, compiled=False))
+    key = tuple((type(node.rule), len(node.inputs)) for node in nodes), type(loss), kind
+    if foreign or key not in _loops:
+        _loops[key] = kernel(
+            _build(nodes, loss, kind, True),
+            repr(key),
+            [sys.modules[__package__], rules, losses, type(loss), *foreign],
+        )
+    return _loops.pop(key) if foreign else _loops[key]
+
+
 @functools.cache
-def _compiled(loss: Any) -> Parts:
+def _as_parts(loss: Any) -> Parts:
     methods = {name: piece(getattr(loss, name)) for name in ("value", "slope", "defined", "advice", "reach")}
     return Parts(**{flag: getattr(loss, flag) for flag in FLAGS}, **methods)
 
 
-def _in_order(steps: list[Step]) -> Step:
+def _in_order(steps: list[Step], prepare: Callable[[Step], Step]) -> Step:
+    """One step that takes all of these."""
     if len(steps) == 1:
-        return piece(steps[0])
-    first, second = _in_order(steps[: len(steps) // 2]), _in_order(steps[len(steps) // 2 :])
+        return prepare(steps[0])
+    first, second = _in_order(steps[: len(steps) // 2], prepare), _in_order(steps[len(steps) // 2 :], prepare)
 
     def both(event: int, warm: bool, turn: Turn, y: float) -> float:
         return second(event, warm, turn, first(event, warm, turn, y))
 
-    return piece(both)
+    return prepare(both)
 
 
-def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind) -> Loop:
-    loss: Any = _compiled(cast(Any, type(chosen)))
-    steps = [make_step(i, node, loss, alone=len(nodes) == 1) for i, node in enumerate(nodes)]
-    learners: Any = Parts(step=_in_order(steps))
+def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind, compiled: bool) -> Loop:
+    loss: Any = _as_parts(type(chosen))  # type: ignore[arg-type]
+    steps = [make_step(index, nodes, loss, compiled) for index in range(len(nodes))]
+    learners: Any = Parts(step=_in_order(steps, piece if compiled else lambda step: step))
+    views: Any = Parts(
+        books=BOOKS.compiled_view if compiled else functools.partial(BOOKS.view, Books()),
+        weighing=WEIGHING.compiled_view if compiled else functools.partial(WEIGHING.view, Weighing()),
+    )
     count, composed = len(nodes), len(nodes) > 1
     point, quantile, classes = kind == "point", kind == "quantile", kind == "class"
 
@@ -85,71 +82,86 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind) -> Loop:
         confidence: Floats,
         outcomes: Floats,
         streams: Codes,
+        origins: Ints,
+        extras: Floats,
         issued: Floats,
         lines: Codes,
         notes: Floats,
         explained: Floats,
         pools: Codes,
-        parameters: Floats,
         places: Ints,
         settings: Floats,
         memory: Floats,
-        work: Floats,
+        scratch: Floats,
     ) -> int:
         """Handle `events`. Returns DONE, or the position of one that met a number that is not finite."""
         parts, n, explaining = 1 if point else forecasts.shape[1], forecasts.shape[2], explained.size > 0
-        x, c, losses = row(work, X, n), row(work, C, n), row(work, LOSSES, n)
-        context, fresh = row(work, CONTEXT, CONTEXT_SIZE), row(work, WEIGHTS + count, parts)
-        loaded, lead = -1, 2 + AHEAD // (8 + parts * n)  # `loaded` is the round that the scratch rows hold
-        wrap = notes.shape[0] - 1 if lines.size or notes.shape[0] < outcomes.size else -1
+        width, wrap = (
+            notes.shape[2],
+            notes.shape[0] - 1 if lines.size or notes.shape[0] < outcomes.size else -1,
+        )
+        loaded, lead = -1, 2 + AHEAD // (8 + parts * n)  # `loaded` is the round that the scratch space holds.
         for position in range(events.size):
-            event, index = events[position] & 3, events[position] >> 2
+            event, index = kind_of(events[position]), index_of(events[position])
             t, stream = (index, int(streams[index])) if event < CLOSE else (0, index)
-            pool, warm, loaded = pools[stream], event == LEARN and t == loaded, -1
-            totals = vector(memory, pool * (at.TOTALS + 2 * n), at.TOTALS + 2 * n)
+            pool, warm, loaded = int(pools[stream]), event == LEARN and t == loaded, -1
             table, line = matrix(forecasts, t * parts * n, parts, n), (lines[t] if lines.size else t) & wrap
+            arrays = memory, scratch, settings, scratch
+            books = views.books(blocks(places[count], stream, pool, 0, arrays), sizes(places[count], n))
+            horizon, weight, first = 1, 1.0, outcomes[t]
+            if extras.size:
+                horizon, weight, first = int(extras[t, HORIZON]), extras[t, WEIGHT], extras[t, FIRST]
             # The processor foresees neither the order in which a pool visits its rows, nor enough of a long row.
-            soon = events[min(position + lead, events.size - 1)] >> 2
+            soon = index_of(events[min(position + lead, events.size - 1)])
             if abs(soon - t) > lead or parts * n > AHEAD // 2:
-                for cell in range(AHEAD * warm, min(parts * n + 7, AHEAD * warm + AHEAD), 8):
+                skipped = AHEAD if warm else 0
+                for cell in range(skipped, min(parts * n + 7, skipped + AHEAD), 8):
                     prefetch(forecasts, soon * parts * n + cell)
                 prefetch(lines, soon)
-                prefetch(notes, soon * parts * (count + 1))
+                prefetch(notes, soon * parts * width)
                 prefetch(issued, soon * parts)
                 prefetch(outcomes, soon)
                 prefetch(streams, soon)
+                if composed:
+                    prefetch(origins, soon)
+                    prefetch(extras, soon * EXTRAS)
 
+            fresh, x, c, costs = books.fresh, books.x, books.c, books.losses
             for part in range(parts):
-                now = Advice(x, c, losses, table, context, part, parameters[part])
-                noted = vector(notes, (line * parts + part) * (count + 1), count + 1)
-                turn = Turn(explaining, stream, pool, now, noted, totals, memory, places, settings, work)
-                awake = warm or (event < CLOSE and chores.load(now, confidence, t, loss))
+                a = books.parameters[part]
+                now = Advice(x, c, costs, table, part, a, horizon, origins[t], weight, first, books)
+                noted = vector(notes, (line * parts + part) * width, width)
+                turn = Turn(explaining, stream, pool, now, noted, books, memory, places, settings, scratch)
+                awake = warm or (event < CLOSE and bookkeeping.load(now, confidence, t, loss))
                 if event == LEARN:
-                    if awake and loss.defined(outcomes[t]):
-                        if not chores.account(totals, now, outcomes[t], issued[t, part], composed, loss):
+                    if awake and loss.defined(outcomes[t]) and weight > 0.0:
+                        if not bookkeeping.account(books, now, outcomes[t], issued[t, part], composed, loss):
                             return position
-                        context[OURS] = noted[count - 1]
+                        books.ours = noted[count - 1]
                         learners.step(event, warm, turn, outcomes[t])
                     continue
                 # A round with nobody awake is still an origin, so it ends the open batches.
                 learners.step(FORECAST if awake else max(event, CLOSE), warm, turn, 0.0)
                 fresh[part] = math.nan
                 if awake:
-                    z, noted[count] = noted[count - 1], totals[at.CLOCK]
-                    if not (finite(z) and finite(work[OFFSETS, count - 1])):
+                    z, noted[count] = noted[count - 1], books.clock
+                    if not (
+                        finite(z) and finite(bookkeeping.node(places[count - 1], arrays, views, n)._offset)
+                    ):
                         return position
                     fresh[part] = min(max(z, 0.0), 1.0) if loss.probabilities else z
-                    loaded = t if point and not context[ALTERED] else -1
+                    loaded = t if point and not books.altered else -1
                     if explaining:
-                        chores.explain(places, work, vector(explained, (t * parts + part) * (n + 1), n + 1))
+                        out = vector(explained, (t * parts + part) * (n + 1), n + 1)
+                        bookkeeping.explain(places, arrays, views, out)
 
             if event == FORECAST:
                 if quantile:
-                    chores.sort(fresh)
+                    bookkeeping.sort(fresh)
                 if classes:
-                    chores.normalise(fresh)
+                    bookkeeping.normalise(fresh)
                 for part in range(parts):
-                    if math.isnan(issued[t, part]):  # a forecast once issued stays, even when relearning
+                    if math.isnan(issued[t, part]):  # A forecast that was issued stays, even when relearning.
                         issued[t, part] = fresh[part]
                         if explaining:
                             explained[t, part, n] += fresh[part] - notes[line, part, count - 1]

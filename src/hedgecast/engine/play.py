@@ -9,10 +9,9 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import checks, schedule
 from hedgecast.engine.certificate import Certificate, Certified
 from hedgecast.engine.driver import Progress, drive
+from hedgecast.engine.events import LEARN, kind_of
 from hedgecast.engine.learner import Learner, Sheet
 from hedgecast.engine.rounds import Rounds
-from hedgecast.engine.step import LEARN
-from hedgecast.errors import RoundError
 from hedgecast.rules import Rule
 from hedgecast.rules.target import Target
 
@@ -60,10 +59,10 @@ class Run(Certified):
     def history(self, points: int = 200) -> tuple[Ints, Floats, Floats]:
         """The outcomes so far, the regret and its bound (NaN if none) at up to `points` times, by replaying."""
         rounds, learner = self.rounds, self.learner.fresh()
-        sheet = learner.sheet_of(rounds)
+        sheet = learner.sheet(rounds)
         sheet.issued[:] = self.predictions.reshape(sheet.issued.shape)
         events = schedule.ordered(rounds, by_pool=False)
-        is_outcome = events & 3 == LEARN
+        is_outcome = kind_of(events) == LEARN
         ends = np.flatnonzero(is_outcome & ~np.append(is_outcome[1:], False)) + 1
         points = min(points, ends.size, max(20, 50 * rounds.forecasts.size // learner.memory.size))
         ends = ends[np.linspace(ends.size - 1, 0, points).round().astype(int)[::-1]]
@@ -79,16 +78,6 @@ class Run(Certified):
         return f"Run(rule='{self.learner.rule}', {figures})"
 
 
-def check(rounds: Rounds, target: Target) -> None:
-    """Refuse rounds that cannot be scored."""
-    checks.check_values(rounds.forecasts, rounds.outcomes, rounds.confidence, target)
-    if rounds.versions is not None:
-        try:
-            checks.check_outcomes(rounds.versions.value, target)
-        except RoundError as error:
-            raise RoundError(error.cause, error.cure, int(rounds.versions.round[error.round])) from None
-
-
 def play(
     rounds: Rounds,
     target: Target,
@@ -100,9 +89,9 @@ def play(
     issued: Floats | None = None,
 ) -> Run:
     """Forecast every round from the outcomes known at its origin. Forecasts already `issued` stand."""
-    check(rounds, target)
-    learner = Learner(rule, target, rounds.forecasts.shape[2], rounds.pool, prior)
-    sheet = learner.sheet_of(rounds, keep_weights)
+    checks.check_rounds(rounds, target)
+    learner = Learner.of(rounds, target, rule, prior)
+    sheet = learner.sheet(rounds, keep_weights)
     if issued is not None:
         sheet.issued[:] = issued
     drive(learner, rounds, sheet, threads, progress)

@@ -11,6 +11,7 @@ from hedgecast.rules.target import Kind, Target
 __all__ = ["Codes", "Kind", "Rounds", "Target", "Versions"]
 
 Codes = NDArray[np.int32]
+MOST_HORIZONS = 32  # Later horizons share the state of this one.
 
 
 @dataclass(frozen=True)
@@ -38,3 +39,24 @@ class Rounds:
     pool: Codes  # (streams,), from 0
     versions: Versions | None = None
     confidence: Floats | None = None  # (T, N) in [0, 1]
+    weight: Floats | None = None  # (T,), not negative: how much each round's loss counts
+    # (T,), from 1: the round's place among the times that its series forecasts at this origin.
+    horizon: Ints | None = None
+    # (T,), a number for each origin that stays the same when a run is resumed, if `origin` itself does not.
+    stamp: Ints | None = None
+
+    @property
+    def horizons(self) -> int:
+        """How many horizons a rule can tell apart in these rounds."""
+        return 1 if self.horizon is None else min(int(self.horizon.max(initial=1)), MOST_HORIZONS)
+
+    @property
+    def first(self) -> Floats:
+        """The outcomes as they were first known."""
+        if self.versions is None:
+            return self.outcomes
+        order = np.lexsort((self.versions.known, self.versions.round))
+        rounds, starts = np.unique(self.versions.round[order], return_index=True)
+        first = self.outcomes.copy()
+        first[rounds] = self.versions.value[order[starts]]
+        return first

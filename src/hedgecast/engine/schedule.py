@@ -1,4 +1,4 @@
-"""The only place that knows about time: it puts forecasts and outcomes in order.
+"""The order of events. The rounds bring their times, and nothing below this module knows of time.
 
 An outcome comes before every forecast whose origin is at or after its `known`, and after all
 others. Delays, day-ahead blocks, overlapping horizons and pools are nothing more than such orders.
@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgecast.compiled import Floats, Ints
+from hedgecast.engine.events import FORECAST, LEARN, event, index_of, kind_of
 from hedgecast.engine.rounds import Codes, Rounds
-from hedgecast.engine.step import FORECAST, LEARN
 from hedgecast.errors import RoundError
 
 BLOCK = 1 << 15  # events whose temporaries fit in the cache
 
 
-class Correction(NamedTuple):
+class Revision(NamedTuple):
     """Before the event at `position`, outcomes change, and all since `rewind` must be relearned."""
 
     position: int
@@ -26,14 +26,24 @@ class Correction(NamedTuple):
     values: Floats
 
 
-def delayed(rounds: int, delay: int) -> Iterator[Ints]:
-    """The events, in blocks, of one series in which round t sees the outcomes up to t - 1 - delay."""
-    lead = min(delay + 1, rounds)
-    yield 4 * np.arange(lead) + FORECAST
-    pairs = np.add.outer(4 * np.arange(min(BLOCK, rounds)), [LEARN, 4 * lead + FORECAST]).ravel()
+def steady_lead(rounds: Rounds) -> int | None:
+    """If the rounds are in order, and each outcome is known just when the round `lead` later is issued, that lead."""
+    origin, known = rounds.origin, rounds.known
+    if not origin.size or known[0] <= origin[0]:
+        return None
+    lead = int(origin.searchsorted(known[0]))
+    steady = np.array_equal(known[:-lead], origin[lead:]) and (origin[1:] > origin[:-1]).all()
+    return lead if lead and steady and (known[-lead:] > origin[-1]).all() else None
+
+
+def steady(rounds: int, lead: int) -> Iterator[Ints]:
+    """The events of rounds with a `steady_lead`, in blocks. This is `ordered`, without the cost of sorting."""
+    yield event(FORECAST, np.arange(lead))
+    first = np.arange(min(BLOCK, rounds))
+    pairs = np.column_stack([event(LEARN, first), event(FORECAST, first + lead)]).ravel()
     for start in range(0, rounds - lead, BLOCK):
-        yield pairs[: 2 * (rounds - lead - start)] + 4 * start
-    yield 4 * np.arange(rounds - lead, rounds) + LEARN
+        yield pairs[: 2 * (rounds - lead - start)] + event(0, start)
+    yield event(LEARN, np.arange(rounds - lead, rounds))
 
 
 def ordered(rounds: Rounds, by_pool: bool, rows: Ints | None = None) -> Ints:
@@ -64,7 +74,7 @@ def ordered(rounds: Rounds, by_pool: bool, rows: Ints | None = None) -> Ints:
         forecasts |= pools
         outcomes |= pools[kept]
     if pool_bits + time_bits + round_bits > 62:
-        return np.concatenate([4 * learned + LEARN, 4 * rows + FORECAST])[keys.argsort(kind="stable")]
+        return np.concatenate([event(LEARN, learned), event(FORECAST, rows)])[keys.argsort(kind="stable")]
     keys <<= round_bits + 1
     forecasts |= rows
     forecasts |= 1 << round_bits
@@ -72,7 +82,7 @@ def ordered(rounds: Rounds, by_pool: bool, rows: Ints | None = None) -> Ints:
     keys.sort()
     for start in range(0, keys.size, BLOCK):
         block = keys[start : start + BLOCK]
-        block[:] = 4 * (block & ((1 << round_bits) - 1)) + (~block >> round_bits & LEARN)
+        block[:] = event(~block >> round_bits & LEARN, block & ((1 << round_bits) - 1))
     return keys
 
 
@@ -80,15 +90,19 @@ def _as_slice(rows: Ints) -> Ints | slice:
     return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == rows.size else rows
 
 
-def take_turns(events: Ints, lines: Codes) -> int:
-    """Number the rounds as they are forecast, and return a power of two that no pending two are apart by."""
+def assign_lines(events: Ints, lines: Codes) -> int:
+    """Let rounds share their rows of notes, which they need only while they are pending.
+
+    This sets `lines` to the order in which the rounds are forecast, and returns a power of two. Modulo that
+    number, no two rounds that are pending at the same time have the same line.
+    """
     blocks = [events[start : start + BLOCK] for start in range(0, events.size, BLOCK)]
     issued, needed = 0, 1
     for block in blocks:
-        is_forecast = block & 3 == FORECAST
+        is_forecast = kind_of(block) == FORECAST
         so_far = issued + is_forecast.cumsum()
-        lines[block[is_forecast] >> 2] = so_far[is_forecast]
-        needed = max(needed, 1 + int((so_far - lines[block >> 2]).max()))
+        lines[index_of(block[is_forecast])] = so_far[is_forecast]
+        needed = max(needed, 1 + int((so_far - lines[index_of(block)]).max()))
         issued = int(so_far[-1])
     return 1 << (needed - 1).bit_length()
 
@@ -104,30 +118,29 @@ def _compress(times: Ints, room: int) -> int:
     return int(times.max()).bit_length()
 
 
-def corrections(rounds: Rounds, events: Ints) -> tuple[Floats, list[Correction]]:
-    """The outcomes as first known, and the later changes, for `events` in plain time order.
+def revisions(rounds: Rounds, events: Ints) -> list[Revision]:
+    """The changes to the outcomes as first known, for `events` in plain time order.
 
     Changes that fall between the same two forecasts are merged.
     """
-    versions, outcomes = rounds.versions, rounds.outcomes.copy()
+    versions = rounds.versions
     assert versions is not None
     order = np.lexsort((versions.known, versions.round))
     round, known, value = versions.round[order], versions.known[order], versions.value[order]
     first = np.diff(round, prepend=-1) != 0
-    outcomes[round[first]] = value[first]
     changed = np.flatnonzero(~first & (value != np.roll(value, 1)))
 
-    is_outcome = events & 3 == LEARN
-    learned_at = np.empty(outcomes.size, np.int64)
-    learned_at[events[is_outcome] >> 2] = np.flatnonzero(is_outcome)
+    is_outcome = kind_of(events) == LEARN
+    learned_at = np.empty(rounds.outcomes.size, np.int64)
+    learned_at[index_of(events[is_outcome])] = np.flatnonzero(is_outcome)
     forecasts = np.flatnonzero(~is_outcome)
     due = np.append(forecasts, events.size)[
-        rounds.origin[events[forecasts] >> 2].searchsorted(known[changed])
+        rounds.origin[index_of(events[forecasts])].searchsorted(known[changed])
     ]
     by_position = due.argsort(kind="stable")
     positions, starts = np.unique(due[by_position], return_index=True)
     groups = np.split(changed[by_position], starts)[1:]
-    return outcomes, [
-        Correction(int(position), int(learned_at[round[group]].min()), round[group], value[group])
+    return [
+        Revision(int(position), int(learned_at[round[group]].min()), round[group], value[group])
         for position, group in zip(positions, groups, strict=True)
     ]

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgecast.compiled import Floats, Ints, kernel
+from hedgecast.compiled.intrinsics import vector
 from hedgecast.engine import Target
-from hedgecast.intrinsics import vector
 from hedgecast.losses import Loss
 
 LANES = 136  # cells sorted side by side; not a power of two, or the rows would share cache sets

@@ -16,7 +16,7 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.hindsight import Scores
 from hedgecast.ledger.store import Ledger, packed, unpacked
 
-_SOURCES = ("engine", "rules", "losses", "hindsight", "ledger", "jobs/daily")
+_SOURCES = ("compiled", "engine", "rules", "losses", "hindsight", "ledger", "jobs/daily")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,7 @@ class Checkpoint:
 
     experts: int
     streams: int
+    horizons: int
     memories: dict[str, Floats]
     scores: dict[str, Scores]
     columns: dict[str, Ints]  # the track's columns in a pending round's row of notes
@@ -35,7 +36,7 @@ class Checkpoint:
 def fingerprint() -> bytes:
     """The release, and the code that gives a checkpoint its meaning."""
     root = Path(hedgecast.__file__).parent
-    files = [path for package in _SOURCES for path in sorted((root / package).glob("*.py"))]
+    files = [path for package in _SOURCES for path in sorted((root / package).rglob("*.py"))]
     return hashlib.sha256(b"".join([hedgecast.__version__.encode(), *map(Path.read_bytes, files)])).digest()
 
 
@@ -52,13 +53,13 @@ def load(ledger: Ledger) -> Checkpoint | None:
     def under(prefix: str) -> dict[str, Any]:
         return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
 
-    experts, streams = arrays["sizes"].tolist()
+    sizes: tuple[int, int, int] = arrays["sizes"].tolist()
     scores = {name: Scores.from_arrays(under(f"scores.{name}.")) for name in under("memory.")}
-    return Checkpoint(experts, streams, under("memory."), scores, under("columns."), arrays["waiting"])
+    return Checkpoint(*sizes, under("memory."), scores, under("columns."), arrays["waiting"])
 
 
 def save(ledger: Ledger, kept: Checkpoint) -> None:
-    arrays: dict[str, Any] = {"sizes": [kept.experts, kept.streams], "waiting": kept.waiting}
+    arrays: dict[str, Any] = {"sizes": [kept.experts, kept.streams, kept.horizons], "waiting": kept.waiting}
     for name, scores in kept.scores.items():
         arrays |= {f"memory.{name}": kept.memories[name], f"columns.{name}": kept.columns[name]}
         arrays |= {f"scores.{name}.{key}": array for key, array in scores.to_arrays().items()}

@@ -88,6 +88,7 @@ class History:
             Versions(round[changed], when[changed], versions["y"].to_numpy()[changed])
             if changed.any()
             else None,
+            stamp=keys["origin"].cast(pl.Float64).to_numpy().view(np.int64),
         )
 
     def for_scoring(self, rounds: Rounds, chosen: Mask) -> tuple[Rounds, Ints]:

@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgecast.compiled import Floats, kernel
+from hedgecast.compiled.intrinsics import Callback, call, finite
 from hedgecast.errors import SettingError
-from hedgecast.intrinsics import Callback, call, finite
 from hedgecast.losses.base import Loss
 
 Function = Callable[[float, float], float]

@@ -7,10 +7,11 @@ from hedgecast.errors import SettingError
 from hedgecast.rules.adahedge import AdaHedge
 from hedgecast.rules.aggregating import Aggregating
 from hedgecast.rules.auto import Auto
-from hedgecast.rules.base import RegretRule, Rule
-from hedgecast.rules.blend import Blend
+from hedgecast.rules.auto.blend import Blend
+from hedgecast.rules.auto.corrections import Debias
+from hedgecast.rules.auto.recent_skill import RecentSkill
+from hedgecast.rules.base import Array, RegretRule, Rule, Scalar, Vector
 from hedgecast.rules.boa import BOA
-from hedgecast.rules.corrections import Debias
 from hedgecast.rules.fixed_share import FixedShare
 from hedgecast.rules.follow_the_leader import FollowTheLeader
 from hedgecast.rules.halving import Halving
@@ -20,7 +21,6 @@ from hedgecast.rules.median import Median
 from hedgecast.rules.mlpoly import MLPoly
 from hedgecast.rules.mlprod import MLProd
 from hedgecast.rules.ogd import OGD
-from hedgecast.rules.recent_skill import RecentSkill
 from hedgecast.rules.ridge import Ridge
 from hedgecast.rules.stack import Stack
 from hedgecast.rules.vovk import Vovk
@@ -34,6 +34,7 @@ __all__ = [
     "WMC",
     "AdaHedge",
     "Aggregating",
+    "Array",
     "Auto",
     "Blend",
     "Debias",
@@ -50,7 +51,9 @@ __all__ = [
     "Ridge",
     "Rule",
     "RuleLike",
+    "Scalar",
     "Stack",
+    "Vector",
     "Vovk",
     "WeightedMajority",
     "resolve",

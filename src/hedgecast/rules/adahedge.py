@@ -4,19 +4,17 @@ import math
 from dataclasses import dataclass
 
 from hedgecast.compiled import Floats, piece
-from hedgecast.intrinsics import exp, larger
-from hedgecast.rules.base import Advice, RegretRule, State
-from hedgecast.rules.shared import LOWEST, SMALLEST, dot, exponential, scale, soft_maximum
+from hedgecast.compiled.intrinsics import exp, larger
+from hedgecast.rules.arithmetic import LOWEST, SMALLEST, dot, exponential, scale, soft_maximum
+from hedgecast.rules.base import Advice, RegretRule, Scalar, Vector
 
-REGRET, WEIGHT = 0, 1
-GAPS, LOG_MASS = 0, 1
 FAINT = 1e-200  # stored weights below this may have lost their ratios to underflow
 
 
 @piece
-def _reach(s: State) -> float:
+def _reach(rule: "AdaHedge") -> float:
     """eta times the summed gaps."""
-    return s.params[0] * math.log(max(s.prior.size, 2))
+    return rule.boldness * math.log(max(rule.prior.size, 2))
 
 
 @dataclass(frozen=True)
@@ -32,54 +30,49 @@ class AdaHedge(RegretRule):
     """
 
     name = "adahedge"
-    vectors, scalars = 2, 2
     needs_roster = True
     boldness: float = 1.0
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    regret = Vector()  # less the largest
+    weight = Vector()
+    gaps = Scalar()  # D
+    log_mass = Scalar()  # ln of the sum of prior * exp(eta * regret)
+
+    def check(self) -> None:
         self.require("boldness", 0, cure="It multiplies the learning rate; the default is 1.")
 
-    @property
-    def params(self) -> tuple[float, ...]:
-        return (self.boldness,)
-
-    @staticmethod
-    def weights(s: State, now: Advice, w: Floats) -> None:
-        gaps, mass = s.scalars[GAPS], 0.0
+    def weights(self, now: Advice, w: Floats) -> None:
+        gaps, mass = self.gaps, 0.0
         for i in range(w.size):
-            w[i] = now.c[i] * s.vectors[WEIGHT, i]
+            w[i] = now.c[i] * self.weight[i]
             mass += w[i]
         if mass < FAINT and gaps > 0.0:
-            exponential(s.vectors[REGRET], _reach(s) / gaps, now.c, s.prior, w)
+            exponential(self.regret, _reach(self) / gaps, now.c, self.prior, w)
 
-    @staticmethod
-    def update(s: State, r: Floats) -> None:
-        regret, weight, gaps, reach = s.vectors[REGRET], s.vectors[WEIGHT], s.scalars[GAPS], _reach(s)
-        expected, top = dot(weight if gaps > 0.0 else s.prior, r), LOWEST
+    def update(self, r: Floats) -> None:
+        regret, weight, gaps, reach = self.regret, self.weight, self.gaps, _reach(self)
+        expected, top = dot(weight if gaps > 0.0 else self.prior, r), LOWEST
         for i in range(r.size):
             regret[i] += r[i]
-            top = larger(top, regret[i] if s.prior[i] > 0.0 else LOWEST)
+            top = larger(top, regret[i] if self.prior[i] > 0.0 else LOWEST)
         gain = top
         if gaps > 0.0:
-            gain = soft_maximum(regret, reach / gaps, s.prior) - s.scalars[LOG_MASS] * gaps / reach
+            gain = soft_maximum(regret, reach / gaps, self.prior) - self.log_mass * gaps / reach
         gaps += max(0.0, gain - expected)
         gaps = max(gaps, SMALLEST) if gaps > 0.0 else 0.0
         eta, mass = reach / gaps if gaps > 0.0 else 0.0, 0.0
         for i in range(r.size):
             regret[i] -= top  # only differences matter, and small numbers round less
-            weight[i] = s.prior[i] * exp(-larger(-eta * regret[i], 0.0))
+            weight[i] = self.prior[i] * exp(-larger(-eta * regret[i], 0.0))
             mass += weight[i]
         scale(weight, 1.0 / mass)
-        s.scalars[GAPS], s.scalars[LOG_MASS] = gaps, math.log(mass)
+        self.gaps, self.log_mass = gaps, math.log(mass)
 
-    @staticmethod
-    def forget(s: State, keep: float) -> None:
-        scale(s.vectors[REGRET], keep)
-        s.scalars[GAPS] *= keep
+    def forget(self, keep: float) -> None:
+        scale(self.regret, keep)
+        self.gaps *= keep
 
-    @staticmethod
-    def certificate(s: State, bound: Floats) -> None:
+    def certificate(self, bound: Floats) -> None:
         for i in range(bound.size):
-            cost = -math.log(s.prior[i]) if s.prior[i] > 0.0 else math.inf
-            bound[i] = s.scalars[GAPS] * (1.0 + cost / _reach(s))
+            cost = -math.log(self.prior[i]) if self.prior[i] > 0.0 else math.inf
+            bound[i] = self.gaps * (1.0 + cost / _reach(self))

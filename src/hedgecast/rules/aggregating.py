@@ -5,16 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hedgecast.compiled import Floats, piece
+from hedgecast.compiled.intrinsics import clip, exp, larger
 from hedgecast.errors import SettingError
-from hedgecast.intrinsics import exp, larger, vector
 from hedgecast.losses import Brier, Log, Squared
 from hedgecast.losses.brier import ClassBrier
-from hedgecast.rules.base import Advice, Node, State
+from hedgecast.rules.arithmetic import SMALLEST, add, exponential, fill, project
+from hedgecast.rules.base import Advice, Array, Node, Scalar, Vector, constant
 from hedgecast.rules.hedge import Exponential, Hedge, potential_bound
-from hedgecast.rules.shared import SMALLEST, add, exponential, fill, project
 from hedgecast.rules.target import Target
-
-WIDTH, NEXT_WIDTH = 0, 1
 
 
 @piece
@@ -22,7 +20,7 @@ def _substitute(x: Floats, w: Floats, low: float, high: float) -> float:
     """The forecast whose squared loss is at most the mix loss, wherever in [low, high] y falls."""
     width, at_low, at_high = high - low, 0.0, 0.0
     for i in range(w.size):
-        u = min(larger((x[i] - low) / width, 0.0), 1.0)
+        u = clip((x[i] - low) / width, 0.0, 1.0)
         at_low += w[i] * exp(-2.0 * u * u)
         at_high += w[i] * exp(-2.0 * (1.0 - u) ** 2)
     return low + width * (0.5 + 0.25 * math.log(at_high / at_low))
@@ -48,8 +46,7 @@ class Aggregating(Exponential):
     low: float | None = None
     high: float | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check(self) -> None:
         if self.gradient:
             raise SettingError("The rule aggregating needs the real losses. Leave out gradient.")
         if (self.low is None) != (self.high is None):
@@ -74,15 +71,20 @@ class Aggregating(Exponential):
             "Use mlpoly or adahedge, or vovk for outcomes of 0 and 1."
         )
 
-    @property
-    def params(self) -> tuple[float, ...]:
-        if self.low is None or self.high is None:
-            return (1.0,)
-        return 2 / (self.high - self.low) ** 2, self.low, self.high
+    @constant
+    def bottom(self) -> float:
+        return self.low or 0.0
 
-    @staticmethod
-    def forecast(s: State, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
-        return _substitute(now.x, w, s.params[1], s.params[2])
+    @constant
+    def top(self) -> float:
+        return self.high or 0.0
+
+    @constant
+    def rate(self) -> float:
+        return 1.0 if self.low is None else 2 / (self.top - self.bottom) ** 2
+
+    def forecast(self, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
+        return _substitute(now.x, w, self.bottom, self.top)
 
 
 class _OverClasses(Aggregating):
@@ -90,10 +92,12 @@ class _OverClasses(Aggregating):
 
     whole_round = True
 
-    @staticmethod
-    def forecast(s: State, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
+    squares = Vector("call")  # each expert's squared probabilities, summed
+    pooled_probabilities = Array("parts", per="call")
+
+    def forecast(self, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
         classes = now.table.shape[0]
-        squares, g = vector(s.spare, 0, w.size), vector(s.spare, w.size, classes)
+        squares, g = self.squares, self.pooled_probabilities
         fill(squares, 0.0)
         for k in range(classes):
             for i in range(w.size):
@@ -109,33 +113,29 @@ class _OverClasses(Aggregating):
 
 
 class _Unranged(Aggregating):
-    """Squared loss on the weighted mean plus or minus WIDTH. The rate only falls, which keeps the proof."""
+    """Squared loss on the weighted mean plus or minus `width`. The rate only falls, which keeps the proof."""
 
-    scalars = 2
+    width = Scalar()  # the largest error up to the last batch
+    next_width = Scalar()  # the same, with the open batch
 
-    @staticmethod
-    def weights(s: State, now: Advice, w: Floats) -> None:
-        width = s.scalars[WIDTH]
-        exponential(s.vectors[0], 0.5 / width**2 if width > 0.0 else 0.0, now.c, s.prior, w)
+    def weights(self, now: Advice, w: Floats) -> None:
+        width = self.width
+        exponential(self.regret, 0.5 / width**2 if width > 0.0 else 0.0, now.c, self.prior, w)
 
-    @staticmethod
-    def forecast(s: State, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
-        width = s.scalars[WIDTH]
+    def forecast(self, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
+        width = self.width
         return _substitute(now.x, w, mixed - width, mixed + width) if width > 1e-9 * abs(mixed) else mixed
 
-    @staticmethod
-    def observe(s: State, now: Advice, y: float, z: float, loss: Any) -> float:
-        s.scalars[NEXT_WIDTH] = max(s.scalars[NEXT_WIDTH], abs(y - z))
+    def observe(self, now: Advice, y: float, z: float, loss: Any) -> float:
+        self.next_width = max(self.next_width, abs(y - z))
         return y
 
-    @staticmethod
-    def update(s: State, r: Floats) -> None:
-        add(s.vectors[0], r)
-        s.scalars[WIDTH] = s.scalars[NEXT_WIDTH] if s.scalars[NEXT_WIDTH] > SMALLEST else 0.0
+    def update(self, r: Floats) -> None:
+        add(self.regret, r)
+        self.width = self.next_width if self.next_width > SMALLEST else 0.0
 
-    @staticmethod
-    def certificate(s: State, bound: Floats) -> None:
-        if s.scalars[WIDTH] > 0.0:
-            potential_bound(s, 0.5 / s.scalars[WIDTH] ** 2, bound)
+    def certificate(self, bound: Floats) -> None:
+        if self.width > 0.0:
+            potential_bound(self, 0.5 / self.width**2, bound)
         else:  # it has never missed
             fill(bound, 0.0)

@@ -1,8 +1,11 @@
 """What every rule provides.
 
-A rule is a frozen dataclass of its settings, with static methods that are compiled into the loop.
-It sees neither time nor sleepers nor gradients: the loop hands it the regrets of one batch at a
-time. All of its state starts as zeros, so an expert joins by gaining a column.
+A rule is a frozen dataclass of its settings. It declares its state by name, as in `regret = Vector()`, and
+reads and writes that state as `self.regret`. It sees neither time nor gradients: the loop hands it the
+regrets of one batch at a time. All state starts as zeros, so an expert joins by gaining a column.
+
+A user's rule runs as plain Python, unless it sets `compiled = True`. The rules in this package are compiled
+into the loop, so they write their loops out, allocate nothing, and call pieces instead of other methods.
 """
 
 import math
@@ -11,35 +14,52 @@ from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 from hedgecast.compiled import Floats
+from hedgecast.compiled.kernels import is_ours
+from hedgecast.compiled.state import Array, Scalar, Vector
 from hedgecast.errors import RoundError, SettingError
-from hedgecast.rules.shared import product
+from hedgecast.rules.arithmetic import product
 from hedgecast.rules.target import Target
 
-# In `Advice.context`: whether a guard has lowered a confidence, and for an outcome, the issued
-# forecast's loss and the run's own forecast.
-ALTERED, OUR_LOSS, OURS, CONTEXT_SIZE = 0, 1, 2, 16
+__all__ = ["Advice", "Array", "Context", "Node", "RegretRule", "Rule", "Scalar", "Vector", "constant"]
 
 
-class State(NamedTuple):
-    """One learner's memory, over n experts."""
+class constant(property):
+    """A number that follows from a rule's settings. Compiled methods can read it, as they can a setting."""
 
-    vectors: Floats  # (rule.vectors, n)
-    scalars: Floats  # (rule.scalars,)
-    prior: Floats  # (n,); sums to 1 if some rule in the run `needs_roster`, else as given
-    params: Floats  # rule.params
-    spare: Floats  # scratch of at least 2n + parts numbers, free within one call
+
+class Context:
+    """What the loop and a guard find out about a round, for the learners that come after them."""
+
+    altered = Scalar("call")  # whether a guard has put an expert to sleep
+    # The size of the series' errors, and the experts' range.
+    reach = Scalar("call")  # how far a correction may go
+    low = Scalar("call")
+    high = Scalar("call")
+    # The rest need an outcome.
+    outcome = Scalar("call")  # as it was given, before a guard changed it
+    ours = Scalar("call")  # the run's own forecast
+    our_loss = Scalar("call")  # the loss of the forecast that was issued, or NaN if that is not known
+    least_loss = Scalar("call")  # that of a perfect forecast
+    mean_loss = Scalar("call")  # that of the experts' mean, above the least
+    usual_loss = Scalar("call")  # the series' running mean of `mean_loss`
+    usual_slope = Scalar("call")  # its running mean of the loss's squared slope
+    unit = Scalar("call")  # what to multiply the series' losses by, to compare them with other series'
 
 
 class Advice(NamedTuple):
-    """One part of one round."""
+    """One part of one round: the experts' forecasts, and what else was known at its origin."""
 
     x: Floats  # (n,) the forecasts; 0 where asleep
     c: Floats  # (n,) the confidences; 0 is asleep
-    losses: Floats  # (n,) what each forecast cost, once there is an outcome; 0 where asleep
+    losses: Floats  # (n,) what each forecast cost, times `weight`, once there is an outcome; 0 where asleep
     table: Floats  # (parts, experts) the experts' forecasts for the whole round; NaN where asleep
-    context: Floats  # what a guard tells the learners after it
-    part: int
+    part: int  # which quantile level or class this is
     a: float  # the loss's parameter
+    horizon: int  # the round's place, from 1, among those that its series forecasts at this origin
+    origin: int  # a number that is the same for all rounds issued together
+    weight: float  # how much the round's loss counts
+    first: float  # the outcome as it was first reported, once there is one; a correction leaves it alone
+    context: Context
 
 
 @dataclass(frozen=True)
@@ -61,8 +81,7 @@ class Rule:
     """
 
     name: ClassVar[str]
-    vectors: ClassVar[int] = 0
-    scalars: ClassVar[int] = 0
+    compiled: ClassVar[bool] = False  # whether to compile a user's rule, which takes seconds in every run
     pooled: ClassVar[bool] = False  # whether series share what they learn unless told otherwise
     needs_roster: ClassVar[bool] = False  # an expert that always sleeps would change its forecasts
     peeks: ClassVar[bool] = False  # it looks at the round's forecasts, so it cannot `allocate`
@@ -72,33 +91,42 @@ class Rule:
     screens: ClassVar[bool] = False  # a guard: it may change `now.c` and the outcome, which counts as drift
     no_bound: ClassVar[str] = "no regret bound is known for this rule"  # also if `certificate` gives NaN
 
+    prior = Vector("run")  # It sums to 1 if some rule in the run `needs_roster`, and is otherwise as given.
+
     local: bool = False
     shared: bool = False
 
     def __post_init__(self) -> None:
+        if isinstance(getattr(self, "vectors", getattr(self, "scalars", None)), int):
+            raise SettingError(
+                f"{type(self).__name__} counts its vectors and scalars, but state is declared by name. Write "
+                "`regret = hc.rules.Vector()` and `total = hc.rules.Scalar()`, and use them as `self.regret`."
+            )
         for field in fields(self):
             if isinstance(field.default, bool) and getattr(self, field.name) not in (True, False):
                 raise SettingError(
                     f"The setting {field.name} must be True or False, not {getattr(self, field.name)!r}."
                 )
+        self.check()
+
+    def check(self) -> None:
+        """Refuse settings that make no sense."""
 
     def wire(self, target: Target, experts: int) -> Node:
         """The learner to run: settle defaults here, and refuse a loss that does not fit."""
         return Node(self)
 
-    def rows(self, n: int) -> int:
-        """The number of state vectors."""
-        return self.vectors
-
-    @property
-    def params(self) -> tuple[float, ...]:
-        """The settings, as the compiled methods find them in `State.params`."""
-        return ()
-
     @classmethod
     def has(cls, method: str) -> bool:
-        """Whether the rule replaces the default of a compiled method."""
+        """Whether the rule replaces the default of a method."""
         return getattr(cls, method) is not getattr(Rule, method)
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it runs no code of a user's. Only then may anything that it learned or compiled be kept."""
+        settings = (getattr(self, field.name) for field in fields(self))
+        inside = [one for value in settings for one in (value if isinstance(value, tuple) else [value])]
+        return is_ours(self) and all(one.is_built_in for one in inside if isinstance(one, Rule))
 
     @property
     def shadowed(self) -> bool:
@@ -109,18 +137,17 @@ class Rule:
     def learns(self) -> bool:
         return self.has("update") or self.has("observe")
 
-    @staticmethod
-    def weights(s: State, now: Advice, w: Floats) -> None:
-        """Set `w` to the confidences times the rule's weights, on any scale."""
-        product(w, now.c, s.prior)
+    # The loop calls the methods from here to `explain`. Only they can use the state.
 
-    @staticmethod
-    def forecast(s: State, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
+    def weights(self, now: Advice, w: Floats) -> None:
+        """Set `w` to the confidences times the rule's weights, on any scale."""
+        product(w, now.c, self.prior)
+
+    def forecast(self, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
         """The forecast, given the weighted mean. NaN stops the run, and `explain` says why."""
         return mixed
 
-    @staticmethod
-    def observe(s: State, now: Advice, y: float, z: float, loss: Any) -> float:
+    def observe(self, now: Advice, y: float, z: float, loss: Any) -> float:
         """Note an outcome for the next `update`, without changing what `weights` gives.
 
         z is the rule's forecast: the shadow for a `RegretRule`, else the one it issued. Returns
@@ -128,19 +155,19 @@ class Rule:
         """
         return y
 
-    @staticmethod
-    def update(s: State, r: Floats) -> None:
+    def update(self, r: Floats) -> None:
         """Learn from one batch. For a `RegretRule`, r[i] is the batch's regret against expert i."""
 
-    @staticmethod
-    def forget(s: State, keep: float) -> None:
+    def update_series(self) -> None:
+        """Learn from one series' batch, just before its next forecast. It is for state kept per series."""
+
+    def forget(self, keep: float) -> None:
         """Rescale the state as if every past loss had been `keep` times as large."""
 
-    @staticmethod
-    def certificate(s: State, bound: Floats) -> None:
+    def certificate(self, bound: Floats) -> None:
         """Set bound[i] to a proved limit on the sum of all r[i] so far."""
 
-    def explain(self, s: State, round: int) -> RoundError | None:
+    def explain(self, round: int) -> RoundError | None:
         """The error for a round on which `forecast` gave NaN."""
         return None
 

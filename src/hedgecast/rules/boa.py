@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from hedgecast.rules.base import constant
 from hedgecast.rules.mlprod import MLProd
 
 
@@ -18,6 +19,6 @@ class BOA(MLProd):
 
     name = "boa"
 
-    @property
-    def params(self) -> tuple[float, ...]:
-        return (0.0,)
+    @constant
+    def takes_logarithm(self) -> bool:
+        return False

@@ -4,16 +4,14 @@ import math
 from dataclasses import dataclass, replace
 
 from hedgecast.compiled import Floats
-from hedgecast.intrinsics import exp, larger
+from hedgecast.compiled.intrinsics import exp, larger
 from hedgecast.rules.adahedge import AdaHedge
-from hedgecast.rules.base import Advice, Node, RegretRule, State
+from hedgecast.rules.arithmetic import LOWEST, SMALLEST, copy, product
+from hedgecast.rules.base import Advice, Node, RegretRule, Scalar, Vector, constant
 from hedgecast.rules.hedge import Hedge
-from hedgecast.rules.shared import LOWEST, SMALLEST, copy, product
 from hedgecast.rules.stack import tuned
 from hedgecast.rules.target import Target
 
-GAPS, BATCHES, RANGES = range(3)
-ETA, ALPHA, RELATIVE = range(3)
 RATES, SHARES = (0.25, 1.0, 4.0), (0.002, 0.05)
 
 
@@ -32,15 +30,26 @@ class FixedShare(RegretRule):
     """
 
     name = "fixed-share"
-    vectors, scalars = 1, 3
     needs_roster = any_baseline = True
     no_bound = "the bound of fixed-share needs a fixed rate"
     eta: float | None = None
     alpha: float | None = None
     relative: bool = False
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    weight = Vector()
+    gaps = Scalar()  # the mixability gaps, summed
+    batches = Scalar()
+    ranges = Scalar()  # the range of each batch's regrets, summed
+
+    @constant
+    def rate(self) -> float:
+        return self.eta or 0.0
+
+    @constant
+    def share(self) -> float:
+        return self.alpha or 0.0
+
+    def check(self) -> None:
         self.require("eta", 0, cure="Larger values follow the leader faster; leave it out to have it tuned.")
         if self.alpha != 0:
             self.require("alpha", 0, 1, cure="Use about the number of switches per round, such as 0.01.")
@@ -60,38 +69,31 @@ class FixedShare(RegretRule):
         ]
         return tuned(self, [AdaHedge(**common), *grid]).wire(target, experts)
 
-    @property
-    def params(self) -> tuple[float, ...]:
-        return self.eta or 0.0, self.alpha or 0.0, self.relative
+    def weights(self, now: Advice, w: Floats) -> None:
+        product(w, now.c, self.weight)  # all 0 at first, which the loop takes for the prior
 
-    @staticmethod
-    def weights(s: State, now: Advice, w: Floats) -> None:
-        product(w, now.c, s.vectors[0])  # all 0 at first, which the loop takes for the prior
-
-    @staticmethod
-    def update(s: State, r: Floats) -> None:
-        p, eta, alpha = s.vectors[0], s.params[ETA], s.params[ALPHA]
-        if s.scalars[BATCHES] == 0.0:
-            copy(p, s.prior)
+    def update(self, r: Floats) -> None:
+        p, eta, alpha = self.weight, self.rate, self.share
+        if self.batches == 0.0:
+            copy(p, self.prior)
         top, bottom, mass = LOWEST, LOWEST, 0.0
         for i in range(r.size):
             top = larger(top, r[i] if p[i] > 0.0 else LOWEST)
             bottom = larger(bottom, -r[i])
-        s.scalars[BATCHES] += 1.0
-        s.scalars[RANGES] += top + bottom
-        if s.params[RELATIVE] and s.scalars[RANGES] > SMALLEST:
-            eta *= s.scalars[BATCHES] / s.scalars[RANGES]
+        self.batches += 1.0
+        self.ranges += top + bottom
+        if self.relative and self.ranges > SMALLEST:
+            eta *= self.batches / self.ranges
         for i in range(r.size):
             p[i] *= exp(-larger(eta * (top - r[i]), 0.0))
             mass += p[i]
-        s.scalars[GAPS] += top + math.log(mass) / eta
+        self.gaps += top + math.log(mass) / eta
         for i in range(r.size):
-            p[i] = (1.0 - alpha) / mass * p[i] + alpha * s.prior[i]
+            p[i] = (1.0 - alpha) / mass * p[i] + alpha * self.prior[i]
 
-    @staticmethod
-    def certificate(s: State, bound: Floats) -> None:
-        eta, alpha = s.params[ETA], s.params[ALPHA]
+    def certificate(self, bound: Floats) -> None:
+        eta, alpha = self.rate, self.share
         for i in range(bound.size):
-            staying = (s.scalars[BATCHES] - 1.0) * math.log1p(alpha * (s.prior[i] - 1.0))
-            cost = -math.log(s.prior[i]) - staying if s.prior[i] > 0.0 else math.inf
-            bound[i] = math.nan if s.params[RELATIVE] else s.scalars[GAPS] + cost / eta
+            staying = (self.batches - 1.0) * math.log1p(alpha * (self.prior[i] - 1.0))
+            cost = -math.log(self.prior[i]) - staying if self.prior[i] > 0.0 else math.inf
+            bound[i] = math.nan if self.relative else self.gaps + cost / eta

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from hedgecast.compiled import Floats
-from hedgecast.intrinsics import larger
-from hedgecast.rules.base import Advice, RegretRule, State
-from hedgecast.rules.shared import LOWEST, scale
+from hedgecast.compiled.intrinsics import larger
+from hedgecast.rules.arithmetic import LOWEST, scale
+from hedgecast.rules.base import Advice, RegretRule, Scalar, Vector
 
 TIE = 1e-12  # totals this close, relative to the largest step, differ only by rounding
 
@@ -22,27 +22,26 @@ class FollowTheLeader(RegretRule):
     """
 
     name = "follow-the-leader"
-    vectors, scalars = 1, 1
     no_bound = "follow-the-leader can be made to lose on every round"
 
-    @staticmethod
-    def weights(s: State, now: Advice, w: Floats) -> None:
-        regret, top = s.vectors[0], LOWEST
+    regret = Vector()
+    largest_step = Scalar()
+
+    def weights(self, now: Advice, w: Floats) -> None:
+        regret, top = self.regret, LOWEST
         for i in range(w.size):
-            w[i] = now.c[i] * s.prior[i]
+            w[i] = now.c[i] * self.prior[i]
             top = larger(top, regret[i] if w[i] > 0.0 else LOWEST)
         for i in range(w.size):
-            w[i] = w[i] if regret[i] >= top - TIE * s.scalars[0] else 0.0
+            w[i] = w[i] if regret[i] >= top - TIE * self.largest_step else 0.0
 
-    @staticmethod
-    def update(s: State, r: Floats) -> None:
-        step = s.scalars[0]
+    def update(self, r: Floats) -> None:
+        step = self.largest_step
         for i in range(r.size):
-            s.vectors[0, i] += r[i]
+            self.regret[i] += r[i]
             step = larger(step, r[i])
-        s.scalars[0] = step
+        self.largest_step = step
 
-    @staticmethod
-    def forget(s: State, keep: float) -> None:
-        scale(s.vectors[0], keep)
-        s.scalars[0] *= keep
+    def forget(self, keep: float) -> None:
+        scale(self.regret, keep)
+        self.largest_step *= keep

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from hedgecast.compiled import Floats, piece
 from hedgecast.rules.adahedge import AdaHedge
-from hedgecast.rules.base import Advice, Node, RegretRule, State
-from hedgecast.rules.shared import add, exponential, scale, soft_maximum
+from hedgecast.rules.arithmetic import add, exponential, scale, soft_maximum
+from hedgecast.rules.base import Advice, Node, RegretRule, Vector, constant
 from hedgecast.rules.stack import tuned
 from hedgecast.rules.target import Target
 
@@ -14,37 +14,39 @@ BOLDNESS = (0.25, 1.0, 4.0, 16.0)
 
 
 @piece
-def potential_bound(s: State, eta: float, bound: Floats) -> None:
+def potential_bound(rule: "Exponential", eta: float, bound: Floats) -> None:
     """The summed mixability gaps, which telescope to a soft maximum, plus ln(1/prior)/eta."""
-    gaps = soft_maximum(s.vectors[0], eta, s.prior)
+    gaps = soft_maximum(rule.regret, eta, rule.prior)
     for i in range(bound.size):
-        # What the bound has over the regret, -ln(weight) / eta, is negative only by rounding.
-        room = max(0.0, gaps - math.log(s.prior[i]) / eta - s.vectors[0, i]) if s.prior[i] > 0.0 else math.inf
-        bound[i] = s.vectors[0, i] + room
+        cost = -math.log(rule.prior[i]) if rule.prior[i] > 0.0 else math.inf
+        # The bound exceeds the regret by -ln(weight) / eta, which is negative only by rounding.
+        bound[i] = rule.regret[i] + max(0.0, gaps + cost / eta - rule.regret[i])
 
 
 @dataclass(frozen=True)
 class Exponential(RegretRule):
-    """Weights proportional to prior * exp(eta * regret), for any rule whose first parameter is eta."""
+    """Weights proportional to prior * exp(eta * regret)."""
 
-    vectors = 1
     any_baseline = True
 
-    @staticmethod
-    def weights(s: State, now: Advice, w: Floats) -> None:
-        exponential(s.vectors[0], s.params[0], now.c, s.prior, w)
+    regret = Vector()
 
-    @staticmethod
-    def update(s: State, r: Floats) -> None:
-        add(s.vectors[0], r)
+    @constant
+    def rate(self) -> float:
+        """The learning rate, eta."""
+        raise NotImplementedError
 
-    @staticmethod
-    def forget(s: State, keep: float) -> None:
-        scale(s.vectors[0], keep)
+    def weights(self, now: Advice, w: Floats) -> None:
+        exponential(self.regret, self.rate, now.c, self.prior, w)
 
-    @staticmethod
-    def certificate(s: State, bound: Floats) -> None:
-        potential_bound(s, s.params[0], bound)
+    def update(self, r: Floats) -> None:
+        add(self.regret, r)
+
+    def forget(self, keep: float) -> None:
+        scale(self.regret, keep)
+
+    def certificate(self, bound: Floats) -> None:
+        potential_bound(self, self.rate, bound)
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,7 @@ class Hedge(Exponential):
     name = "hedge"
     eta: float | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check(self) -> None:
         self.require("eta", 0, cure="Larger values follow the leader faster; leave it out to have it tuned.")
 
     def wire(self, target: Target, experts: int) -> Node:
@@ -73,6 +74,6 @@ class Hedge(Exponential):
         adaptive = AdaHedge(**self.settings())
         return tuned(self, [replace(adaptive, boldness=b) for b in BOLDNESS]).wire(target, experts)
 
-    @property
-    def params(self) -> tuple[float, ...]:
-        return (self.eta or 0.0,)
+    @constant
+    def rate(self) -> float:
+        return self.eta or 0.0

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from hedgecast.compiled import Floats
-from hedgecast.rules.base import Advice, Rule, State
-from hedgecast.rules.shared import middle, product
+from hedgecast.rules.arithmetic import middle, product
+from hedgecast.rules.base import Advice, Rule
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,8 @@ class Median(Rule):
     peeks = True
     no_bound = "the median never learns, so nothing limits its regret"
 
-    @staticmethod
-    def weights(s: State, now: Advice, w: Floats) -> None:
-        product(w, now.c, s.prior)
+    def weights(self, now: Advice, w: Floats) -> None:
+        product(w, now.c, self.prior)
         low, high = middle(now.x, w)
         at_low, at_high = 0.0, 0.0
         for i in range(w.size):

@@ -4,12 +4,10 @@ import math
 from dataclasses import dataclass
 
 from hedgecast.compiled import Floats
-from hedgecast.intrinsics import larger
-from hedgecast.rules.base import Advice, RegretRule, State
-from hedgecast.rules.shared import scale
+from hedgecast.compiled.intrinsics import larger
+from hedgecast.rules.arithmetic import scale
+from hedgecast.rules.base import Advice, RegretRule, Scalar, Vector
 
-R, V = 0, 1
-B2, A = 0, 1
 TINY = 1e-300  # stands in for D = 0, where R is 0 too
 
 
@@ -28,38 +26,38 @@ class MLPoly(RegretRule):
     """
 
     name = "mlpoly"
-    vectors, scalars = 2, 2
     gradient: bool = True
 
-    @staticmethod
-    def weights(s: State, now: Advice, w: Floats) -> None:
-        floor = larger(s.scalars[B2], TINY)
+    regret = Vector()  # R
+    squares = Vector()  # V
+    largest_square = Scalar()  # B^2
+    growth = Scalar()  # A
+
+    def weights(self, now: Advice, w: Floats) -> None:
+        floor = larger(self.largest_square, TINY)
         for i in range(w.size):
-            w[i] = now.c[i] * s.prior[i] * larger(s.vectors[R, i], 0.0) / (floor + s.vectors[V, i])
+            w[i] = now.c[i] * self.prior[i] * larger(self.regret[i], 0.0) / (floor + self.squares[i])
 
-    @staticmethod
-    def update(s: State, r: Floats) -> None:
-        before = s.scalars[B2]
-        floor, largest, gaining, squares = larger(before, TINY), before, 0.0, 0.0
+    def update(self, r: Floats) -> None:
+        before = self.largest_square
+        floor, largest, gaining, relative = larger(before, TINY), before, 0.0, 0.0
         for i in range(r.size):
-            gaining += s.prior[i] if r[i] > 0.0 else 0.0
-            squares += s.prior[i] * r[i] * r[i] / (floor + s.vectors[V, i])
+            gaining += self.prior[i] if r[i] > 0.0 else 0.0
+            relative += self.prior[i] * r[i] * r[i] / (floor + self.squares[i])
             largest = larger(largest, r[i] * r[i])
-            s.vectors[R, i] += r[i]
-            s.vectors[V, i] += r[i] * r[i]
-        s.scalars[A] += min(gaining, squares) if before > 0.0 else gaining
-        s.scalars[B2] = largest
+            self.regret[i] += r[i]
+            self.squares[i] += r[i] * r[i]
+        self.growth += min(gaining, relative) if before > 0.0 else gaining
+        self.largest_square = largest
 
-    @staticmethod
-    def forget(s: State, keep: float) -> None:
+    def forget(self, keep: float) -> None:
         # A sole leader's R only shrinks. Its underflow would garble the forecast, then cost it the lead.
-        faint = 1e-100 * math.sqrt(s.scalars[B2])
-        for i in range(s.prior.size):
-            s.vectors[R, i] *= keep if abs(s.vectors[R, i]) > faint else 1.0
-        scale(s.vectors[V], keep * keep)
-        s.scalars[B2] *= keep * keep
+        faint = 1e-100 * math.sqrt(self.largest_square)
+        for i in range(self.prior.size):
+            self.regret[i] *= keep if abs(self.regret[i]) > faint else 1.0
+        scale(self.squares, keep * keep)
+        self.largest_square *= keep * keep
 
-    @staticmethod
-    def certificate(s: State, bound: Floats) -> None:
+    def certificate(self, bound: Floats) -> None:
         for i in range(bound.size):
-            bound[i] = math.sqrt(s.scalars[A] * (s.scalars[B2] + s.vectors[V, i]) / s.prior[i])
+            bound[i] = math.sqrt(self.growth * (self.largest_square + self.squares[i]) / self.prior[i])

@@ -4,12 +4,9 @@ import math
 from dataclasses import dataclass
 
 from hedgecast.compiled import Floats, piece
-from hedgecast.intrinsics import exp, larger
-from hedgecast.rules.base import Advice, RegretRule, State
-from hedgecast.rules.shared import LOWEST, SMALLEST, scale
-
-G, V, Q, E, RATE, COST = range(6)
-B, GROWTH = 0, 1
+from hedgecast.compiled.intrinsics import exp, larger
+from hedgecast.rules.arithmetic import LOWEST, SMALLEST, scale
+from hedgecast.rules.base import Advice, RegretRule, Scalar, Vector, constant
 
 
 @piece
@@ -37,63 +34,66 @@ class MLProd(RegretRule):
     """
 
     name = "mlprod"
-    vectors, scalars = 6, 2
     needs_roster = True
     gradient: bool = True
 
-    @property
-    def params(self) -> tuple[float, ...]:
-        return (1.0,)  # whether to take the logarithm, not its lower bound x - x^2
+    gain = Vector()  # G
+    squares = Vector()  # V
+    penalty = Vector()  # Q
+    cut = Vector()  # E
+    rate = Vector()  # eta
+    cost = Vector()  # k
+    largest = Scalar()  # B
+    falls = Scalar()  # K - 1
 
-    @staticmethod
-    def weights(s: State, now: Advice, w: Floats) -> None:
-        v, top = s.vectors, LOWEST
-        for i in range(w.size):
-            w[i] = now.c[i] * s.prior[i] * v[RATE, i]
-            top = larger(top, v[RATE, i] * v[G, i] if w[i] > 0.0 else LOWEST)
-        for i in range(w.size):
-            w[i] *= exp(-larger(top - v[RATE, i] * v[G, i], 0.0))
+    @constant
+    def takes_logarithm(self) -> bool:
+        """Whether G sums ln(1 + x), and not its lower bound x - x^2."""
+        return True
 
-    @staticmethod
-    def update(s: State, r: Floats) -> None:
-        v, before = s.vectors, s.scalars[B]
-        largest = before
+    def weights(self, now: Advice, w: Floats) -> None:
+        top = LOWEST
+        for i in range(w.size):
+            w[i] = now.c[i] * self.prior[i] * self.rate[i]
+            top = larger(top, self.rate[i] * self.gain[i] if w[i] > 0.0 else LOWEST)
+        for i in range(w.size):
+            w[i] *= exp(-larger(top - self.rate[i] * self.gain[i], 0.0))
+
+    def update(self, r: Floats) -> None:
+        largest = before = self.largest
         for i in range(r.size):
             largest = larger(largest, abs(r[i]))
         if largest < SMALLEST:
             return
-        s.scalars[B] = largest
+        self.largest = largest
         if before == 0.0:
             for i in range(r.size):
-                v[E, i] += r[i]
-                v[RATE, i] = 0.5 / largest
-                v[COST, i] = max(1.0, -math.log(s.prior[i])) if s.prior[i] > 0.0 else 1.0
+                self.cut[i] += r[i]
+                self.rate[i] = 0.5 / largest
+                self.cost[i] = max(1.0, -math.log(self.prior[i])) if self.prior[i] > 0.0 else 1.0
             return
-        shrink, logarithm, falls = before / largest, s.params[0] > 0.0, 0.0
+        shrink, logarithm, falls = before / largest, bool(self.takes_logarithm), 0.0
         for i in range(r.size):
-            clipped, eta = r[i] * shrink, v[RATE, i]
+            clipped, eta = r[i] * shrink, self.rate[i]
             x, slowness = eta * clipped, 1.0 / eta
-            v[E, i] += r[i] - clipped
-            v[G, i] += (_log1p(x) if logarithm else x - x * x) * slowness
-            v[Q, i] += x * clipped
-            v[V, i] += clipped * clipped
-            v[RATE, i] = 1.0 / math.sqrt(larger(4.0 * largest * largest, v[V, i] / v[COST, i]))
-            falls += s.prior[i] * (1.0 - v[RATE, i] * slowness)
-        s.scalars[GROWTH] += falls
+            self.cut[i] += r[i] - clipped
+            self.gain[i] += (_log1p(x) if logarithm else x - x * x) * slowness
+            self.penalty[i] += x * clipped
+            self.squares[i] += clipped * clipped
+            self.rate[i] = 1.0 / math.sqrt(larger(4.0 * largest * largest, self.squares[i] / self.cost[i]))
+            falls += self.prior[i] * (1.0 - self.rate[i] * slowness)
+        self.falls += falls
 
-    @staticmethod
-    def forget(s: State, keep: float) -> None:
-        if s.scalars[B] * keep < SMALLEST:
+    def forget(self, keep: float) -> None:
+        if self.largest * keep < SMALLEST:
             return
-        for row in (G, Q, E):
-            scale(s.vectors[row], keep)
-        scale(s.vectors[V], keep * keep)
-        scale(s.vectors[RATE], 1.0 / keep)
-        s.scalars[B] *= keep
+        for sums in (self.gain, self.penalty, self.cut):
+            scale(sums, keep)
+        scale(self.squares, keep * keep)
+        scale(self.rate, 1.0 / keep)
+        self.largest *= keep
 
-    @staticmethod
-    def certificate(s: State, bound: Floats) -> None:
-        v = s.vectors
+    def certificate(self, bound: Floats) -> None:
         for i in range(bound.size):
-            cost = math.log((1.0 + s.scalars[GROWTH]) / s.prior[i])
-            bound[i] = v[Q, i] + cost / v[RATE, i] + v[E, i] if s.scalars[B] > 0.0 else 0.0
+            cost = math.log((1.0 + self.falls) / self.prior[i])
+            bound[i] = self.penalty[i] + cost / self.rate[i] + self.cut[i] if self.largest > 0.0 else 0.0

@@ -4,10 +4,8 @@ import math
 from dataclasses import dataclass
 
 from hedgecast.compiled import Floats
-from hedgecast.rules.base import Advice, RegretRule, State
-from hedgecast.rules.shared import LOWEST, fill, product, project
-
-G, Q, STARTED = range(3)
+from hedgecast.rules.arithmetic import LOWEST, fill, product, project
+from hedgecast.rules.base import Advice, RegretRule, Scalar, Vector
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,17 +20,19 @@ class OGD(RegretRule):
     """
 
     name = "ogd"
-    vectors, scalars = 1, 3
     needs_roster = True
     gradient: bool = True
 
-    @staticmethod
-    def weights(s: State, now: Advice, w: Floats) -> None:
-        product(w, now.c, s.vectors[0])  # all 0 at first, which the loop takes for the prior
+    weight = Vector()
+    squares = Scalar()  # G
+    steps = Scalar()  # Q
+    started = Scalar()
 
-    @staticmethod
-    def update(s: State, r: Floats) -> None:
-        p, centre, squares = s.vectors[0], 0.0, 0.0
+    def weights(self, now: Advice, w: Floats) -> None:
+        product(w, now.c, self.weight)  # all 0 at first, which the loop takes for the prior
+
+    def update(self, r: Floats) -> None:
+        p, centre, squares = self.weight, 0.0, 0.0
         for i in range(r.size):
             centre += r[i] - r[0]  # relative to r[0], so that equal losses give exactly no step
         centre = r[0] + centre / r.size
@@ -40,20 +40,18 @@ class OGD(RegretRule):
             squares += (r[i] - centre) ** 2
         if squares == 0.0:
             return
-        s.scalars[G] += squares
-        step = 1.0 / math.sqrt(s.scalars[G])
-        s.scalars[Q] += 0.5 * squares * step
+        self.squares += squares
+        step = 1.0 / math.sqrt(self.squares)
+        self.steps += 0.5 * squares * step
         for i in range(r.size):
-            old = p[i] if s.scalars[STARTED] else s.prior[i]
-            p[i] = old + step * (r[i] - centre) if s.prior[i] > 0.0 else LOWEST
-        s.scalars[STARTED] = 1.0
+            old = p[i] if self.started else self.prior[i]
+            p[i] = old + step * (r[i] - centre) if self.prior[i] > 0.0 else LOWEST
+        self.started = 1.0
         project(p)
 
-    @staticmethod
-    def forget(s: State, keep: float) -> None:
-        s.scalars[G] *= keep * keep
-        s.scalars[Q] *= keep
+    def forget(self, keep: float) -> None:
+        self.squares *= keep * keep
+        self.steps *= keep
 
-    @staticmethod
-    def certificate(s: State, bound: Floats) -> None:
-        fill(bound, math.sqrt(s.scalars[G]) + s.scalars[Q])
+    def certificate(self, bound: Floats) -> None:
+        fill(bound, math.sqrt(self.squares) + self.steps)

@@ -6,16 +6,14 @@ from typing import Any
 
 from hedgecast.compiled import Floats, piece
 from hedgecast.errors import SettingError
-from hedgecast.intrinsics import vector
 from hedgecast.losses import Squared
-from hedgecast.rules.base import Advice, Node, Rule, State
-from hedgecast.rules.shared import copy, dot, fill
+from hedgecast.rules.arithmetic import copy, dot, fill, scale
+from hedgecast.rules.base import Advice, Array, Node, Rule, Scalar, Vector, constant
 from hedgecast.rules.stack import tuned
 from hedgecast.rules.target import Target
 
 MOST_EXPERTS = 2_000
 PENALTIES = (1e-5, 1e-3, 1e-1, 1e1)
-LAMBDA, Q, SIZE, ROUNDS, SLEPT = range(5)
 
 
 @piece
@@ -31,22 +29,22 @@ def _complete(now: Advice, x: Floats) -> float:
 
 
 @piece
-def _leverage(s: State, x: Floats) -> float:
+def _leverage(rule: "Ridge", x: Floats) -> float:
     """Replace x by v, where U'v = x, and return kappa = |v|^2."""
     for j in range(x.size):
-        x[j] /= s.vectors[j, j]
+        x[j] /= rule.factor[j, j]
         for i in range(j + 1, x.size):
-            x[i] -= x[j] * s.vectors[j, i]
+            x[i] -= x[j] * rule.factor[j, i]
     return dot(x, x)
 
 
 @piece
-def _absorb(s: State, x: Floats, z: float) -> float:
+def _absorb(rule: "Ridge", x: Floats, z: float) -> float:
     """Rotate the row (x, z) into the next factor, and return how much the least penalised loss rose."""
     n = x.size
-    d = s.vectors[2 * n + 1]
+    d = rule.next_targets
     for j in range(n):
-        u = s.vectors[n + 1 + j]
+        u = rule.next_factor[j]
         length = math.sqrt(u[j] * u[j] + x[j] * x[j])
         if length > 0.0:
             cos, sin = u[j] / length, x[j] / length
@@ -66,7 +64,7 @@ class Ridge(Rule):
     the first batch; with no `penalty`, several relative ones compete under AdaHedge.
 
     M is kept as a triangular factor U, since updating it directly loses most digits on large
-    forecasts. The state is (U, d) as of the last batch, then (U, d) with the open batch in it.
+    forecasts.
 
     >>> import hedgecast as hc
     >>> hc.replay([[1, 0]] * 2, [2, 2], Ridge(penalty=1)).predictions.round(3).tolist()
@@ -74,14 +72,29 @@ class Ridge(Rule):
     """
 
     name = "ridge"
-    scalars = 5
     needs_roster = peeks = True
     normalised = False
     no_bound = "the bound of ridge needs every expert awake in every round"
     penalty: float | None = None
     relative: bool = False
 
-    def __post_init__(self) -> None:
+    factor = Array("experts", "experts")  # U, as of the last batch
+    targets = Vector()  # d, where U'd = b
+    next_factor = Array("experts", "experts")  # the same two, with the open batch in them
+    next_targets = Vector()
+    strength = Scalar()  # the penalty, which a relative one settles at the first batch
+    excess = Scalar()  # Q
+    size = Scalar()  # the mean squared forecast, summed over the rounds
+    rounds = Scalar()
+    slept = Scalar()  # how many forecasts were missing
+    row = Vector("call")
+    solved = Vector("call")
+
+    @constant
+    def given_penalty(self) -> float:
+        return self.penalty or 0.0
+
+    def check(self) -> None:
         self.require(
             "penalty", 0, cure="Larger values stay closer to the mean; leave it out to have it tuned."
         )
@@ -101,61 +114,55 @@ class Ridge(Rule):
             return Node(self)
         return tuned(self, [replace(self, penalty=p, relative=True) for p in PENALTIES]).wire(target, experts)
 
-    def rows(self, n: int) -> int:
-        return 2 * n + 2
-
-    @property
-    def params(self) -> tuple[float, ...]:
-        return self.penalty or 0.0, self.relative
-
-    @staticmethod
-    def weights(s: State, now: Advice, w: Floats) -> None:
+    def weights(self, now: Advice, w: Floats) -> None:
         n = w.size
-        x = vector(s.spare, 0, n)
+        x = self.row
         awake = _complete(now, x)
         fill(w, 0.0)
-        if s.scalars[LAMBDA] > 0.0:
-            damping = 1.0 / (1.0 + _leverage(s, x))
+        if self.strength > 0.0:
+            damping = 1.0 / (1.0 + _leverage(self, x))
             for j in range(n - 1, -1, -1):
-                w[j] = (damping * s.vectors[n, j] - dot(s.vectors[j], w)) / s.vectors[j, j]
+                w[j] = (damping * self.targets[j] - dot(self.factor[j], w)) / self.factor[j, j]
         orphaned = 0.0
         for i in range(n):
-            w[i] += s.prior[i]
+            w[i] += self.prior[i]
             orphaned += (1.0 - now.c[i]) * w[i]
         for i in range(n):
             w[i] = now.c[i] * (w[i] + orphaned / awake)
 
-    @staticmethod
-    def observe(s: State, now: Advice, y: float, z: float, loss: Any) -> float:
+    def observe(self, now: Advice, y: float, z: float, loss: Any) -> float:
         # Q is written as our loss, less the rise of the least penalised loss, plus a slack. For a batch
         # of one that is the formula above; for a larger one it does not depend on the order.
         n = now.x.size
-        x, v = vector(s.spare, 0, n), vector(s.spare, n, n)
-        s.scalars[SLEPT] += n - _complete(now, x)
-        s.scalars[SIZE] += dot(x, x) / n
-        s.scalars[ROUNDS] += 1.0
-        centre = dot(s.prior, x)
+        x, v = self.row, self.solved
+        self.slept += n - _complete(now, x)
+        self.size += dot(x, x) / n
+        self.rounds += 1.0
+        centre = dot(self.prior, x)
         copy(v, x)
-        slack = _leverage(s, v) * (z - centre) ** 2 if s.scalars[LAMBDA] > 0.0 else 0.0
-        s.scalars[Q] += (y - z) ** 2 + slack - _absorb(s, x, y - centre)
+        slack = _leverage(self, v) * (z - centre) ** 2 if self.strength > 0.0 else 0.0
+        root = math.sqrt(now.weight)
+        scale(x, root)
+        self.excess += now.weight * ((y - z) ** 2 + now.weight * slack) - _absorb(
+            self, x, root * (y - centre)
+        )
         return y
 
-    @staticmethod
-    def update(s: State, r: Floats) -> None:
+    def update(self, r: Floats) -> None:
         n = r.size
-        if s.scalars[LAMBDA] == 0.0:
-            s.scalars[LAMBDA] = s.params[0] * (s.scalars[SIZE] / s.scalars[ROUNDS] if s.params[1] else 1.0)
-            x = vector(s.spare, 0, n)
+        if self.strength == 0.0:
+            self.strength = self.given_penalty * (self.size / self.rounds if self.relative else 1.0)
+            x = self.row
             for j in range(n):
                 fill(x, 0.0)
-                x[j] = math.sqrt(s.scalars[LAMBDA])
-                s.scalars[Q] -= _absorb(s, x, 0.0)
-        for j in range(n + 1):
-            copy(s.vectors[j], s.vectors[n + 1 + j])
+                x[j] = math.sqrt(self.strength)
+                self.excess -= _absorb(self, x, 0.0)
+        for j in range(n):
+            copy(self.factor[j], self.next_factor[j])
+        copy(self.targets, self.next_targets)
 
-    @staticmethod
-    def certificate(s: State, bound: Floats) -> None:
-        centre = dot(s.prior, s.prior)
+    def certificate(self, bound: Floats) -> None:
+        centre = dot(self.prior, self.prior)
         for i in range(bound.size):
-            distance = centre - 2.0 * s.prior[i] + 1.0
-            bound[i] = math.nan if s.scalars[SLEPT] else s.scalars[LAMBDA] * distance + s.scalars[Q]
+            distance = centre - 2.0 * self.prior[i] + 1.0
+            bound[i] = math.nan if self.slept else self.strength * distance + self.excess

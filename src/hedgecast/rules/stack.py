@@ -26,9 +26,9 @@ class Stack(Rule):
     name = "stack"
     members: Sequence[Rule]
     top: Rule = field(default_factory=AdaHedge)
-    prior: Sequence[float] | None = None
+    prior: Sequence[float] | None = None  # type: ignore[assignment]  # A stack has no state of its own.
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         object.__setattr__(self, "members", tuple(self.members))
         if not self.members or not all(isinstance(rule, Rule) for rule in (*self.members, self.top)):
             raise SettingError("A stack needs rules as its members and top, as in Stack([Mean(), MLPoly()]).")

@@ -5,29 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hedgecast.compiled import Floats, piece
+from hedgecast.compiled.intrinsics import exp
 from hedgecast.errors import RoundError, SettingError
-from hedgecast.intrinsics import exp
 from hedgecast.losses import Absolute, Loss
 from hedgecast.losses.analysis import MARGIN, analyze
 from hedgecast.losses.mixing import exact_least_c, least_c, require_monotone
-from hedgecast.rules.base import Advice, Node, State
-from hedgecast.rules.relative import (
-    BATCH,
-    CULPRIT,
-    ETA,
-    LOSSES,
-    C,
-    Relative,
-    note_losses,
-    one_of,
-    refusal,
-    refuse,
-    require_points,
-)
+from hedgecast.rules.base import Advice, Node, Scalar, Vector, constant
+from hedgecast.rules.relative_bounds import Relative, note_losses, one_of, require_points
 from hedgecast.rules.target import Target
+from hedgecast.rules.votes import Refusing, refuse
 
-LOW, HIGH = 3, 4  # follow the scalars of `Relative`
-EMPTY = -1.0  # the CULPRIT when it is the interval
 ROUNDING, ALLOWANCE = 1e-13, 2e-9  # what a forecast may overspend: as a share of c, and of the budget
 
 
@@ -89,7 +76,7 @@ def choose(delta0: float, delta1: float, c: float, loss: Any, a: float) -> tuple
 
 
 @dataclass(frozen=True)
-class Vovk(Relative):
+class Vovk(Relative, Refusing):
     """Exponential weights, and a forecast that costs at most Delta_y whichever outcome y happens.
 
     Delta_y = -c ln sum of w exp(-eta loss(y, x)). Such forecasts form an interval, and the rule takes
@@ -107,15 +94,26 @@ class Vovk(Relative):
     """
 
     name = "vovk"
-    scalars = 5
     peeks = True
     no_bound = "by the time a late outcome arrived, Vovk's interval for its round had become empty"
     c: float | None = None
     eta: float | None = None
     budget: float | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    lo = Scalar()  # the ends of the latest round's interval
+    hi = Scalar()
+    costs = Vector("call")
+
+    @constant
+    def rate(self) -> float:
+        return self.eta or 0.0
+
+    @constant
+    def factor(self) -> float:
+        return self.c or 0.0
+
+    def check(self) -> None:
+        super().check()
         one_of(self, "c", "budget")
         one_of(self, "eta", "budget")
 
@@ -149,38 +147,30 @@ class Vovk(Relative):
         wired = replace(self, c=c, eta=eta, budget=None, own_loss=True)
         return Node(_ForBudget(**wired.settings()) if self.budget else wired)
 
-    @property
-    def params(self) -> tuple[float, ...]:
-        return self.eta or 0.0, self.c or 0.0
-
-    @staticmethod
-    def forecast(s: State, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
-        s.scalars[CULPRIT] = 0.0
+    def forecast(self, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
+        self.refused_expert = 0.0
         for i in range(w.size):
             if not 0.0 <= now.x[i] <= 1.0:
-                return refuse(s, now, i)
-        eta, c = s.params[ETA], s.params[C]
+                return refuse(self, now, i)
+        eta, c = self.rate, self.factor
         delta0, delta1 = (
-            c * _budget(0.0, now, w, eta, loss, s.spare),
-            c * _budget(1.0, now, w, eta, loss, s.spare),
+            c * _budget(0.0, now, w, eta, loss, self.costs),
+            c * _budget(1.0, now, w, eta, loss, self.costs),
         )
-        p, lo, hi = choose(delta0, delta1, c, loss, now.a)
-        if p != p:
-            s.scalars[CULPRIT], s.scalars[LOW], s.scalars[HIGH] = EMPTY, lo, hi
+        p, self.lo, self.hi = choose(delta0, delta1, c, loss, now.a)
         return p
 
-    @staticmethod
-    def observe(s: State, now: Advice, y: float, z: float, loss: Any) -> float:
-        note_losses(s.vectors[BATCH], now)
+    def observe(self, now: Advice, y: float, z: float, loss: Any) -> float:
+        note_losses(self.open_losses, now)
         if z != z:  # the shadow failed, which stops no forecast but voids the bound
-            s.vectors[LOSSES, 0] = math.nan
+            self.losses[0] = math.nan
         return y
 
-    def explain(self, s: State, round: int) -> RoundError | None:
+    def explain(self, round: int) -> RoundError | None:
         cure = "It combines probabilities of an event; for other forecasts use aggregating or auto."
-        lo, hi = s.scalars[LOW:].tolist()
-        if s.scalars[CULPRIT] != EMPTY:
-            return refusal(self, s, round, "forecasts between 0 and 1", cure)
+        lo, hi = float(self.lo), float(self.hi)
+        if self.refused_expert:
+            return self.refusal(round, "forecasts between 0 and 1", cure)
         error = EmptyIntervalError(
             f"Vovk(c={self.c:g}, eta={self.eta:g}) fails: its forecast would have to be at least {lo:.9g} "
             f"and at most {hi:.9g}",

@@ -5,14 +5,14 @@ from numbers import Integral
 from typing import Any
 
 from hedgecast.compiled import Floats, piece
-from hedgecast.errors import RoundError, SettingError
+from hedgecast.errors import SettingError
 from hedgecast.losses.absolute import least_c
-from hedgecast.rules.base import Advice, Node, State
-from hedgecast.rules.relative import UPDATES, Relative, majority, not_a_vote, require_mistakes, vote
+from hedgecast.rules.base import Advice, Node, constant
+from hedgecast.rules.relative_bounds import Relative
 from hedgecast.rules.target import Target
+from hedgecast.rules.votes import Refusing, majority, require_mistakes, vote
 from hedgecast.rules.wmc import HALVE, continuous_c
 
-SEED = 2  # follows eta and c
 WORD = 2**32 - 1
 
 
@@ -25,7 +25,7 @@ def _scramble(word: int) -> int:
 
 
 @dataclass(frozen=True)
-class WeightedMajority(Relative):
+class WeightedMajority(Relative, Refusing):
     """A vote in which each mistake multiplies an expert's weight by e^-eta. A tie says 1.
 
     Bound: at most (ln N + eta L*) / ln(2 / (1 + e^-eta)) mistakes, which is more than 2 L*.
@@ -45,8 +45,8 @@ class WeightedMajority(Relative):
     random: bool = False
     seed: int | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check(self) -> None:
+        super().check()
         self.require("eta", 0, cure="At the default, ln 2, a mistake halves an expert's weight.")
         if self.seed is not None and not (isinstance(self.seed, Integral) and 0 <= self.seed <= WORD):
             raise SettingError(f"The seed must be a whole number from 0 to {WORD}, but is {self.seed!r}.")
@@ -57,16 +57,16 @@ class WeightedMajority(Relative):
             return Node(_Randomized(**{**self.settings(), "own_loss": False}))
         return Node(replace(self, own_loss=True))
 
-    @property
-    def params(self) -> tuple[float, ...]:
-        return self.eta, 2 * least_c(self.eta)
+    @constant
+    def rate(self) -> float:
+        return self.eta
 
-    @staticmethod
-    def forecast(s: State, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
-        return majority(vote(s, now, w, loss))
+    @constant
+    def factor(self) -> float:
+        return 2 * least_c(self.eta)
 
-    def explain(self, s: State, round: int) -> RoundError | None:
-        return not_a_vote(self, s, round)
+    def forecast(self, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
+        return majority(vote(self, now, w, loss))
 
 
 class _Randomized(WeightedMajority):
@@ -74,12 +74,15 @@ class _Randomized(WeightedMajority):
 
     randomized = True
 
-    @property
-    def params(self) -> tuple[float, ...]:
-        return self.eta, continuous_c(self.eta), self.seed or 0
+    @constant
+    def factor(self) -> float:
+        return continuous_c(self.eta)
 
-    @staticmethod
-    def forecast(s: State, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
-        ayes = vote(s, now, w, loss)
-        coin = _scramble(_scramble(int(s.params[SEED])) ^ _scramble((int(s.scalars[UPDATES]) + 1) & WORD))
+    @constant
+    def key(self) -> float:
+        return self.seed or 0
+
+    def forecast(self, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
+        ayes = vote(self, now, w, loss)
+        coin = _scramble(_scramble(int(self.key)) ^ _scramble((int(self.batches) + 1) & WORD))
         return 1.0 if coin + 0.5 < ayes * 2.0**32 else 0.0 * ayes

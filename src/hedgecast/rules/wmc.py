@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from hedgecast.rules.base import Node
+from hedgecast.rules.base import Node, constant
 from hedgecast.rules.hedge import Hedge
-from hedgecast.rules.relative import Relative, one_of, require_points
+from hedgecast.rules.relative_bounds import Relative, one_of, require_points
 from hedgecast.rules.target import Target
 
 HALVE = math.log(2)  # the classical rate: a mistake halves an expert's weight
@@ -37,11 +37,11 @@ class WMC(Relative):
     budget: float | None = None
     rounds: float | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check(self) -> None:
+        super().check()
         one_of(self, "eta", "budget", "rounds")
 
-    def rate(self, experts: int) -> float:
+    def tuned_rate(self, experts: int) -> float:
         """eta for this many experts. One expert needs none, and gets that of two."""
         log = math.log(max(experts, 2))
         if self.rounds:
@@ -50,15 +50,18 @@ class WMC(Relative):
 
     def wire(self, target: Target, experts: int) -> Node:
         require_points(self, target)
-        settings: dict[str, Any] = {"eta": self.rate(experts), "own_loss": True, "local": self.local}
+        settings: dict[str, Any] = {"eta": self.tuned_rate(experts), "own_loss": True, "local": self.local}
         if self.rounds:
             return Node(_ForRounds(**settings))
         return Node((_ForBudget if self.budget else WMC)(**settings))
 
-    @property
-    def params(self) -> tuple[float, ...]:
-        eta = self.eta or HALVE
-        return eta, continuous_c(eta)
+    @constant
+    def rate(self) -> float:
+        return self.eta or HALVE
+
+    @constant
+    def factor(self) -> float:
+        return continuous_c(self.rate)
 
 
 class _ForBudget(WMC):

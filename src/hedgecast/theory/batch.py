@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from hedgecast.compiled import Floats
 from hedgecast.engine import Run
 from hedgecast.engine.checks import check_forecasts, numbers, refuse_infinite
-from hedgecast.engine.step import FORECAST, LEARN
 from hedgecast.errors import InputError, SettingError
 from hedgecast.losses import ZeroOne
 
@@ -80,16 +79,17 @@ class Predictor:
     def _replayed(self, x: Floats) -> Floats:
         """Learn again, and forecast all new examples before each old one. It takes T times M steps."""
         learner, rounds, new = self.run.learner.fresh(), self.run.rounds, len(x)
-        outcomes = np.concatenate([np.full(new, math.nan), rounds.outcomes])
-        sheet = learner.sheet(
-            np.concatenate([x[:, None], rounds.forecasts]), outcomes, np.zeros(outcomes.size, np.int32)
+        fresh, past, total = (
+            learner.next_sheet(x[:, None], np.zeros(new, np.int32)),
+            learner.sheet(rounds),
+            np.zeros(new),
         )
-        total, events = np.zeros(new), 4 * np.arange(new + 2) + FORECAST
-        for t in range(new, outcomes.size):
-            events[new:] = 4 * t + FORECAST, 4 * t + LEARN
-            sheet.issued[:new] = math.nan
-            learner.run(events, sheet)
-            total += sheet.issued[:new, 0]
+        for t in np.arange(rounds.outcomes.size)[:, None]:
+            fresh.issued[:] = math.nan
+            learner.forecast(np.arange(new), fresh)
+            total += fresh.issued[:, 0]
+            learner.forecast(t, past)
+            learner.learn(t, past)
         return total / self._rounds
 
 

@@ -110,8 +110,10 @@ def _day(
 def _outgrown(
     ledger: Ledger, before: Roster, kept: Checkpoint | None, rule: Rule, options: Options
 ) -> str | None:
-    """Why the checkpoint does not fit today's roster, if it does not."""
+    """Why the checkpoint does not fit today's roster or rule, if it does not."""
     roster = ledger.roster
+    if kept and not rule.is_built_in:
+        return f"the rule {rule.name} is your own, and its code may have changed"
     if kept is None or roster == before:
         return None
     if roster.parts != before.parts:

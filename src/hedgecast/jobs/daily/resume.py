@@ -6,10 +6,9 @@ import numpy as np
 
 from hedgecast import hindsight
 from hedgecast.compiled import Floats, Ints
-from hedgecast.engine import Learner, Rounds, Run, Target, play, schedule
-from hedgecast.engine.driver import Progress, chunks
-from hedgecast.engine.play import check
-from hedgecast.engine.step import FORECAST, LEARN
+from hedgecast.engine import Learner, Rounds, Run, Target, drive, play
+from hedgecast.engine.checks import check_rounds
+from hedgecast.engine.driver import Progress
 from hedgecast.ledger import checkpoint
 from hedgecast.ledger.checkpoint import Checkpoint
 from hedgecast.ledger.history import History
@@ -40,6 +39,7 @@ class Resumption:
         self.scored = settled & ~history.among(kept.waiting) if kept else settled
         self.memories: dict[str, Floats] = {}
         self.noted: dict[str, Floats] = {}
+        self.horizons = 1
 
     def play(
         self,
@@ -52,10 +52,10 @@ class Resumption:
         threads: int | None,
         progress: Progress,
     ) -> Run:
-        check(rounds, target)
+        check_rounds(rounds, target)
         history = self.history
-        learner = Learner(rule, target, rounds.forecasts.shape[2], rounds.pool, prior)
-        sheet = learner.sheet_of(rounds)
+        learner = Learner.of(rounds, target, rule, prior)
+        sheet = learner.sheet(rounds)
         sheet.issued[:] = history.issued[track]
 
         # Rounds that must know less than the learner does get replays of their own.
@@ -70,30 +70,23 @@ class Resumption:
                     chosen
                 ]
         blind = self.forecast & history.keys["origin"].is_null().to_numpy()
-        learner.run(4 * np.flatnonzero(blind) + FORECAST, sheet)
+        learner.copy().forecast(np.flatnonzero(blind), sheet)
 
         if self.kept:
-            old = Learner(
-                rule, target, self.kept.experts, rounds.pool[: self.kept.streams], _cut(prior, self.kept)
-            )
+            experts, pools = self.kept.experts, rounds.pool[: self.kept.streams]
+            old = Learner(rule, target, experts, pools, prior and prior[:experts], self.kept.horizons)
             old.memory[:] = self.kept.memories[track]
-            learner = old.grown(learner.experts, rounds.pool, prior)
+            learner = old.grown(learner.experts, rounds.pool, prior, learner.horizons)
             if self.notes is not None and self.held.any():
                 notes = self.notes[:, self.kept.columns[track]]
                 sheet.notes[self.held] = notes.reshape(-1, *sheet.notes.shape[1:])
 
-        events = schedule.ordered(rounds, by_pool=True)
-        round, outcome = events >> 2, events & 3 == LEARN
-        due = events[np.where(outcome, self.learned[round], (self.forecast & ~blind)[round])]
-        done = 0
-        for chunk in chunks(learner, due):
-            learner.run(chunk, sheet)
-            progress(done := done + chunk.size, due.size)
-        self.memories[track] = learner.memory
+        drive(learner, rounds, sheet, threads, progress, only=(self.forecast & ~blind, self.learned))
+        self.memories[track], self.horizons = learner.memory, learner.horizons
         self.noted[track] = sheet.notes.reshape(len(sheet.notes), -1)[: len(history.ids)]
 
         final = learner.copy()
-        final.run(events[outcome & self.waiting[round]], sheet)
+        final.learn(np.flatnonzero(self.waiting), sheet)
         return Run.of(rounds, final, sheet, keep_weights=False)
 
     def score(self, name: str, track: Track) -> Track:
@@ -114,15 +107,11 @@ class Resumption:
         checkpoint.save_notes(
             ledger, ids[pending], np.hstack([notes[pending] for notes in self.noted.values()]), spent
         )
-        sizes = len(ledger.roster.experts), self.history.streams.height
+        sizes = len(ledger.roster.experts), self.history.streams.height, self.horizons
         ends = np.cumsum([notes.shape[1] for notes in self.noted.values()])
         columns = dict(zip(self.noted, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
         scores = {name: track.totals.scores for name, track in tracks.items()}
         checkpoint.save(ledger, Checkpoint(*sizes, self.memories, scores, columns, ids[self.waiting]))
-
-
-def _cut(prior: list[float] | None, kept: Checkpoint) -> list[float] | None:
-    return prior and prior[: kept.experts]
 
 
 def scored(history: History, track: Track, chosen: Mask, before: hindsight.Scores | None = None) -> Track:

@@ -3,7 +3,6 @@
 import ctypes
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
-from hedgecast.compiled import F, Floats, piece
+from hedgecast.compiled.kernels import F, Floats, piece
 
 DOUBLE = ir.DoubleType()
 Callback = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double, ctypes.c_double, ctypes.c_double)
@@ -37,21 +36,26 @@ def _typer(result: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     return typer
 
 
-def _emit_view(context: Any, builder: Any, signature: Any, arguments: Any, by_row: bool = False) -> Any:
+def emit_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+    """Build a C-order array of doubles at the address `data`. It does not own its memory."""
     from numba.np.arrayobj import populate_array  # slow to import, and needed only to compile
 
+    strides = [context.get_constant(types.intp, 8)]
+    for size in reversed(shape[1:]):
+        strides.insert(0, builder.mul(size, strides[0]))
+    array = context.make_array(kind)(context, builder)
+    populate_array(array, data, shape, strides, strides[-1], None)
+    return array._getvalue()
+
+
+def _emit_view(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     whole = context.make_array(signature.args[0])(context, builder, arguments[0])
     start, *shape = (
         context.cast(builder, value, kind, types.intp)
         for value, kind in zip(arguments[1:], signature.args[1:], strict=True)
     )
-    if by_row:
-        start = builder.mul(start, builder.extract_value(whole.shape, 1))
-    eight = context.get_constant(types.intp, 8)
-    view = context.make_array(signature.return_type)(context, builder)
-    strides = [*(builder.mul(size, eight) for size in shape[1:]), eight]
-    populate_array(view, builder.gep(whole.data, [start]), shape, strides, eight, None)
-    return view._getvalue()
+    shape = shape or [builder.sub(whole.nitems, start)]
+    return emit_array(context, builder, signature.return_type, builder.gep(whole.data, [start]), shape)
 
 
 @_lowered(types.float64[::1], (types.Array, types.Integer, types.Integer), _emit_view)
@@ -66,10 +70,10 @@ def matrix(memory: Floats, start: int, rows: int, columns: int) -> Floats:
     return vector(memory, start, rows * columns).reshape(rows, columns)
 
 
-@_lowered(types.float64[::1], (types.Array, types.Integer, types.Integer), partial(_emit_view, by_row=True))
-def row(table: Floats, index: int, size: int) -> Floats:
-    """Like `vector`, from the start of a row."""
-    return vector(table, index * table.shape[1], size)
+@_lowered(types.float64[::1], (types.Array, types.Integer), _emit_view)
+def tail(memory: Floats, start: int) -> Floats:
+    """Like `vector`, to the end of an array of one dimension."""
+    return memory[start:]
 
 
 def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -101,6 +105,18 @@ def _emit_larger(_context: Any, builder: Any, _signature: Any, arguments: Any) -
 def larger(a: float, b: float) -> float:
     """`max` of two numbers that are not NaN, in a form that LLVM vectorises in a reduction."""
     return max(a, b)
+
+
+@piece
+def smaller(a: float, b: float) -> float:
+    """`min`, as `larger` is `max`."""
+    return -larger(-a, -b)
+
+
+@piece
+def clip(x: float, low: float, high: float) -> float:
+    """The nearest number to x from `low` to `high`. None of them may be NaN."""
+    return larger(low, smaller(x, high))
 
 
 def _emit_power(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from hedgecast.losses import Brier
 from hedgecast.rules.adahedge import AdaHedge
+from hedgecast.rules.auto.blend import Adjust, Blend
+from hedgecast.rules.auto.corrections import Confine, Debias, LastOutcome, Widen
+from hedgecast.rules.auto.recent_skill import RecentSkill
+from hedgecast.rules.auto.screen import Screen
 from hedgecast.rules.base import Node, Rule
-from hedgecast.rules.blend import Adjust, Blend
-from hedgecast.rules.corrections import Confine, Debias, LastOutcome, Widen
 from hedgecast.rules.median import Median
 from hedgecast.rules.mlpoly import MLPoly
-from hedgecast.rules.recent_skill import RecentSkill
-from hedgecast.rules.screen import Screen
 from hedgecast.rules.stack import Stack, scoped
 from hedgecast.rules.target import Target
 

@@ -3,7 +3,7 @@
 import math
 
 from hedgecast.compiled import Floats, piece
-from hedgecast.intrinsics import exp, larger
+from hedgecast.compiled.intrinsics import exp, larger
 
 LOWEST = -1e308
 SMALLEST = 1e-150  # a scale that can still be squared and inverted; forgetting would take one to 0

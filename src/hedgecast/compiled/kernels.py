@@ -9,10 +9,11 @@ import functools
 import hashlib
 import inspect
 import logging
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
 import numba
@@ -20,7 +21,7 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from hedgecast import inlining
+from hedgecast.compiled import inlining
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -41,6 +42,28 @@ def piece(function: F, **options: Any) -> F:
     return function
 
 
+def users_piece(function: F) -> F:
+    """Like `piece`, for a user's function. It may allocate, and its indices are checked.
+
+    Numba freezes the values of globals when it compiles a function. So this is a new copy of the function,
+    which will see them as they are now.
+    """
+    copy: Any = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    return register_jitable(error_model="numpy", boundscheck=True, _nrt=True)(copy)
+
+
+def is_ours(code: Any) -> bool:
+    """Whether this module, class, function or object is part of hedgecast. Only then do its files say what it does."""
+    return (code.__name__ if inspect.ismodule(code) else code.__module__).startswith("hedgecast.")
+
+
+def jitting() -> bool:
+    """Whether kernels are compiled at all."""
+    return not numba.config.DISABLE_JIT
+
+
 class Parts(ModuleType):
     """Functions made at run time, for a kernel to close over.
 
@@ -59,19 +82,23 @@ class Parts(ModuleType):
 def kernel(function: F, variant: str = "", uses: Iterable[Any] = ()) -> F:
     """Compile `function` on its first call, or load it from disk.
 
-    `variant` must tell apart all closures made from the same text, and `uses` lists the functions
-    and classes from other files that it calls. Both go into the name of its cache files. Numba
-    alone would miss an edit to those files, and lets two variants that compile at the same time
-    claim one file, after which one of them silently runs the other's code.
+    `variant` must tell apart all closures made from the same text, and `uses` lists the modules, functions
+    and classes from other files that it calls; a package stands for all of its files. Both go into the
+    name of its cache files. Numba alone would miss an edit to those files, and lets two variants that
+    compile at the same time claim one file, after which one of them silently runs the other's code.
+    A kernel that uses a user's code is never cached, since that code may read anything.
     """
-    if numba.config.DISABLE_JIT:
+    if not jitting():
         return function
+    sources: list[Any] = [function, sys.modules[__package__], *uses]
+    if not all(map(is_ours, sources)):
+        return numba.njit(nogil=True, **OPTIONS)(function)
     family = f"{function.__name__}_{_digest(variant.encode())}_"
     try:
-        files = sorted({*map(inspect.getfile, uses), inspect.getfile(function), __file__, inlining.__file__})
+        files = sorted(set(map(inspect.getfile, sources)))
         function.__qualname__ = family + _digest(b"".join(map(_source, files)))
         compiled = numba.njit(cache=True, nogil=True, **OPTIONS)(function)
-    except (OSError, TypeError, RuntimeError):  # source typed at a prompt, or no writable cache
+    except (OSError, RuntimeError):  # There is no source file, or no writable cache.
         log.info("Compiling. Set NUMBA_CACHE_DIR to a writable folder to keep the result.")
         return numba.njit(nogil=True, **OPTIONS)(function)
     # Before it loads from disk, Numba imports its whole compiler and SciPy, which doubles a short run.
@@ -88,14 +115,16 @@ def kernel(function: F, variant: str = "", uses: Iterable[Any] = ()) -> F:
 
 def entry_point(compiled: Any, *example: Any) -> Callable[..., Any]:
     """The kernel for arguments of exactly these types, without the microseconds that checking them takes."""
-    if numba.config.DISABLE_JIT:
+    if isinstance(compiled, FunctionType):
         return compiled
     return compiled.compile(tuple(map(numba.typeof, example)))
 
 
 @functools.cache
 def _source(file: str) -> bytes:
-    return Path(file).read_bytes()
+    path = Path(file)
+    paths = sorted(path.parent.rglob("*.py")) if path.name == "__init__.py" else [path]
+    return b"".join(map(Path.read_bytes, paths))
 
 
 def _digest(text: bytes) -> str:
