@@ -131,4 +131,4 @@ def test_help_imports_nothing_heavy():
 def test_a_duel_needs_no_rule_where_the_game_is_not_solved():
     assert facts("duel squared -N 4 -T 3")["rule"] == "vovk"
     assert facts("duel absolute -N 3 -T 3")["rule"] == "optimal"
-    assert "no solver" in run("duel squared -N 4 -T 3 --rule optimal").stderr
+    assert "too large" in run("duel squared -N 9 -T 5 --rule optimal").stderr

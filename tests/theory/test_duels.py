@@ -48,11 +48,14 @@ def test_dyadic_values_are_reached_exactly():
     assert theory.duel("optimal", "optimal", "absolute", 5, 10).regret == 555 / 256
 
 
-def test_the_squared_game():
-    value = theory.minimax_value("squared", 2, 6)
-    assert theory.duel("optimal", "optimal", "squared", 2, 6).regret == pytest.approx(value, abs=1e-4)
-    assert theory.duel("optimal", "greedy", "squared", 2, 6).regret <= value + 1e-4
-    assert theory.duel("vovk", "optimal", "squared", 2, 6).regret >= value - 1e-4
+@pytest.mark.parametrize(
+    "game", [("squared", 2, 6), ("pinball:0.9", 3, 3), ("pinball:0.9", 4, 2), ("hellinger", ADVICE, 4)]
+)
+def test_games_that_are_solved_numerically(game):
+    value = theory.minimax_value(*game)
+    assert theory.duel("optimal", "optimal", *game).regret == pytest.approx(value, abs=1e-4)
+    assert theory.duel("optimal", "greedy", *game).regret <= value + 1e-4
+    assert theory.duel("mean", "optimal", *game).regret >= value - 1e-4
 
 
 @pytest.mark.parametrize("loss", ["absolute", "log"])

@@ -117,6 +117,52 @@ def test_random_adversary_for_given_experts_is_simulated_when_large(monkeypatch)
     assert abs(simulated - exact) < 4 * simulated.error < 0.02
 
 
+def own_absolute(y, p):
+    return abs(y - p)
+
+
+def own_log(y, p):
+    return -math.log(p if y else 1 - p) if p != 1 - y else math.inf
+
+
+@pytest.mark.parametrize(
+    ("loss", "twin", "experts", "rounds", "most"),
+    [
+        (own_absolute, "absolute", 2, 2, 1e-6),
+        (own_absolute, "absolute", 2, 9, 1e-6),
+        (own_absolute, "absolute", 3, 4, 1e-6),
+        (own_absolute, "absolute", 8, 3, 1e-6),
+        (own_absolute, "absolute", [[0, 1, 0.3], [0.5, 0.5, 0.5], [0.2, 1, 0.9]], 3, 1e-6),
+        (own_log, "log", 2, 4, 1e-3),
+        (own_log, "log", [[0, 1, 0.3], [0.2, 1, 0.9]], 2, 1e-4),
+    ],
+)
+def test_a_users_loss_has_the_known_value_within_its_error(loss, twin, experts, rounds, most):
+    value = theory.minimax_value(loss, experts, rounds)
+    assert abs(value - theory.minimax_value(twin, experts, rounds)) <= value.error < most
+    assert not value.exact
+
+
+@pytest.mark.parametrize(
+    ("loss", "points"),
+    [("zero-one", 2), ("pinball:0.75", 2), (cubic, 9), (root, 9), (lambda y, p: (p - 0.25 - y / 2) ** 2, 9)],
+)
+def test_the_grids_agree_with_a_search_of_the_whole_tree(loss, points):
+    from hedgecast.losses import resolve
+
+    costs, own = (resolve(loss)([[0], [1]], np.linspace(0, 1, n)) for n in (points, 1025))
+    moves = [costs[:, pair] for pair in itertools.product(range(points), repeat=2)]
+
+    def worth(totals, left):
+        if not left:
+            return -totals.min()
+        stakes = np.array([[worth(totals + move[y], left - 1) for y in (0, 1)] for move in moves])
+        return (own + stakes[..., None]).max(axis=1).min(axis=1).max()
+
+    rounds = 3 if points == 2 else 2
+    assert theory.minimax_value(loss, 2, rounds) == pytest.approx(worth(np.zeros(2), rounds), abs=2e-3)
+
+
 GRID = [
     *(("absolute", N, T) for N in (1, 2, 3, 4, 7, 16) for T in (0, 1, 2, 3, 5, 8)),
     *(("log", N, T) for N in (1, 2, 5, 1000, 10**12) for T in (0, 1, 4, 50, 10**6)),
@@ -169,8 +215,8 @@ def test_tuned_bounds():
         ("absolute", 50, 500),
         ("absolute", 3, 10**9),
         ("squared", 2, 10**4),
-        ("squared", 3, 5),
-        ("hellinger", 2, 5),
+        ("squared", 7, 5),
+        ("hellinger", 10**12, 50),
     ],
 )
 def test_a_refusal_gives_the_bounds(game):
@@ -192,7 +238,6 @@ def test_a_refusal_gives_the_bounds(game):
         (("absolute", [0, 1]), "row per round"),
         (("absolute", [[0, 1]], 2), "covers 1 rounds"),
         (("absolute", [[0, 1]] * 40), "too large"),
-        (("squared", [[0, 1]]), "absolute and log"),
         (("percentage", 2, 2), "no game"),
     ],
 )

@@ -81,10 +81,10 @@ def analyze(loss: str | None, named: str | None, eta: float | None, c: float | N
     show(title, facts, rows, lambda: [figures.ratios({title: found}), figures.curve(found)], **output)
 
 
-@theory.command(short_help="The exact minimax regret.")
+@theory.command(short_help="The minimax regret.")
 @_about_a_game
 def value(as_json: bool, plot: str | None, **words: str | None) -> None:
-    """V(N, T) for absolute or log loss, or for squared loss with two experts.
+    """V(N, T): exact for absolute and log loss, and numerical, with its error, for small games of any other.
 
     \b
     hedgecast theory value absolute --experts 3 --rounds 200

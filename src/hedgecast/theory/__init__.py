@@ -1,7 +1,7 @@
 """The minimax theory of prediction with expert advice, on binary outcomes and forecasts in [0, 1].
 
 game        the game that all the rest is about
-values      its minimax regret, from the solvers `absolute`, `squared` and `static`
+values      its minimax regret, from the solvers `absolute`, `grids` and `static`
 limits      bounds on that regret, some of them from `coins`
 duels       one of the `players`, or any rule, against one of the `adversaries`
 vovk        Vovk's algorithm from the inside

@@ -1,6 +1,7 @@
 """A rule against an adversary."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +14,10 @@ from hedgecast.losses import LossLike
 from hedgecast.losses.analysis import analyze
 from hedgecast.rules import Rule, RuleLike, Vovk
 from hedgecast.theory.adversaries import ADVERSARIES, Adversary, Transcript
-from hedgecast.theory.game import Game, Number, Player
+from hedgecast.theory.game import Game, Number, Player, TooLargeError
 from hedgecast.theory.limits import bounds_of
 from hedgecast.theory.players import player_for
-from hedgecast.theory.values import value_of
+from hedgecast.theory.values import halved, value_of
 from hedgecast.theory.vovk import trace
 
 ROUNDING = 1e-13  # per round
@@ -82,12 +83,12 @@ class Duel:
 
 
 def best_rule(game: Game) -> str:
-    """The name of the optimal player where the game is solved, and elsewhere of a rule with a good bound."""
-    try:
-        value_of(game)
-    except SettingError:
-        return "vovk" if analyze(game.loss).regime == "log" else "adahedge"
-    return "optimal"
+    """The name of the optimal player where the game is quickly solved, and else of a rule with a good bound."""
+    if game.name == "absolute" or game.advice is not None or game.experts <= 2 or halved(game):
+        with suppress(TooLargeError):
+            value_of(game)
+            return "optimal"
+    return "vovk" if analyze(game.loss).regime == "log" else "adahedge"
 
 
 def duel(

@@ -27,7 +27,7 @@ class Number(float):
 
     theorem: str
     exact: bool  # a proved formula, as opposed to a numerical estimate
-    error: float  # the standard error of a simulation
+    error: float  # of an estimate: a simulation's standard error, or what refining a grid suggests
 
     def __new__(cls, value: float, theorem: str = "", exact: bool = True, error: float = 0.0) -> "Number":
         number = super().__new__(cls, value)
@@ -37,7 +37,7 @@ class Number(float):
     @property
     def source(self) -> str:
         """The theorem, and how far to trust the number."""
-        doubt = f"standard error {self.error:.2g}" if self.error else "numerical"
+        doubt = f"error about {self.error:.2g}" if self.error else "numerical"
         return self.theorem if self.exact else f"{self.theorem} ({doubt})"
 
 

@@ -68,7 +68,7 @@ def upper_bounds(game: Game) -> list[Number]:
 def splitting_bound(game: Game) -> Number:
     """What the splitting adversary forces on every run."""
     return Number(
-        game.halvings * _standoff(game, game.costs([0, 1]).diagonal()),
+        game.halvings * standoff(game, game.costs([0, 1]).diagonal())[0],
         "splitting adversary: min(T, floor(log2 N)) rounds in which half of the perfect experts err",
         game.analysis.exact,
     )
@@ -84,7 +84,7 @@ def _lower(game: Game) -> Iterator[Number]:
     N, T = game.experts, game.rounds
     if game.advice is not None:
         if game.name == "absolute":
-            yield static_lead(game.advice)
+            yield static_lead(game)
         if monotone(game.loss):
             yield Number(0.0, "pick each outcome so that the first expert does no worse than the player")
         else:
@@ -118,7 +118,7 @@ def _upper(game: Game) -> Iterator[Number]:
     N, T, analysis = game.experts, game.rounds, game.analysis
     log, costs = math.log(N), game.costs(GRID)
     theorem = "ignore the experts and make both outcomes cost the same"
-    yield Number(T * _standoff(game, costs.min(axis=1)), theorem, analysis.exact)
+    yield Number(T * standoff(game, costs.min(axis=1))[0], theorem, analysis.exact)
     if analysis.regime == "log":
         yield Number(analysis.safe_c * log, "Vovk(c, 1/c) on a mixable loss: c ln N", analysis.exact)
     span = float(np.ptp(costs, axis=1).max())
@@ -138,14 +138,15 @@ def _upper(game: Game) -> Iterator[Number]:
         yield Number(T / 2 + math.sqrt(T * log / 2), "Weighted Majority: T/2 + sqrt(T ln N / 2)")
 
 
-def _standoff(game: Game, rival: Floats) -> float:
-    """min over p of max over y of loss(y, p) - rival[y]."""
-    grid = GRID
+def standoff(game: Game, rival: Floats) -> tuple[float, float]:
+    """min over p of max over y of loss(y, p) - rival[y], and the p that attains it."""
+    low, high = 0.0, 1.0
     for _ in range(5):
+        grid = np.linspace(low, high, 2049)
         trails = (game.costs(grid) - rival[:, None]).max(axis=0)
         best = trails.argmin()
-        grid = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 1001)
-    return float(trails[best])
+        low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    return float(trails[best]), float(grid[best])
 
 
 def _widest_dent(game: Game) -> tuple[float, float, float]:
@@ -156,4 +157,4 @@ def _widest_dent(game: Game) -> tuple[float, float, float]:
     means = costs[:, pairs].mean(axis=-1)
     best = (costs[:, None] - means[..., None]).max(axis=0).min(axis=1).argmax()
     low, high = GRID[pairs[best]]
-    return _standoff(game, means[:, best]), low, high
+    return standoff(game, means[:, best])[0], low, high

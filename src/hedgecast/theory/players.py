@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from hedgecast.compiled import Floats
 from hedgecast.errors import InputError
 from hedgecast.losses import LossLike
-from hedgecast.theory import absolute, squared, static
+from hedgecast.theory import absolute, grids, static
 from hedgecast.theory.game import Game, probabilities
+from hedgecast.theory.limits import standoff
 from hedgecast.theory.values import halved, value_of
 
 
@@ -28,11 +29,11 @@ def optimal_player(loss: LossLike, experts: int | ArrayLike, rounds: int | None 
 def player_for(game: Game) -> "OptimalPlayer":
     if game.advice is not None:
         return _Static(game)
-    if halved(game):
+    if halved(game) or game.rounds == 0:
         return _Halves(game)
     if game.name == "absolute":
         return _Cover(game) if game.experts == 2 else _Absolute(game)
-    return _Squared(game)
+    return _OnGrids(game)
 
 
 class OptimalPlayer:
@@ -65,7 +66,7 @@ class OptimalPlayer:
         raise NotImplementedError
 
     def _forecast(self, x: Floats) -> float:
-        """Under absolute and squared loss, this p gives both outcomes the same loss plus stake."""
+        """Under absolute loss, this p gives both outcomes the same loss plus stake."""
         if_0, if_1 = self.stakes(x)
         return min(max((1 + if_1 - if_0) / 2, 0.0), 1.0)
 
@@ -87,19 +88,28 @@ def split(totals: Floats) -> Floats:
 
 
 class _Halves(OptimalPlayer):
-    """Games won by splitting. With an expert for each sequence say 1/2, and with fewer Bayes' mixture."""
+    """Games in which the adversary does best to split the perfect experts.
+
+    With an expert for each sequence of outcomes, the player ignores them. With fewer it plays Bayes' mixture.
+    """
+
+    def __init__(self, game: Game) -> None:
+        super().__init__(game)
+        self.least = game.costs([0, 1]).diagonal()  # what a perfect expert loses under each outcome
+        self.even = standoff(game, self.least)[1]
 
     def stakes(self, x: Floats) -> Floats:
         perfect = x[self.totals <= self.totals.min() + 1e-9]
         with np.errstate(divide="ignore"):
-            return np.minimum(np.log([(1 - perfect).sum(), perfect.sum()]), (self.left - 1) * math.log(2))
+            survivors = np.log([(1 - perfect).sum(), perfect.sum()])
+        return np.minimum(survivors, (self.left - 1) * math.log(2)) - self.least
 
     def hardest_advice(self) -> Floats:
         return split(self.totals)
 
     def _forecast(self, x: Floats) -> float:
         if self.game.halvings == self.game.rounds:
-            return 0.5
+            return self.even
         return np.average(self.game.loss.advice(x), weights=np.exp(self.totals.min() - self.totals))
 
 
@@ -166,28 +176,31 @@ class _Absolute(OptimalPlayer):
         self.states, self.chances = self.states[chances > 0], chances[chances > 0]
 
 
-class _Squared(OptimalPlayer):
+class _OnGrids(OptimalPlayer):
     def __init__(self, game: Game) -> None:
         super().__init__(game)
-        self.tables = squared.solve(game.rounds)
+        self.solution = grids.solve(game)[1]
 
     def stakes(self, x: Floats) -> Floats:
-        return np.array(squared.stakes(self.tables[self.left - 1], self.totals[0] - self.totals[1], *x))
+        after = self.totals + self.game.costs(x).clip(max=self.solution.replies.costs.max())
+        return np.array([self.solution.future(self.left - 1, losses) for losses in after])
 
     def hardest_advice(self) -> Floats:
-        return squared.best_advice(self.tables[self.left - 1], self.totals[:1] - self.totals[1])[0, 1:]
+        return self.solution.hardest(self.left, self.totals[None])[1][0]
+
+    def _forecast(self, x: Floats) -> float:
+        return self.solution.replies.forecast(self.stakes(x))
 
 
 class _Static(OptimalPlayer):
     def __init__(self, game: Game) -> None:
         super().__init__(game)
         assert game.advice is not None
-        self.advice = game.advice
-        self.levels = static.tree(game.name, static.disputed(self.advice))
+        self.advice, self.disputed, self.levels = game.advice, static.disputed(game), static.tree(game)
         self.level = self.node = 0
 
     def stakes(self, x: Floats) -> Floats:
-        if not np.ptp(x):
+        if not self.disputed[-self.left]:
             return -self.game.costs(x[0])
         return self.levels[self.level + 1][2 * self.node : 2 * self.node + 2]
 
@@ -195,15 +208,17 @@ class _Static(OptimalPlayer):
         return self.advice[-self.left]
 
     def _forecast(self, x: Floats) -> float:
-        if not np.ptp(x):
+        if not self.disputed[-self.left]:
             return x[0]
         if self.game.name == "absolute":
             return super()._forecast(x)
+        if self.game.name != "log":
+            return grids.Replies(self.game).forecast(self.stakes(x))
         if_0, if_1 = self.stakes(x)
         return 0.5 if if_0 == if_1 else math.exp(if_1 - np.logaddexp(if_0, if_1))
 
     def _advance(self, x: Floats, y: int) -> None:
-        if np.ptp(x):
+        if self.disputed[-self.left]:
             self.level, self.node = self.level + 1, 2 * self.node + y
 
     def _checked(self, x: ArrayLike) -> Floats:

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgecast.errors import SettingError
 from hedgecast.losses import LossLike
-from hedgecast.theory import absolute, squared, static
+from hedgecast.losses.analysis import monotone
+from hedgecast.theory import absolute, grids, static
 from hedgecast.theory.coins import coin_lead
 from hedgecast.theory.game import Game, Number, TooLargeError
 from hedgecast.theory.limits import bounds_of, shtarkov, splitting_bound, upper_bounds
@@ -14,11 +14,14 @@ from hedgecast.theory.limits import bounds_of, shtarkov, splitting_bound, upper_
 def minimax_value(loss: LossLike, experts: int | ArrayLike, rounds: int | None = None) -> Number:
     """V, the regret of the best player against the worst adversary.
 
-    With a number of experts the adversary also picks their advice. That game is solved for absolute
-    and log loss, and numerically for squared loss with two experts. With a (rounds, experts) table
-    of advice known in advance, it is solved for absolute and log loss. Any other game, and one
-    that is too large, is refused at once with the bounds that are known.
+    With a number of experts the adversary also picks their advice. A (rounds, experts) table is advice
+    that is known in advance. The value is exact for absolute and log loss. For any other loss, your own
+    included, a small game is solved numerically, and the result has an `error`. A game that is too large
+    is refused at once with the bounds that are known.
 
+    >>> value = minimax_value(lambda y, p: abs(y - p) ** 3, experts=2, rounds=3)
+    >>> round(value, 4), value.exact, value.error < 1e-4
+    (0.1281, False, True)
     >>> minimax_value("absolute", experts=3, rounds=4)
     1.0625
     >>> minimax_value("absolute", experts=[[0, 1], [0.5, 1]])
@@ -41,36 +44,35 @@ def random_adversary_bound(
     game = Game.of("absolute", experts, rounds)
     if game.advice is None:
         return Number(coin_lead(game.experts, game.rounds), "T/2 - E[min L] from exact binomial tails")
-    return static.static_lead(game.advice, draws, seed)
+    return static.static_lead(game, draws, seed)
 
 
 def halved(game: Game) -> bool:
     """Whether the adversary can do no better than to split the perfect experts in every round."""
     simple = game.experts == 1 or game.halvings == game.rounds
-    return game.name == "log" or (simple and game.name in ("absolute", "squared"))
+    return game.name == "log" or (simple and monotone(game.loss))
 
 
 def value_of(game: Game) -> Number:
     try:
-        return _solved(game) if game.advice is None else static.static_value(game.name, game.advice)
+        return _solved(game) if game.advice is None else static.static_value(game)
     except TooLargeError as error:
         raise TooLargeError(f"The game for {game} is too large: {error}. {_known(game)}") from None
 
 
 def _solved(game: Game) -> Number:
     N, T = game.experts, game.rounds
-    if halved(game):
-        return shtarkov(game) if game.name == "log" else splitting_bound(game)
+    if game.name == "log":
+        return shtarkov(game)
+    if halved(game) or T == 0:
+        value = splitting_bound(game)
+        return Number(value, value.theorem, value.exact, 0.0 if value.exact else grids.Replies(game).error)
     if game.name == "absolute" and N == 2:
         return Number(absolute.cover(T), "Cover's formula: T C(T-1, floor((T-1)/2)) / 2^T")
     if game.name == "absolute":
         return Number(absolute.solve(N, T)(T, np.zeros(N)).item(), "backward induction")
-    if game.name == "squared" and N == 2:
-        return Number(squared.solve(T)[T][0], "backward induction on grids, to about 0.0005", exact=False)
-    raise SettingError(
-        f"There is no solver for {game}: only for absolute loss, log loss, and squared loss with two "
-        f"experts. {_known(game)}"
-    )
+    found, (lower, upper) = grids.solve(game)[0], bounds_of(game)
+    return Number(min(max(found, lower[0]), upper[0]), found.theorem, False, found.error)
 
 
 def _known(game: Game) -> str:
