@@ -45,6 +45,15 @@ def test_closed_forms_agree_with_the_numerical_analysis(name, monkeypatch):
     assert numerical.R(p) == pytest.approx(R, rel=1e-4)
 
 
+@pytest.mark.parametrize("power", [4, 6, 8, 12, 20])
+def test_a_high_power_is_mixable_though_its_values_are_tiny(power):
+    p = np.linspace(0.001, 0.999, 10001)
+    R = power / (power - 1) * p * (1 - p) * (p ** (power - 1) + (1 - p) ** (power - 1))
+    found = analyze(lambda y, p: abs(y - p) ** power)
+    assert (found.regime, found.c) == ("log", pytest.approx(R.max(), rel=1e-3))
+    assert found.R(p[1000]) == pytest.approx(R[1000], rel=1e-3)
+
+
 def test_R_is_right_where_the_curve_stalls():
     warped = analyze(lambda y, p: (0.5 + 4 * (p - 0.5) ** 3 - y) ** 2)
     assert warped.R(0.5) == pytest.approx(0.5, rel=1e-4)

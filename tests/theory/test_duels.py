@@ -136,6 +136,13 @@ def test_a_loss_that_is_infinite_at_the_ends_can_be_played():
         assert 0.5 < played.regret <= played.bound < math.log(4) * 1.002
 
 
+def test_vovk_is_tuned_to_the_length_of_the_game():
+    played = theory.duel("vovk", "greedy", "absolute", 4, 100)
+    assert 0 < played.regret <= played.bound <= math.sqrt(100 * math.log(4)) + 1
+    played = theory.duel("vovk", "greedy", "pinball:0.9", 4, 100)
+    assert 0 < played.regret <= played.bound < 100 * 0.09
+
+
 def test_refusals():
     player = theory.optimal_player("absolute", 3, 1)
     with pytest.raises(hc.HedgecastError, match="must be 3 forecasts"):

@@ -182,6 +182,16 @@ def test_the_value_lies_between_all_bounds():
         assert all(bound.theorem for bound in (value, *lower, *upper))
 
 
+def test_the_bounds_try_vovk_at_its_best_rate():
+    N, T = 1000, 30
+    rates = np.geomspace(2, 20, 300)
+    c = np.array([theory.least_c("squared", eta) for eta in rates])
+    best = (c * math.log(N + 1) + (c * rates - 1) * T / 4).min()
+    bound = theory.upper_bound("squared", N, T)
+    assert bound == pytest.approx(best, rel=1e-3) and bound < 0.95 * math.log(N) / 2
+    assert any("Vovk" in bound.theorem for bound in theory.bounds("pinball:0.9", 10, 100).upper)
+
+
 @pytest.mark.parametrize("loss", ["hellinger", "pinball:0.9", "squared", cubic, quartic, root, "zero-one"])
 def test_bounds_are_ordered_for_any_loss(loss):
     from hedgecast.losses import resolve

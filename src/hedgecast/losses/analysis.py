@@ -75,6 +75,7 @@ class Analysis:
     verdict: str  # a key of VERDICTS
     c: float  # infinite unless the verdict is "mixable"
     exact: bool
+    floor: float = 0.0  # the size of the numbers whose rounding errors the loss's small values carry
     regime: str = field(init=False)  # "log", "sixth-root", "sqrt" or "unknown"
     failed: str | None = field(init=False)  # the assumption that fails, if one does
 
@@ -115,7 +116,7 @@ class Analysis:
         for share in (0.3, 0.03, 3e-3, 5e-4):  # the finest step that rounding allows has the last word
             step = share * np.minimum(p, 1 - p)
             costs = binary(self.loss, p[..., None] + step[..., None] * np.arange(-1, 2))
-            kappa, error, resolved = (part[..., 0] for part in _curvature(costs, unit))
+            kappa, error, resolved = (part[..., 0] for part in _curvature(costs, unit, self.floor))
             ratio = np.where(resolved, np.where(abs(kappa) <= error, math.inf, 1 / kappa), ratio)
         return _plain(ratio)
 
@@ -134,10 +135,16 @@ def analyze(loss: LossLike) -> Analysis:
         raise SettingError(f"The theory is about binary outcomes, not classes. Use the loss {chosen.name!r}.")
     if forms := chosen.closed_forms():
         return Analysis(chosen, "mixable" if math.isfinite(forms.c) else "flat", forms.c, exact=True)
-    return Analysis(chosen, *_classify(chosen), exact=False)
+    # A loss such as |y - p|^8 has its largest R where it is tiny, yet computed to full precision. One such as
+    # 1 - sqrt(p) has the rounding errors of 1 in its small values, and those must not be read as curvature.
+    verdict, c = _classify(chosen, 0.0)
+    floor = 0.0 if verdict in ("mixable", "not_finite") else _unit(chosen)
+    if floor:
+        verdict, c = _classify(chosen, floor)
+    return Analysis(chosen, verdict, c, False, floor)
 
 
-def _classify(loss: Loss) -> tuple[str, float]:
+def _classify(loss: Loss, floor: float) -> tuple[str, float]:
     """Compare the least curvature on a grid, on a finer one, and on one that reaches nearer the ends."""
     scans = [binary(loss, logistic(*grid)) for grid in ((8, 401), (8, 1601), (12, 2401))]
     if not all(np.isfinite(costs).all() for costs in scans):
@@ -147,7 +154,7 @@ def _classify(loss: Loss) -> tuple[str, float]:
         return "invalid", math.inf
     least = []
     for costs in scans:
-        kappa, error, resolved = _curvature(costs, unit)
+        kappa, error, resolved = _curvature(costs, unit, floor)
         if (resolved & (kappa < -error)).any():
             return "nonconvex", math.inf
         if _stretch(abs(kappa[resolved]) <= error[resolved]):
@@ -165,7 +172,7 @@ def _classify(loss: Loss) -> tuple[str, float]:
     return ("mixable", float(1 / wide)) if max(least) <= 1.01 * min(least) else ("inconclusive", math.inf)
 
 
-def _curvature(costs: Floats, unit: float) -> tuple[Floats, Floats, Any]:
+def _curvature(costs: Floats, unit: float, floor: float) -> tuple[Floats, Floats, Any]:
     """1/R between neighbouring points, its rounding error, and where that error is small enough.
 
     1/R = d ln(l0' / -l1') / d(l0 - l1) needs no derivative in p. The definition of R is 0/0
@@ -174,7 +181,7 @@ def _curvature(costs: Floats, unit: float) -> tuple[Floats, Floats, Any]:
     l0, l1 = costs
     with np.errstate(all="ignore"):
         rise, fall = np.diff(l0), -np.diff(l1)
-        noise = EPSILON * ((unit + abs(l0[..., 1:])) / abs(rise) + (unit + abs(l1[..., :-1])) / abs(fall))
+        noise = EPSILON * ((floor + abs(l0[..., 1:])) / abs(rise) + (floor + abs(l1[..., :-1])) / abs(fall))
         width = (rise[..., 1:] + rise[..., :-1] + fall[..., 1:] + fall[..., :-1]) / 2
         kappa = np.diff(np.log(rise / fall)) / width
         error = 8 * (noise[..., 1:] + noise[..., :-1]) / width

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +12,10 @@ from hedgecast.engine import Combiner, replay
 from hedgecast.errors import SettingError
 from hedgecast.losses import LossLike
 from hedgecast.losses.analysis import analyze
-from hedgecast.rules import Rule, RuleLike, Vovk
+from hedgecast.rules import Rule, RuleLike, Vovk, resolve
 from hedgecast.theory.adversaries import ADVERSARIES, Adversary, Transcript
 from hedgecast.theory.game import Game, Number, Player, TooLargeError
-from hedgecast.theory.limits import bounds_of
+from hedgecast.theory.limits import GRID, bounds_of, tuned_vovk
 from hedgecast.theory.players import player_for
 from hedgecast.theory.values import halved, value_of
 from hedgecast.theory.vovk import trace
@@ -91,6 +91,16 @@ def best_rule(game: Game) -> str:
     return "vovk" if analyze(game.loss).regime == "log" else "adahedge"
 
 
+def _tuned(rule: Rule, game: Game) -> Rule:
+    """Vovk's rule has no default rate for a loss that is not mixable, but a game's length gives it one."""
+    if not isinstance(rule, Vovk) or rule.c or rule.eta or rule.budget or game.analysis.regime == "log":
+        return rule
+    if game.name == "absolute":
+        return replace(rule, budget=max(game.rounds, 1))
+    tuned = tuned_vovk(game, {max(game.experts, 2): float(game.costs(GRID).max())})
+    return replace(rule, eta=tuned[1]) if tuned else rule
+
+
 def duel(
     rule: RuleLike | Player,
     adversary: str | type[Adversary],
@@ -118,7 +128,7 @@ def duel(
     if rule == "optimal":
         player = player_for(game)
     elif isinstance(rule, str | Rule | type):
-        player = Combiner(rule, game.loss, experts=game.experts)
+        player = Combiner(_tuned(resolve(rule), game), game.loss, experts=game.experts)
     else:
         player = rule
     opponent = kind(game, seed)

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgecast.compiled import Floats
+from hedgecast.errors import SettingError
 from hedgecast.losses import LossLike
-from hedgecast.losses.analysis import monotone
+from hedgecast.losses.analysis import MARGIN, monotone
+from hedgecast.losses.mixing import exact_least_c, least_c
 from hedgecast.theory.coins import best_pair, coin_lead
 from hedgecast.theory.game import Game, Number
 from hedgecast.theory.static import static_lead
@@ -62,7 +64,48 @@ def bounds_of(game: Game) -> Bounds:
 
 
 def upper_bounds(game: Game) -> list[Number]:
-    return sorted(_upper(game))
+    found = list(_upper(game))
+    others = [bound for bound in found if "Vovk" in bound.theorem]
+    largest = float(game.costs(GRID).max())
+    # In a long game under a mixable loss, the rate 1/c is as good as any.
+    if game.rounds * largest < 100 * game.analysis.c * math.log(game.experts):
+        least = standoff(game, np.zeros(2))[0]
+        tuned = tuned_vovk(game, {game.experts: largest, game.experts + 1: least})
+        if tuned and (not others or tuned[0] < 0.99 * min(found)):
+            found.append(tuned[0])
+    return sorted(found)
+
+
+def tuned_vovk(game: Game, limits: dict[int, float]) -> tuple[Number, float] | None:
+    """The least bound of Vovk(c(eta), eta) over all rates, and that rate. None if the loss allows no rate.
+
+    The loss is at most c (ln n + eta L*), so regret is at most c ln n + (c eta - 1) K if L* <= K. `limits` gives,
+    for a number n of experts, the most that the best of them loses in a round. A player can add a constant expert.
+    """
+    from scipy.optimize import minimize_scalar
+
+    def bound(log_eta: float) -> tuple[float, int]:
+        eta = math.exp(log_eta)
+        c = exact_least_c(game.loss, eta) or MARGIN * least_c(game.loss, eta)
+        regrets = {
+            n: c * math.log(n) + max(c * eta - 1, 0) * game.rounds * most for n, most in limits.items()
+        }
+        return min(regrets.values()), min(regrets, key=regrets.__getitem__)
+
+    most = min(limits.values())
+    if not 0 < most < math.inf:
+        return None
+    usual = math.log(math.log(game.experts + 1) / max(game.rounds, 1)) / 2 - math.log(most)
+    try:
+        with np.errstate(all="ignore"):
+            rates = (usual - 3, max(usual, -math.log(most)) + 4)
+            best = minimize_scalar(lambda rate: bound(rate)[0], bounds=rates, options={"xatol": 0.05}).x
+        regret, experts = bound(best)
+    except SettingError:  # The loss is not monotone, or can be negative.
+        return None
+    added = "" if experts == game.experts else " with a constant expert added"
+    theorem = f"Vovk(c(eta), eta) at eta = {math.exp(best):.4g}{added}: c ln N + (c eta - 1) max L*"
+    return (Number(regret, theorem, exact=False), math.exp(best)) if math.isfinite(regret) else None
 
 
 def splitting_bound(game: Game) -> Number:
