@@ -12,7 +12,7 @@ PICTURE = ROOT / "docs" / "images" / "report.png"
 # The page's first four questions side by side, each with its first chart.
 COLLAGE = """<style>
 body { max-width: none; padding: 20px; }
-main { display: grid; grid-template-columns: 1fr 1fr; gap: 20px; }
+#answers { display: grid; grid-template-columns: 1fr 1fr; gap: 20px; }
 section { display: grid; grid-template-rows: auto 1fr; gap: 10px; min-width: 0; margin: 0; padding: 0; border: 0; }
 header, #where, #assumed, section > :not(h2, figure:first-of-type) { display: none; }
 </style></head>"""

@@ -4,6 +4,7 @@ import browsing
 import chromium
 import polars as pl
 import pytest
+from playwright.sync_api import expect
 from reporting import MARKUP, asleep, classes, combined, events, points, quantiles
 
 LAPTOP, PHONE = 1280, 375
@@ -68,13 +69,106 @@ def drawn(tab):
     return names
 
 
+def pick(tab, series):
+    option = tab.locator("#picker option").filter(has_text=f"{series} (")
+    tab.select_option("#picker select", option.get_attribute("value"))
+    tab.wait_for_selector("body[data-ready]")
+
+
+def pointed(tab, name, mark, index=0):
+    """Move the mouse onto a mark of a figure, and return the figure's plot."""
+    plot = tab.locator(f"[data-name={name}] .plot").first
+    plot.evaluate("plot => plot.scrollIntoView({block: 'center'})")
+    box = plot.locator(mark).nth(index).bounding_box()
+    tab.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=2)
+    plot.locator(".hovertext").first.wait_for()
+    return plot
+
+
+def test_every_chart_and_sentence_follows_the_picker(opened):
+    swapped = {a: pl.when(series="s2").then(b).otherwise(a) for a, b in (("e0", "e2"), ("e2", "e0"))}
+    result = combined(points(times=72, series=7).with_columns(**swapped))
+    tab = opened(result)
+    assert tab.locator("#picker option").count() == 8
+    assert "e0 counts most" in tab.locator("#trust .answer").inner_text()
+
+    pick(tab, "s2")
+    rows, weights = result.forecasts.filter(series="s2"), result.weights.filter(series="s2", expert="e2")
+    forecasts = (rows["hedgecast"], rows["e0", "e1", "e2"].mean_horizontal())
+    ours, mean = (((forecast - rows["y"]) ** 2).mean() for forecast in forecasts)
+    said = f"In s2: hedgecast beat the plain mean by {1 - ours / mean:.1%}"
+    assert tab.locator("#helped .answer").inner_text().startswith(said)
+    said = f"e2 counts most, with {weights.filter(next=True)['weight'].item():.1%}"
+    assert said in tab.locator("#trust .answer").inner_text()
+    mae = float(tab.locator("#metrics td").nth(1).inner_text())
+    assert mae == pytest.approx((rows["hedgecast"] - rows["y"]).abs().mean(), rel=1e-4)
+    titles = tab.locator("figure:not([data-name=by_series]) h3").all_text_contents()
+    assert len(titles) > 10 and all(title.endswith(": s2") for title in titles)
+    line = "plot => [...plot._fullData.find(trace => trace.name == 'hedgecast').y]"
+    assert tab.locator("[data-name=forecasts] .plot").evaluate(line) == pytest.approx(
+        rows["hedgecast"].to_list()
+    )
+
+    hover = pointed(tab, "weight_spread", ".boxlayer .box", 2).locator(".hovertext").text_content()
+    name, low = hover.partition("5%")[0], hover.partition("point: ")[2].partition("%")[0]
+    played = result.weights.filter(series="s2", expert=name, next=False)["weight"]
+    assert float(low) == pytest.approx(100 * played.quantile(0.05, "linear"), abs=0.051)
+    assert "95% point" in hover and "max" not in hover
+
+    plot = pointed(tab, "by_series", ".barlayer .point", 3)
+    name = plot.locator(".hovertext").text_content().partition(":")[0]
+    tab.mouse.down(), tab.mouse.up()
+    tab.locator("#helped .answer").filter(has_text=f"In {name}:").wait_for()
+    tab.wait_for_selector("body[data-ready]")
+
+    # The toolbar is above the bars, and a picture that is saved has a title.
+    plot = pointed(tab, "ranking", ".barlayer .point")
+    toolbar, area = (plot.locator(part).first.bounding_box() for part in (".modebar", ".nsewdrag"))
+    assert toolbar["y"] + toolbar["height"] <= area["y"] + 1
+    tab.evaluate("void (Plotly.downloadImage = (figure) => (window.saved = figure.layout.title.text))")
+    plot.locator("[data-title='Save as a picture']").click()
+    assert tab.evaluate("saved") == f"Every forecast, ranked (* in hindsight): {name}"
+
+    tab.emulate_media(media="print")
+    assert tab.locator("#experts tr:visible").count() == 4
+
+
+def test_hiding_a_class_moves_nothing_and_hides_its_dots(opened):
+    frame = classes()
+    plot = opened(combined(frame)).locator("[data-name=latest] .plot")
+    last = "plot => [...plot.querySelectorAll('.barlayer .point path')].at(-1).getAttribute('d')"
+    before = plot.evaluate(last)
+    plot.locator(".legend .traces").filter(has_text="away").locator(".legendtoggle").click()
+    others = (frame.unique("time", maintain_order=True)["y"].tail(40) != "away").sum()
+    expect(plot.locator(".scatterlayer .point")).to_have_count(others)
+    assert plot.evaluate(last) == before
+
+
+def test_on_a_phone_numbers_stay_whole_and_charts_zoom(browser, tmp_path):
+    combined(points().with_columns(pl.col(pl.Float64) * 1e6)).report(path := tmp_path / "report.html")
+    with browser.new_context(
+        offline=True, has_touch=True, viewport={"width": PHONE, "height": 700}
+    ) as context:
+        tab = context.new_page()
+        tab.goto(path.as_uri())
+        tab.wait_for_selector("body[data-ready]", timeout=120_000)
+        lines = """cells => cells.map(cell => {
+            const range = new Range(); range.selectNodeContents(cell);
+            return new Set([...range.getClientRects()].map(box => box.top)).size })"""
+        assert max(tab.locator(".tile:first-child b, td:not(:first-child)").evaluate_all(lines)) == 1
+        plot, span = tab.locator("[data-name=weights] .plot"), "plot => plot._fullLayout.xaxis._m"
+        before = plot.evaluate(span)
+        plot.locator("[data-title='Zoom in']").tap()
+        assert plot.evaluate(span) == pytest.approx(2 * before, rel=0.1)
+
+
 @pytest.mark.parametrize(
     ("frame", "width", "more"),
     [
         (
             lambda: asleep(points(series=35, experts=12), "e1", 0, 100),
             PHONE,
-            {"presence", "by_series", "all_series", "by_horizon", "by_hour"},
+            {"skill", "presence", "by_series", "all_series", "by_horizon", "by_hour"},
         ),
         (quantiles, LAPTOP, {"coverage"}),
         (classes, PHONE, {"reliability"}),
@@ -100,7 +194,7 @@ def test_a_state_file_gets_a_page_of_its_whole_record(opened, tmp_path):
         "() => [...document.querySelectorAll('.plot svg')].every(svg => svg.clientWidth < 700)"
     )
     tab.wait_for_selector("body[data-ready]")
-    assert drawn(tab) == ALWAYS | {"presence", "by_horizon", "by_hour"}
+    assert drawn(tab) == ALWAYS | {"skill", "presence", "by_horizon", "by_hour"}
 
 
 def test_names_are_shown_as_text(opened):
@@ -110,7 +204,9 @@ def test_names_are_shown_as_text(opened):
     assert drawn(tab) >= ALWAYS
     assert tab.locator("img").count() == 0
     assert MARKUP in tab.locator("#trust .answer").inner_text()
-    assert MARKUP in tab.locator("#forecast .tabs button").all_inner_texts()
+    pick(tab, MARKUP)
+    assert tab.locator("#forecast h3").first.inner_text().endswith(MARKUP)
+    assert tab.locator("img").count() == 0
     assert {MARKUP, "<b>%{y}&amp;"} < set(tab.locator("[data-name=bias] .legendtext").all_text_contents())
     assert "Outcome (<i>y</i>)" in tab.locator(".ytitle").all_text_contents()
 

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from reporting import asleep, classes, combined, events, points, quantiles
+from scipy import stats
 
 import hedgecast as hc
 from hedgecast.report.figures import FIGURES
@@ -15,8 +16,8 @@ def traces(result, name, **options):
     return {trace.name: trace for trace in reversed(result.figure(name, **options).data)}
 
 
-def bars(result, name):
-    figure = result.figure(name)
+def bars(result, name, **options):
+    figure = result.figure(name, **options)
     return dict(zip(figure.layout.yaxis.ticktext, figure.data[0].x + (figure.data[0].base or 0), strict=True))
 
 
@@ -87,11 +88,67 @@ def test_weights_and_next_weights_are_those_of_the_table(single):
     assert box.median[0] == pytest.approx(table.filter(expert="e0", next=False)["weight"].median())
 
 
-def test_sleep_is_blank(single):
-    figure = single.figure("presence")
-    blank = dict(zip(figure.layout.yaxis.ticktext, np.isnan(figure.data[0].z), strict=True))
-    assert np.flatnonzero(blank["e1"]).tolist() == list(range(50, 80))
-    assert not blank["e0"].any()
+def test_a_missed_origin_is_blank_though_other_horizons_cover_its_times():
+    origin, ahead = np.arange(20).repeat(4), np.tile(np.arange(1, 5), 20)
+    teams = {f"team{i}": np.where(origin == 5 + i % 2, np.nan, i + origin) for i in range(45)}
+    frame = pl.DataFrame({"origin": origin, "time": origin + ahead, "y": 1.0 * origin + ahead, **teams})
+    figure = combined(frame).figure("presence")
+    blanks = zip(figure.layout.yaxis.ticktext, np.isnan(figure.data[0].z), strict=True)
+    missed = {name: figure.data[0].x[:-1][blank].tolist() for name, blank in blanks}
+    assert missed == {f"team{i}": [5 + i % 2] for i in range(45)}
+
+
+def test_series_that_have_ended_have_no_say_in_the_next_weights():
+    frame = points(series=6).with_columns(closed=pl.col("series") > "s1")
+    swapped = {a: pl.when("closed").then(b).otherwise(a) for a, b in (("e0", "e2"), ("e2", "e0"))}
+    frame = frame.with_columns(**swapped).filter(~pl.col("closed") | (pl.col("time").dt.day() < 5))
+    result = combined(frame.drop("closed"))
+    wanted = (
+        result.weights.filter(pl.col("series") <= "s1", next=True).group_by("expert").agg(pl.mean("weight"))
+    )
+    assert bars(result, "next_weights") == pytest.approx(dict(wanted.rows()))
+    assert result.figure("next_weights", "s4").layout.title.text == "Weights at its end: s4"
+
+
+def test_an_expert_of_few_rounds_is_ranked_on_those_it_shared():
+    frame = asleep(points(), "e2", 10, 200)
+    result, losses = combined(frame), frame.select((pl.col("e0", "e1", "e2") - pl.col("y")) ** 2)
+    skill = (losses[:10, "e2"].sum() ** 2 / losses[:10, "e0"].sum() / losses[:10, "e1"].sum()) ** (1 / 3)
+    assert list(bars(result, "skill").items())[-1] == ("3. e2", pytest.approx(min(skill, 3)))
+    assert result.summary["by_expert"]["e2"]["relative_skill"] == pytest.approx(skill)
+    assert "e2" not in bars(result, "ranking")
+
+
+def test_long_names_stay_apart():
+    long = "gradient_boosted_trees_of_the_{}_kind_with_weather_and_all_holidays".format
+    frame = points(series=3).rename({f"e{i}": long(i) for i in range(3)})
+    result = combined(frame.with_columns(pl.format(long("{}"), "series").alias("series")))
+    for name, count in (("ranking", 7), ("next_weights", 3), ("weight_spread", 3), ("by_series", 3)):
+        names = result.figure(name).layout.yaxis.ticktext
+        assert len(set(names)) == count and max(map(len, names)) < 30
+    assert len(traces(result, "weights")) == 3
+
+
+def test_thinned_lines_share_their_times():
+    result = combined(points(5000))
+    lines, rows = traces(result, "forecasts"), result.forecasts
+    rows = rows.filter(
+        pl.col("time")
+        .dt.to_string("%FT%R")
+        .is_in([x[:16] if "T" in x else x + "T00:00" for x in lines["outcome"].x])
+    )
+    assert 300 < rows.height < 800
+    for name, column in (("outcome", "y"), ("hedgecast", "hedgecast"), ("e1", "e1")):
+        np.testing.assert_allclose(lines[name].y, rows[column])
+    np.testing.assert_allclose(lines["plain mean"].y, rows["e0", "e1", "e2"].mean_horizontal())
+
+
+def test_one_series_has_its_own_ranking_and_regret(panel):
+    rows = panel.forecasts.filter(series="s3")
+    sums = rows.select(((pl.col("hedgecast", r"^e\d+$") - pl.col("y")) ** 2).sum()).row(0, named=True)
+    ours = sums.pop("hedgecast")
+    assert bars(panel, "ranking", series="s3")["<b>hedgecast</b>"] == pytest.approx(ours / 48)
+    assert traces(panel, "regret", series="s3")["regret"].y[-1] == pytest.approx(ours - min(sums.values()))
 
 
 def test_negative_weights_hang_below_zero():
@@ -214,16 +271,26 @@ def test_classes_show_their_probabilities_and_what_happened():
     result = combined(classes())
     drawn, rows = traces(result, "latest"), result.forecasts
     np.testing.assert_allclose(drawn["draw"].y, rows.filter(pl.col("class") == "draw")["hedgecast"].tail(40))
-    assert traces(result, "reliability")["hedgecast"].customdata.sum() == 300
     home = rows.filter(pl.col("class") == "home")
     assert traces(result, "bias")["home"].y[-1] == pytest.approx(
         (home["y"] == "home").sum() - home["hedgecast"].sum()
     )
 
 
+def test_reliability_is_drawn_for_each_class_with_its_uncertainty():
+    result = combined(classes(1000).with_columns(value=1 / 3))
+    drawn, outcomes = traces(result, "reliability"), result.forecasts["y"]
+    for name in ("home", "draw", "away"):
+        happened, line = (outcomes == name).sum() // 3, drawn[name]
+        low, high = stats.binomtest(happened, 1000).proportion_ci(method="wilson")
+        assert (*line.x, *line.y) == pytest.approx((1 / 3, happened / 1000))
+        ends = *(line.y - line.error_y.arrayminus), *(line.y + line.error_y.array)
+        assert ends == pytest.approx((low, high), abs=1e-5)
+
+
 def test_every_axis_that_measures_has_a_title(panel):
     drawn = 0
-    for name in set(FIGURES) - {"latest", "by_group", "coverage", "reliability"}:
+    for name in set(FIGURES) - {"skill", "latest", "by_group", "coverage", "reliability"}:
         layout = panel.figure(name).layout
         assert layout.title.text and layout.xaxis.title.text
         assert layout.yaxis.title.text or layout.yaxis.ticktext
@@ -236,7 +303,7 @@ def test_every_axis_that_measures_has_a_title(panel):
     [
         ("wieghts", None, "Did you mean 'weights'"),
         ("weights", "s77", "no series called 's77'"),
-        ("regret", "s1", "all series together"),
+        ("by_series", "s1", "all series together"),
         ("coverage", None, "needs scored intervals"),
     ],
 )

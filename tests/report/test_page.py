@@ -62,12 +62,38 @@ def test_it_says_since_when(page):
     assert f"B counts most, with 100.0% of the weight. It has led since round {since}." in words(page)
 
 
+def test_the_only_loser_is_named_though_it_is_short(page):
+    rows = [(f"s{s}", t, 0.0, 0.0, 2.0) for s in range(8) for t in range(30)]
+    rows += [("short", t, 2.0 * (t % 2), 0.0, 2.0) for t in range(4)]
+    combined(pl.DataFrame(rows, ["series", "time", "y", "A", "B"], orient="row"), report=page)
+    assert re.search(r"short \(loss \+[\d.]+%, the worst\)", words(page))
+
+
+def test_it_says_which_class_was_misjudged(page):
+    frame = classes(400).with_columns(value=1 / 3)
+    combined(frame, report=page)
+    share = (frame["y"] == "home").mean()
+    said = (
+        f"'home' was given 33.3% on average, and happened {share:.1%} of the time: it was forecast too seldom"
+    )
+    assert said in words(page)
+
+
+def test_series_are_left_out_before_the_page_grows_too_large(page, monkeypatch):
+    result = combined(points(series=12), report=page)
+    monkeypatch.setattr("hedgecast.report.page.MOST_BYTES", limit := page.stat().st_size - 150_000)
+    result.report(page)
+    assert page.stat().st_size < limit + 30_000
+    assert re.search(r"the best\).* \d can be picked", words(page))
+
+
 def test_the_command_writes_the_same_page(tmp_path, page):
     points().write_parquet(table := tmp_path / "in.parquet")
     done = CliRunner().invoke(main, ["combine", str(table), "--rule", "mlpoly", "--report", str(page)])
     assert done.exit_code == 0, done.output
     combined(table).report(again := tmp_path / "again.html")
     assert page.read_bytes() == again.read_bytes()
+    assert "Combined forecast report: in.parquet" in words(page)
 
 
 def test_a_refused_report_changes_no_file(tmp_path):

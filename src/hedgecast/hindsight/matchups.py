@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from hedgecast.compiled import Floats, Ints, kernel
 from hedgecast.hindsight.significance import ROUNDING, Chance, Origins, across_origins, across_series
 
-FEW_ORIGINS = 40  # up to this many, the differences are also kept for each series and origin
+FEW_ORIGINS = 64  # up to this many, the differences are also kept for each series and origin
+ENOUGH_ORIGINS = 40  # With more that do not overlap, the test of the total needs no help from the series.
 EXTREME = 100.0  # In the mean of the series' ratios, none counts as beyond this or its inverse.
 NEVER = np.iinfo(np.int64).max
 
@@ -99,7 +100,8 @@ class Matchup:
     def _chance(self) -> Chance | None:
         """The test across series where origins are few, unless the series clearly go against the total."""
         ours, rival = self.series[:, 2:].sum(axis=0)
-        if self.differences is not None and _beats(min(ours, rival), max(ours, rival)):
+        differ, origins = _beats(min(ours, rival), max(ours, rival)), self.origins.first.size
+        if differ and self.differences is not None and origins <= ENOUGH_ORIGINS * (self.origins.overlap + 1):
             sizes = abs(self.series[:, 2:]).sum(axis=1)
             with np.errstate(invalid="ignore"):
                 test = across_series(self.origins, self.differences[sizes > 0] / sizes[sizes > 0, None])

@@ -54,11 +54,7 @@ def mix_loss(
     """The summed loss of a fixed mix, over the rounds that `score` scores."""
 
     def total(rows: slice) -> float:
-        if (
-            rounds.confidence is None
-            and _weight(rounds, rows) is None
-            and not isinstance(target.loss, Custom)
-        ):
+        if rounds.confidence is None and rounds.weight is None and not isinstance(target.loss, Custom):
             mixed, y = np.einsum("tki,i->tk", rounds.forecasts[rows], weights), rounds.outcomes[rows]
             if not np.isnan(mixed.sum() + predictions[rows].sum()):  # Nobody sleeps, so nothing is laid out.
                 return float(round_losses(target, y, mixed)[target.loss.defined(y)].sum())
@@ -117,8 +113,7 @@ def _slices(rounds: Rounds, span: range) -> list[slice]:
 
 
 def _weight(rounds: Rounds, rows: Ints | slice) -> Floats | None:
-    weight = getattr(rounds, "weight", None)
-    return None if weight is None else weight[rows]
+    return None if rounds.weight is None else rounds.weight[rows]
 
 
 def _block(rounds: Rounds, rows: slice, chosen: Ints, median: bool) -> Block:

@@ -7,7 +7,7 @@ from hedgecast.errors import SettingError
 from hedgecast.messages import choices
 from hedgecast.report.charts import breakdowns, calibration, forecasts, losses, regret, weights
 from hedgecast.report.record import Record
-from hedgecast.report.style import Chart, label
+from hedgecast.report.style import Chart
 
 
 class Kind(NamedTuple):
@@ -18,7 +18,8 @@ class Kind(NamedTuple):
 
 _SCORES = "a scored round"
 FIGURES = {
-    "ranking": Kind(losses.ranking, _SCORES, "all"),
+    "ranking": Kind(losses.ranking, _SCORES),
+    "skill": Kind(losses.skill, "experts who missed some scored rounds"),
     "lead": Kind(losses.lead, "a scored round, and a plain mean whose loss is positive and finite"),
     "running_loss": Kind(losses.running_loss, _SCORES),
     "latest": Kind(forecasts.latest, "a series too long for the figure 'forecasts' to show in detail", "one"),
@@ -28,33 +29,38 @@ FIGURES = {
     "next_weights": Kind(weights.next_weights, "a forecast"),
     "weight_spread": Kind(weights.spread, "a forecast"),
     "contributions": Kind(weights.contributions, "a forecast, and for classes an outcome"),
-    "regret": Kind(regret.regret, _SCORES, "all"),
+    "regret": Kind(regret.regret, _SCORES),
     "by_series": Kind(breakdowns.by_series, "two scored series", "all"),
     "all_series": Kind(breakdowns.all_series, f"more than {breakdowns.MOST_BARS} scored series", "all"),
-    "by_group": Kind(breakdowns.by_group, "--by with a column", "all"),
-    "by_horizon": Kind(breakdowns.by_horizon, "origins, and two scored horizons", "all"),
-    "by_hour": Kind(breakdowns.by_hour, "two scored hours of the day", "all"),
-    "coverage": Kind(calibration.coverage, "scored intervals", "all"),
+    "by_group": Kind(breakdowns.by_group, "--by with a column"),
+    "by_horizon": Kind(breakdowns.by_horizon, "origins, and two scored horizons"),
+    "by_hour": Kind(breakdowns.by_hour, "two scored hours of the day"),
+    "coverage": Kind(calibration.coverage, "scored intervals"),
     "reliability": Kind(calibration.reliability, "scored probabilities"),
     "bias": Kind(calibration.bias, _SCORES),
 }
 
 
+def drawn(record: Record, name: str) -> tuple[Chart | None, Record]:
+    """A figure's chart if it applies, and the record that it is of."""
+    kind = FIGURES[name]
+    if not record.outcomes.size:
+        return None, record
+    of = record.typical if kind.series == "one" else record
+    return kind.draw(of), of.whole if kind.series == "all" else of
+
+
 def figure(record: Record, name: str, series: object = None) -> Any:
     """One figure as a `plotly.graph_objects.Figure`."""
+    from plotly.graph_objects import Figure
+
     if name not in FIGURES:
         raise SettingError(f"There is no figure called {name!r}. {choices(name, list(FIGURES))}")
     kind = FIGURES[name]
-    if series is not None:
-        if kind.series == "all":
-            raise SettingError(f"The figure {name!r} is of all series together. Leave out the series.")
-        record = record.named(series)
-    elif kind.series == "one" and record.outcomes.size:
-        record = record.featured[0][1]
-    chart = kind.draw(record) if record.outcomes.size else None
+    if series is not None and kind.series == "all":
+        raise SettingError(f"The figure {name!r} is of all series together. Leave out the series.")
+    chart, of = drawn(record if series is None else record.named(series), name)
     if chart is None:
         raise SettingError(f"The figure {name!r} needs {kind.needs or 'a round'}. Choose another figure.")
-    drawn = chart.figure()
-    if record.series is not None:
-        drawn.layout.title.text += f": {label(record.whole.series_names[record.series], 60)}"
-    return drawn
+    plotted = chart.plotted(of.subject)
+    return Figure(plotted["data"], plotted["layout"] | {"template": "none"})

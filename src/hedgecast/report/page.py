@@ -1,19 +1,26 @@
-"""The report as one HTML page, and its short form for a notebook."""
+"""The report as one HTML page, and its short form for a notebook.
 
-from collections.abc import Iterable
+The page's answers are made once for all series together, and once more for each series that can be picked.
+Those are compressed, and the page's script swaps them in. So every chart and sentence follows the picker.
+"""
+
+import base64
+import zlib
 from functools import cache
 from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 
-from hedgecast.report import plotly_html, wording
-from hedgecast.report.figures import FIGURES
+from hedgecast.report import figures, plotly_html, wording
+from hedgecast.report.charts import breakdowns, calibration, regret, weights
 from hedgecast.report.record import Record
 from hedgecast.report.style import Chart
-from hedgecast.report.timeline import DAY
 
 MOST_LISTED = 2000  # experts in the table
+MOST_SERIES = 100  # up to this many, all can be picked
+LARGEST = 3  # of more, those with the most loss can be picked, beside those that have a bar
+MOST_BYTES = 9_500_000  # Series are left out rather than let the page grow beyond this.
 
 
 class View(NamedTuple):
@@ -22,11 +29,19 @@ class View(NamedTuple):
     name: str
     tab: str
     chart: Chart
+    subject: str  # the series that it is of
 
     @property
     def json(self) -> str:
-        """Safe inside a script element: Plotly escapes every <, > and /."""
-        return self.chart.figure(titled=False).to_json()
+        return plotly_html.embedded(self.chart.plotted(self.subject))
+
+
+class Choice(NamedTuple):
+    """A series in the picker."""
+
+    code: int
+    name: str
+    packed: str  # its answers, as compressed HTML in base 64
 
 
 @cache
@@ -52,31 +67,72 @@ def page(record: Record) -> str:
 
     from hedgecast import __version__
 
-    def views(wanted: Iterable[tuple[str, str, Record]]) -> list[View]:
-        drawn = ((name, tab, FIGURES[name].draw(of)) for name, tab, of in wanted if of.outcomes.size)
-        return [View(name, tab, chart) for name, tab, chart in drawn if chart]
-
-    def together(**tabs: str) -> list[View]:
-        return views((name, tab, record) for name, tab in tabs.items())
-
-    def by_series(name: str) -> list[View]:
-        featured = record.featured if record.outcomes.size else []
-        overall = [("All series", record)] * (FIGURES[name].series == "any" and len(featured) > 1)
-        return views((name, tab, of) for tab, of in overall + featured)
-
+    script, answers = get_plotlyjs(), _answers(record)
+    room, choices = MOST_BYTES - len(script) - len(answers.encode()), []
+    for code in _pickable(record):
+        packed = base64.b64encode(zlib.compress(_answers(record.only(code)).encode(), 3)).decode()
+        if (room := room - len(packed)) < 0:
+            break
+        choices.append(Choice(code, _described(record, code), packed))
     return (
         _templates()
         .get_template("page.html.j2")
         .render(
             summary=record.summary,
-            together=together,
-            by_series=by_series,
+            source=record.source,
             span=_span(record),
-            trusted=_trusted(record),
-            experts=_experts(record),
+            answers=answers,
+            choices=sorted(choices, key=lambda choice: choice.name),
             version=__version__,
             config=plotly_html.CONFIG,
-            plotly=get_plotlyjs(),
+            plotly=script,
+        )
+    )
+
+
+def _pickable(record: Record) -> list[int]:
+    """The series that the picker should have, the most telling first."""
+    if not record.outcomes.size or len(record.series_names) < 2:
+        return []
+    series, barred = record.verdict.series, breakdowns.telling(record.ranked).tolist()
+    largest = np.argsort(-series.combined * series.rounds, kind="stable")[:LARGEST].tolist()
+    others = range(len(record.series_names) if len(record.series_names) <= MOST_SERIES else 0)
+    codes = [*barred[-1:], *barred[:1], record.typical.series or 0, *largest, *reversed(barred), *others]
+    return list(dict.fromkeys(codes))
+
+
+def _described(record: Record, code: int) -> str:
+    """A series' name in the picker, with how we did on it."""
+    change, ranked = record.changes[code], record.ranked
+    if np.isnan(change):
+        return record.series_names[code]
+    said = "loss " + (wording.percent(change, "+") if change < np.inf else "infinitely higher")
+    if ranked.size > 1 and code in (ranked[0], ranked[-1]):
+        said += ", the best" if code == ranked[0] else ", the worst" if change > 0 else ", the least gain"
+    return f"{record.series_names[code]} ({said})"
+
+
+def _answers(record: Record) -> str:
+    """The page's first five sections, for all series or for one."""
+
+    def views(**tabs: str) -> list[View]:
+        drawn = ((name, tab, *figures.drawn(record, name)) for name, tab in tabs.items())
+        return [View(name, tab, chart, of.subject) for name, tab, chart, of in drawn if chart]
+
+    scored = bool(record.summary["scored"])
+    return (
+        _templates()
+        .get_template("answers.html.j2")
+        .render(
+            summary=record.summary,
+            overall=record.overall,
+            subject=record.subject,
+            picked=record.series is not None,
+            views=views,
+            trusted=weights.trusted(record),
+            reliable=calibration.reliable(record) if scored else "",
+            own_regret=regret.own_regret(record)[-1] if record.parent and record.counted.any() else None,
+            experts=_experts(record),
         )
     )
 
@@ -86,31 +142,6 @@ def _span(record: Record) -> str:
         return ""
     first, last = (record.axis.spelled(time) for time in (record.times.min(), record.times.max()))
     return first if first == last else f"{first} to {last}"
-
-
-def _trusted(record: Record) -> str:
-    """Who leads now, and since when."""
-    if not record.outcomes.size or not record.next_weights.any():
-        return ""
-    weights, trust = record.next_weights, record.trust
-    leader = int(weights.argmax())
-    if (level := np.isclose(weights, weights[leader], rtol=1e-6).sum()) > 1:
-        return f"For the next round, {level:,} experts share the lead, with {weights[leader]:.1%} of the weight each."
-    said = f"For the next round, {record.panel.experts[leader]} counts most, with {weights[leader]:.1%} of the weight."
-    periods = np.flatnonzero(trust.rounds)
-    trailing = np.flatnonzero(trust.weights[periods].argmax(1) != leader)
-    if not trailing.size:
-        said += " It has led from the start."
-    elif trailing[-1] + 1 < periods.size:
-        period = periods[trailing[-1] + 1]
-        first, last = record.periods.first[period], record.periods.last[period]
-        unit = "" if record.axis.dated else f"{record.panel.facts.roles.time or 'round'} "
-        since = record.axis.spelled(first // DAY * DAY if record.axis.dated and last - first > DAY else first)
-        said += f" It has led since {'about ' * bool(first < last)}{unit}{since}."
-    overall = trust.weights.sum(0) / trust.rounds.sum()
-    if (most := int(overall.argmax())) != leader:
-        said += f" Over the whole record, the most went to {record.panel.experts[most]}: {overall[most]:.1%}."
-    return said
 
 
 def _experts(record: Record) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """What the figures are drawn from: a result's rounds, or those of one series."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,17 +13,19 @@ from hedgecast import hindsight
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Target
 from hedgecast.errors import SettingError
-from hedgecast.messages import choices
-from hedgecast.report.style import NAMED, OTHERS, PALETTE
+from hedgecast.hindsight.summary import intervals_judged, judged
+from hedgecast.messages import choices, strict
+from hedgecast.report import style
+from hedgecast.report.style import NAME, NAMED, OTHERS, PALETTE, shortened
 from hedgecast.report.timeline import Axis, Periods
 from hedgecast.tables.panel import Panel
+from hedgecast.tables.timing.steps import Steps
 from hedgecast.tables.values import clock
 from hedgecast.tables.values.codes import firsts
 from hedgecast.tracks import INTERVALS, Track, Tracks, main
 
 PERIODS = 240
 CELLS = 1 << 20  # weights that are summed at once
-MOST_SERIES = 5  # beyond this, the page shows the best, a typical and the worst
 
 
 class Trust(NamedTuple):
@@ -41,12 +44,47 @@ class Record:
     """The arrays here have a row per round: of the whole result, or of the series that `only` chose."""
 
     tracks: Tracks
-    summary: dict[str, Any]
+    overall: dict[str, Any]  # the summary of the whole result
+    source: str = ""  # what the input is called
     series: int | None = None
     parent: "Record | None" = None
 
     def only(self, series: int) -> "Record":
         return replace(self, series=series, parent=self.whole)
+
+    @property
+    def subject(self) -> str:
+        """The name of the chosen series, if one is."""
+        return "" if self.series is None else self.whole.series_names[self.series]
+
+    @cached_property
+    def verdict(self) -> hindsight.Verdict:
+        return self._judged(self.track)
+
+    @cached_property
+    def intervals(self) -> hindsight.Verdict:
+        """The verdict on the track that has our intervals."""
+        return self._judged(self.quantiles) if INTERVALS in self.tracks else self.verdict
+
+    def _judged(self, track: Track) -> hindsight.Verdict:
+        if self.series is None:
+            return track.verdict
+        rounds = track.panel.rounds
+        columns = {
+            name: column[self.rows]
+            for name, column in vars(rounds).items()
+            if isinstance(column, np.ndarray) and name != "pool"
+        }
+        own, codes = replace(rounds, **columns, versions=None), np.zeros(self.outcomes.size, int)
+        return hindsight.verdict(own, track.panel.target, track.predictions[self.rows], codes, threads=1)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The result's summary, with the verdict on these rounds. The certificate is always the whole's."""
+        if self.series is None:
+            return self.overall
+        own = judged(self.verdict, self.panel.experts) | {"quantiles": intervals_judged(self.intervals)}
+        return self.overall | strict(own) | {"rounds": self.outcomes.size, "series": 1}
 
     @property
     def whole(self) -> "Record":
@@ -73,6 +111,10 @@ class Record:
     def rows(self) -> Ints | slice:
         return slice(None) if self.series is None else np.flatnonzero(self.panel.facts.series == self.series)
 
+    def of(self, column: pl.Series) -> pl.Series:
+        """These rounds' part of a column of the whole result."""
+        return column[self.rows]
+
     @cached_property
     def forecasts(self) -> Floats:
         return self.panel.rounds.forecasts[self.rows]
@@ -91,19 +133,33 @@ class Record:
             return self.parent.mean[self.rows]
         return hindsight.baselines(self.panel.rounds, self.target)[0]
 
+    @cached_property
+    def reference(self) -> Floats | None:
+        """The reference's forecasts, with NaN where it has none."""
+        given = getattr(self.panel.rounds, "reference", None)
+        return None if given is None else given[self.rows].reshape(self.ours.shape)
+
+    def standing_in(self, forecast: Floats) -> Floats:
+        """A forecast as the verdict scores it: the mean stands in wherever it is missing."""
+        return np.where(np.isnan(forecast) | np.isnan(self.mean), self.mean, forecast)
+
     def expert(self, position: int) -> Floats:
-        """An expert's forecasts as the verdict scores them: the mean stands in while it sleeps."""
-        given = self.forecasts[:, :, position]
-        return np.where(np.isnan(given), self.mean, given)
+        return self.standing_in(self.forecasts[:, :, position])
 
     @cached_property
     def scored(self) -> NDArray[np.bool_]:
         return ~np.isnan(hindsight.round_losses(self.target, self.outcomes, self.ours))
 
+    @cached_property
+    def counted(self) -> Floats:
+        """How much each round counts: its sample weight, or 1, and 0 if it is not scored."""
+        weight = self.panel.rounds.weight
+        return np.where(self.scored, 1.0 if weight is None else weight[self.rows], 0.0)
+
     def losses(self, forecast: Floats) -> Floats:
-        """Each round's loss: NaN if the round is not scored, and infinite outside the loss's domain."""
-        losses = hindsight.round_losses(self.target, self.outcomes, forecast)
-        return np.where(self.scored, np.where(np.isnan(losses), np.inf, losses), np.nan)
+        """Each round's loss times how much it counts. It is infinite outside the loss's domain."""
+        losses = np.fmin(hindsight.round_losses(self.target, self.outcomes, forecast), np.inf)
+        return np.where(self.counted > 0, losses, 0.0) * self.counted
 
     @cached_property
     def middle(self) -> int:
@@ -131,6 +187,8 @@ class Record:
 
     @cached_property
     def axis(self) -> Axis:
+        if self.parent:
+            return self.parent.axis
         times, name = self.panel.keys["time"], self.panel.facts.roles.time
         if not times.dtype.is_temporal():
             return Axis(
@@ -146,14 +204,40 @@ class Record:
         return Axis.numbers(self.panel.keys["time"]) + (not self.panel.facts.roles.time)
 
     @cached_property
+    def issued(self) -> Floats:
+        """When each round was forecast. Where the table names no origins, each time has one of its own."""
+        if self.parent:
+            return self.parent.issued[self.rows]
+        if not self.panel.facts.roles.origin:
+            return self.times
+        origins = Axis.numbers(self.panel.keys["origin"])
+        return np.where(np.isnan(origins), self.times, origins)
+
+    @cached_property
     def periods(self) -> Periods:
         return Periods.of(self.times, PERIODS)
 
+    @cached_property
+    def scored_periods(self) -> Floats:
+        """The last time of each period that has scores."""
+        return self.periods.last[self.periods.sums(self.counted) > 0]
+
+    def lines(
+        self, x: Any, line: Callable[[Floats], Floats], experts: Iterable[int] | None = None
+    ) -> list[style.Trace]:
+        """What `line` makes of each forecast: the experts' with a colour, any reference, the mean and ours."""
+        traces = [
+            style.line(self.names[i], x, line(self.expert(i)), self.colours.get(i, OTHERS))
+            for i in (self.colours if experts is None else experts)
+        ]
+        if self.reference is not None:
+            traces.append(style.reference(x, line(self.standing_in(self.reference))))
+        return [*traces, style.plain(x, line(self.mean)), style.ours(x, line(self.ours))]
+
     def weights(self, rows: Ints) -> tuple[Floats, Any]:
         """The weights (M, N) of some of these rounds, averaged over parts, and who was awake."""
-        weights = self._explained(rows)[0]
         parts = np.maximum((~np.isnan(self.ours[rows])).sum(1), 1)
-        return weights.sum(1) / parts[:, None], ~np.isnan(self.forecasts[rows]).all(1)
+        return self._explained(rows)[0].sum(1) / parts[:, None], ~np.isnan(self.forecasts[rows]).all(1)
 
     def _explained(self, rows: Ints) -> tuple[Floats, Floats]:
         run, among = self.track.explained, rows if isinstance(self.rows, slice) else self.rows[rows]
@@ -164,31 +248,43 @@ class Record:
 
     @cached_property
     def trust(self) -> Trust:
-        size, (_, parts, experts) = self.periods.size, self.forecasts.shape
-        (rounds, centred, offsets), (weights, awake, shares) = (
-            np.zeros((3, size)),
-            np.zeros((3, size, experts)),
+        return self.trust_by(self.periods)
+
+    def trust_by(self, periods: Periods) -> Trust:
+        experts = self.forecasts.shape[2]
+        sums = Trust(*(np.zeros((periods.size, *shape)) for shape in [(), *[(experts,)] * 3, (), ()]))
+        for rows, period, starts in periods.batches(1 + CELLS // self.forecasts[0].size):
+            given, awake = self.weights(rows)
+            centred = ~np.isnan(self.centre(self.ours[rows], rows))
+            each, offset = (self.centre(part, rows) for part in self._explained(rows))
+            shares = np.where(awake & centred[:, None], each * self.centre(self.forecasts[rows], rows), 0.0)
+            shares[np.isnan(shares)] = 0.0
+            values = awake.any(1), given, awake, shares, centred, np.where(centred, offset, 0.0)
+            for total, value in zip(sums, values, strict=True):
+                total[period] += np.add.reduceat(value, starts, dtype=float)
+        return sums
+
+    @cached_property
+    def ongoing(self) -> NDArray[np.bool_]:
+        """By series, whether it is still forecast: its next origin was not yet due at the latest of all."""
+        series, size = self.panel.facts.series, len(self.series_names)
+        if size == 1:
+            return np.ones(1, bool)
+        rounds = pl.DataFrame({"series": series, "at": self.issued}).filter(
+            pl.Series(~np.isnan(self.ours).all(1))
         )
-        for period, among in enumerate(self.periods.rows()):
-            for rows in np.array_split(among, 1 + among.size * parts * experts // CELLS):
-                given, present = self.weights(rows)
-                rounds[period] += present.any(1).sum()
-                weights[period] += given.sum(0)
-                awake[period] += present.sum(0)
-                rows = rows[~np.isnan(self.centre(self.ours[rows], rows))]
-                each, offset = (self.centre(part, rows) for part in self._explained(rows))
-                centred[period] += rows.size
-                shares[period] += np.nansum(each * self.centre(self.forecasts[rows], rows), 0)
-                offsets[period] += offset.sum()
-        return Trust(rounds, weights, awake, shares, centred, offsets)
+        at, latest = pl.col("at"), rounds["at"].max()
+        behind = rounds.filter(at.max().over("series") < latest).group_by("series")
+        ended = behind.agg(due=at.max() + ((at.max() - at.min()) / (at.n_unique() - 1)).fill_nan(0))
+        ongoing = np.ones(size, bool)
+        ongoing[ended.filter(pl.col("due") <= latest)["series"]] = False
+        return ongoing
 
     @cached_property
     def next_weights(self) -> Floats:
-        """The weights (N,) after all known outcomes, averaged over streams and parts."""
-        if self.parent is None:
-            streams = self._next_by_stream
-        else:
-            streams = self.parent._next_by_stream[np.unique(self.panel.rounds.stream[self.rows])]
+        """The weights (N,) after all known outcomes: of the chosen series, or the mean of the ongoing ones."""
+        chosen = self.ongoing[self.panel.facts.series] if self.series is None else self.rows
+        streams = self.whole._next_by_stream[np.flatnonzero(np.bincount(self.panel.rounds.stream[chosen]))]
         live = streams[streams.any(-1)]
         return live.sum(0) / max(len(live), 1)
 
@@ -197,13 +293,26 @@ class Record:
         return np.nan_to_num(self.track.explained.next_weights())
 
     @cached_property
+    def horizons(self) -> pl.Series | None:
+        """For the whole result, how many steps ahead each round was forecast, if the table tells."""
+        panel = self.panel
+        if panel.by == "horizon" and panel.keys["group"].dtype.is_numeric():
+            return panel.keys["group"]
+        return Steps.of(panel.facts).horizons(panel.keys["origin"]) if panel.facts.roles.origin else None
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The experts' names, short enough for a legend."""
+        return self.parent.names if self.parent else shortened(self.panel.experts, NAME)
+
+    @cached_property
     def colours(self) -> dict[int, str]:
         """The experts who have a colour: the best one, the next round's favourite, and the most trusted."""
         if self.parent:
             return self.parent.colours
         order = np.argsort(-np.abs(self.trust.weights).sum(0), kind="stable").tolist()
         if len(order) > NAMED + 1:
-            first = [self.track.verdict.best_expert, int(self.next_weights.argmax())]
+            first = [self.verdict.best_expert, int(self.next_weights.argmax())]
             named = [expert for expert in dict.fromkeys(first + order) if expert is not None][:NAMED]
             order = [expert for expert in order if expert in named]
         return dict(zip(order, (*PALETTE, OTHERS), strict=False))
@@ -221,24 +330,25 @@ class Record:
 
     @cached_property
     def changes(self) -> Floats:
-        """By series, our loss as a share above the plain mean's; NaN where that means nothing."""
-        series = self.track.verdict.series
-        return change(series.combined, series.rival)
+        """By series, our loss as a share above the verdict's rival's; NaN where that means nothing."""
+        series = (self.verdict.with_reference or self.verdict.with_mean).series
+        changes = change(series.combined, series.rival)
+        changes[(series.rival == 0) & (series.combined > 0)] = np.inf
+        return np.pad(changes, (0, len(self.series_names) - changes.size), constant_values=np.nan)
 
     @cached_property
-    def featured(self) -> list[tuple[str, "Record"]]:
-        """The series that the page shows one by one, each with its label."""
-        names = self.series_names
-        if len(names) == 1:
-            return [("", self)]
-        rounds = self.track.verdict.series.rounds
-        # A series of a few rounds would come first or last by luck alone.
-        fit = np.flatnonzero(~np.isnan(self.changes) & (2 * rounds >= np.median(rounds)))
-        if len(names) <= MOST_SERIES or fit.size < 3:
-            return [(name, self.only(code)) for code, name in enumerate(names[:MOST_SERIES])]
-        ranked = fit[self.changes[fit].argsort(kind="stable")].tolist()
-        chosen = {"Typical": ranked[len(ranked) // 2], "Best": ranked[0], "Worst": ranked[-1]}
-        return [(f"{role}: {names[code]}", self.only(code)) for role, code in chosen.items()]
+    def ranked(self) -> Ints:
+        """The series that have a change, best first."""
+        return self.changes.argsort(kind="stable")[: np.count_nonzero(~np.isnan(self.changes))]
+
+    @cached_property
+    def typical(self) -> "Record":
+        """The series that stands for all where a chart can show only one: the middle one of those not short."""
+        if self.series is not None or len(self.series_names) == 1:
+            return self
+        rounds = np.bincount(self.panel.facts.series)
+        long = self.ranked[2 * rounds[self.ranked] >= np.median(rounds)]
+        return self.only(int(long[long.size // 2]) if long.size else 0)
 
 
 def ratio(above: NDArray[Any], below: NDArray[Any]) -> Floats:

@@ -1,5 +1,6 @@
 """Fit any number of rounds onto a time axis of a few hundred points."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -68,40 +69,42 @@ def extremes(values: Floats, most: int) -> Ints:
     return np.unique(np.concatenate([[0, values.size - 1], starts + lows, starts + highs]))
 
 
-def _starts(stretch: Ints, most: int) -> Ints:
-    """Where to cut into about `most` equal runs, none of which spans a pause."""
-    even = np.arange(0, stretch.size, -(-stretch.size // most))
-    return np.union1d(even, np.flatnonzero(np.diff(stretch)) + 1)
-
-
 @dataclass(frozen=True)
 class Trail:
-    """Times in order, along which lines and bands are drawn with at most about `most` points."""
+    """Times in order, and those of them that are drawn. Lines that share a trail can be compared at any point."""
 
     times: Floats
-    most: int
+    kept: Ints
+
+    @classmethod
+    def of(cls, times: Floats, most: int, *guides: Floats) -> "Trail":
+        """About `most` of the times, which include every spike of each guide."""
+        if times.size <= most:
+            return cls(times, np.arange(times.size))
+        return cls(times, np.unique(np.concatenate([extremes(one, most // len(guides)) for one in guides])))
 
     @cached_property
-    def stretch(self) -> Ints:
-        return stretches(self.times)
+    def _pauses(self) -> Ints:
+        return np.flatnonzero(np.diff(stretches(self.times)[self.kept])) + 1
 
-    def line(self, values: Floats, most: int | None = None) -> tuple[Floats, Floats]:
-        """A line that keeps every spike, with a NaN in each pause."""
-        kept = extremes(values, most or self.most)
-        pauses = np.flatnonzero(np.diff(self.stretch[kept])) + 1
-        times = self.times[kept]
-        return np.insert(times, pauses, times[pauses]), np.insert(values[kept], pauses, np.nan)
+    @cached_property
+    def x(self) -> Floats:
+        times = self.times[self.kept]
+        return np.insert(times, self._pauses, times[self._pauses])
+
+    def line(self, values: Floats) -> Floats:
+        """The values at `x`, with a NaN in each pause."""
+        return np.insert(values[self.kept], self._pauses, np.nan)
 
     def band(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-        """Outlines, with a NaN between them, that hold everything from `low` to `high`."""
-        starts = _starts(self.stretch, self.most if low.size <= self.most else self.most // 3)
-        low, high = np.fmin.reduceat(low, starts), np.fmax.reduceat(high, starts)
-        middles = (starts + np.append(starts[1:], self.times.size) - 1) // 2
-        times, present = self.times[middles], np.flatnonzero(~np.isnan(low + high))
-        breaks = (np.diff(present) > 1) | (np.diff(self.stretch[starts[present]]) > 0)
-        pieces = [piece for piece in np.split(present, np.flatnonzero(breaks) + 1) if piece.size]
-        x = [np.r_[times[piece], times[piece[::-1]], times[piece[0]]] for piece in pieces]
-        y = [np.r_[low[piece], high[piece[::-1]], np.nan] for piece in pieces]
+        """The outlines of the area from `low` to `high`, with a NaN after each."""
+        low, high = self.line(low), self.line(high)
+        present = np.flatnonzero(~np.isnan(low + high))
+        pieces = [
+            piece for piece in np.split(present, np.flatnonzero(np.diff(present) > 1) + 1) if piece.size
+        ]
+        x = [self.x[np.concatenate([piece, piece[::-1], piece[:1]])] for piece in pieces]
+        y = [np.concatenate([low[piece], high[piece[::-1]], [np.nan]]) for piece in pieces]
         return np.concatenate([[], *x]), np.concatenate([[], *y])
 
 
@@ -119,7 +122,9 @@ class Periods:
     def of(cls, times: Floats, most: int) -> "Periods":
         distinct = np.unique(times)
         stretch = stretches(distinct)
-        starts = _starts(stretch, most)
+        # The periods are about equally long, and none spans a pause.
+        even = np.arange(0, distinct.size, -(-distinct.size // most))
+        starts = np.union1d(even, np.flatnonzero(np.diff(stretch)) + 1)
         first, last = distinct[starts], distinct[np.append(starts[1:], distinct.size) - 1]
         step = max(np.median(np.diff(distinct)), np.ptp(distinct) / 500) if distinct.size > 1 else 1.0
         ends = np.append(np.flatnonzero(np.diff(stretch[starts])) + 1, starts.size)
@@ -131,10 +136,13 @@ class Periods:
     def size(self) -> int:
         return self.first.size
 
-    def rows(self) -> list[Ints]:
-        """The rounds of each period."""
+    def batches(self, most: int) -> Iterator[tuple[Ints, Ints, Ints]]:
+        """The rounds by period, `most` at a time: the rounds, their periods, and where each of those starts."""
         order = self.of_round.astype(np.int16).argsort(kind="stable")
-        return np.split(order, np.bincount(self.of_round).cumsum()[:-1])
+        for start in range(0, order.size, most):
+            rows = order[start : start + most]
+            starts = np.flatnonzero(np.diff(self.of_round[rows], prepend=-1))
+            yield rows, self.of_round[rows[starts]], starts
 
     def sums(self, values: NDArray[Any]) -> Floats:
         """Sums by period, leaving out NaN."""
@@ -142,4 +150,4 @@ class Periods:
 
     def spread(self, values: Floats) -> Floats:
         """Values by period as values by cell, with NaN in the pauses."""
-        return np.append(values, np.nan)[self.cells]
+        return np.concatenate([values, np.full_like(values[:1], np.nan)])[self.cells]

@@ -3,6 +3,8 @@
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from hedgecast.messages import listed, safe
@@ -14,6 +16,16 @@ _NOT_SCORED = {
     "no_outcome": "no outcome yet",
     "no_forecast": "no forecast from any expert",
     "loss_undefined": "an outcome at which the loss is undefined, so they are not learned from either",
+}
+_MEANINGS = {
+    "squared": "the square of the error, so that large misses count most",
+    "absolute": "the size of the error",
+    "percentage": "the size of the error as a share of the outcome",
+    "pinball": "the error of a quantile, with misses on its unlikely side counting more",
+    "brier": "the squared gap between the probabilities and what happened",
+    "log": "how surprising the outcome was, given the probabilities",
+    "hellinger": "a distance between the probabilities and what happened",
+    "zero-one": "the share of wrong calls",
 }
 
 
@@ -44,7 +56,7 @@ def number(value: float | str | None) -> str:
 
 
 def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def labelled(items: Iterable[tuple[str, str]]) -> list[str]:
@@ -66,6 +78,19 @@ def headline(summary: Summary) -> str:
     return (
         f"Combined {count(summary['experts'], 'expert')} over {count(summary['rounds'], 'round')} "
         f"in {summary['series']:,} series, with the rule {summary['rule']}."
+    )
+
+
+def named_input(sources: Sequence[Any]) -> str:
+    """The input's files, without their folders, or "" if it had none."""
+    files = [Path(one).absolute().name for one in sources if isinstance(one, str | PathLike) and one != "-"]
+    return ", ".join(files[:3]) + (f" and {count(len(files) - 3, 'more file')}" if len(files) > 3 else "")
+
+
+def meaning(summary: Summary) -> str:
+    """What the loss is, for a reader who has never met it."""
+    return _MEANINGS.get(
+        summary["loss_name"].partition(":")[0], f"what {summary['loss_name']} makes of an error"
     )
 
 
@@ -276,7 +301,8 @@ def _chance(chance: Summary | None) -> str:
         return "There is too little to tell whether that is chance."
     odds = "is unlikely to be" if chance["significant"] else "could be"
     across = f" across series, on {chance['origins']} origins" if chance["across"] == "series" else ""
-    return f"That {odds} chance (Diebold-Mariano test{across}, {p_value(chance['p_value'])})."
+    subject = "With so few origins, that" if chance["origins"] < 8 and not chance["significant"] else "That"
+    return f"{subject} {odds} chance (Diebold-Mariano test{across}, {p_value(chance['p_value'])})."
 
 
 def _by_series(summary: Summary, comparison: Summary) -> list[str]:

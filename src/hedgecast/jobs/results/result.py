@@ -14,7 +14,7 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.jobs.results.weights import tidy
 from hedgecast.messages import listing
 from hedgecast.report import destination
-from hedgecast.report.wording import describe
+from hedgecast.report.wording import describe, named_input
 from hedgecast.tables import cells, frames
 from hedgecast.tables.files.write import Stage, staged
 from hedgecast.tables.layouts.base import Layout
@@ -86,7 +86,7 @@ class Result:
     def _record(self) -> "Record":
         from hedgecast.report.record import Record
 
-        return Record(self.record.tracks, self.summary)
+        return Record(self.record.tracks, self.summary, named_input(several(self.source)))
 
     def stage(self, stage: Stage, options: Options) -> None:
         """Write the outputs that the options ask for."""

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, Ints
 from hedgecast.report import style, wording
 from hedgecast.report.charts.losses import loss_title
 from hedgecast.report.record import Record, change, ratio
 from hedgecast.report.style import Chart, label
 from hedgecast.report.timeline import Axis
-from hedgecast.tables.timing.steps import Steps
 from hedgecast.tables.values import clock
 from hedgecast.tables.values.codes import Numbers, codes, firsts
 
@@ -27,45 +26,56 @@ _HOURS = {
     "quarters": 2191,
     "years": 8766,
 }
-_AGAINST = "Loss against the plain mean"
 
 
 def _means(record: Record, groups: Numbers, forecast: Floats) -> Floats:
     """A forecast's mean loss in each group."""
-    sums = np.bincount(groups, np.where(record.scored, record.losses(forecast), 0.0))
-    return ratio(sums, np.bincount(groups, record.scored))
+    return ratio(np.bincount(groups, record.losses(forecast)), np.bincount(groups, record.counted))
 
 
-def _compared(title: str, names: list[str], changes: Floats) -> Chart | None:
-    """A bar for each name, or for the best, the typical and the worst of many."""
-    order = changes.argsort(kind="stable")[: np.count_nonzero(~np.isnan(changes))]
-    if order.size < 2:
+def _rival(record: Record) -> str:
+    return "the plain mean" if record.reference is None else "the reference"
+
+
+def telling(ranked: Ints) -> Ints:
+    """Of things in order, those that get a bar: all of a few, or the best, the typical and the worst of many."""
+    if ranked.size <= MOST_BARS:
+        return ranked
+    return np.r_[ranked[:ENDS], ranked[ranked.size // 2 - 1 :][:3], ranked[-ENDS:]]
+
+
+def _compared(
+    title: str, rival: str, names: list[str], changes: Floats, chosen: int | None = None, hint: str = ""
+) -> Chart | None:
+    """Bars for the `telling` ones, and for the `chosen` one in bold. Each bar carries its position in `names`."""
+    ranked = changes.argsort(kind="stable")[: np.count_nonzero(~np.isnan(changes))]
+    if ranked.size < 2:
         return None
-    caption = "Left of zero, hedgecast did better than the plain mean."
-    if order.size > MOST_BARS:
-        caption += f" These are the {ENDS} best, the 3 most typical and the {ENDS} worst of {order.size:,}."
-        order = np.r_[order[:ENDS], order[order.size // 2 - 1 :][:3], order[-ENDS:]]
-    figures = [wording.percent(share, "+") for share in changes[order]]
-    anchor, column = style.beside(figures)
-    hover = [f"{label(names[i], 80)}: {figure}" for i, figure in zip(order, figures, strict=True)]
-    colours = [style.OURS if share < 0 else style.WORSE for share in changes[order]]
-    return Chart(
-        title,
-        caption,
-        [style.bars(changes[order], colours, hover), anchor],
-        style.titled(_AGAINST, tickformat=".3~%"),
-        style.listing([label(names[i], 20) for i in order]),
-        max(70 + 17 * order.size, 200),
-        column,
+    caption = f"Left of zero, hedgecast did better than {rival}."
+    if ranked.size > MOST_BARS:
+        caption += f" These are the {ENDS} best, the 3 most typical and the {ENDS} worst of {ranked.size:,}."
+    order = ranked[np.isin(ranked, [*telling(ranked), -1 if chosen is None else chosen])].tolist()
+    shares = changes[order]
+    figures = [wording.percent(share, "+") if share < np.inf else "infinite" for share in shares]
+    marks = style.bars(
+        np.minimum(shares, max(abs(shares[shares < np.inf]), default=0) or 1.0),
+        [style.OURS if share < 0 else style.WORSE for share in shares],
+        [f"{label(names[i], 80)}: {figure}" for i, figure in zip(order, figures, strict=True)],
+        customdata=order,
     )
+    short = style.labels([names[i] for i in order])
+    short = [f"<b>▸ {name}</b>" if i == chosen else name for i, name in zip(order, short, strict=True)]
+    x = style.titled(f"Loss against {rival}", tickformat=".3~%")
+    return style.ranked_bars(title, caption + hint, marks, short, figures, x)
 
 
 def by_series(record: Record) -> Chart | None:
-    return _compared("By series", record.series_names, record.changes)
+    whole, hint = record.whole, " Click a bar to pick its series."
+    return _compared("By series", _rival(record), whole.series_names, whole.changes, record.series, hint)
 
 
 def all_series(record: Record) -> Chart | None:
-    changes = record.changes[~np.isnan(record.changes)]
+    changes = record.whole.changes[np.isfinite(record.whole.changes)]
     if changes.size <= MOST_BARS:
         return None
     low, high = np.quantile(changes, [0.005, 0.995])
@@ -75,10 +85,10 @@ def all_series(record: Record) -> Chart | None:
     marks |= {"marker": {"color": [style.OURS if b < 0 else style.WORSE for b in bins]}}
     return Chart(
         f"All {changes.size:,} series",
-        f"The typical series' loss is {wording.percent(float(np.median(changes)), '+')} against the plain mean. "
+        f"The typical series' loss is {wording.percent(float(np.median(changes)), '+')} against {_rival(record)}. "
         "The outermost bars include everything beyond them.",
         [marks | {"hovertemplate": "%{y:,} series near %{x}<extra></extra>"}],
-        style.titled(_AGAINST, tickformat=".3~%"),
+        style.titled(f"Loss against {_rival(record)}", tickformat=".3~%"),
         style.titled("Number of series"),
         300,
     )
@@ -88,30 +98,25 @@ def by_group(record: Record) -> Chart | None:
     panel = record.panel
     if not panel.facts.roles.by or "group" not in panel.keys:
         return None
-    groups = codes(panel.keys["group"])
-    names = [str(name) for name in panel.keys["group"].gather(firsts(groups))]
+    values = record.of(panel.keys["group"])
+    groups = codes(values)
+    names = [str(name) for name in values.gather(firsts(groups))]
     changes = change(_means(record, groups, record.ours), _means(record, groups, record.mean))
-    return _compared(f"By {panel.by}", names, changes)
+    return _compared(f"By {panel.by}", "the plain mean", names, changes)
 
 
 def _profile(record: Record, title: str, values: pl.Series, axis: dict[str, Any]) -> Chart | None:
     """The mean loss at each value: ours, the plain mean's and the best expert's."""
-    groups, best = codes(values), record.track.verdict.best_expert
-    x, ours = values.gather(firsts(groups)).cast(pl.Float64).to_numpy(), _means(record, groups, record.ours)
-    kept = ~np.isnan(x + ours)
+    groups, best = codes(values), record.verdict.best_expert
+    x = values.gather(firsts(groups)).cast(pl.Float64).to_numpy()
+    kept = ~np.isnan(x) & (np.bincount(groups, record.counted) > 0)
     if kept.sum() < 2 or best is None:
         return None
-    x, name = x[kept], record.panel.experts[best]
-    traces = [
-        style.line(name, x, _means(record, groups, record.expert(best))[kept], record.colours[best]),
-        style.plain(x, _means(record, groups, record.mean)[kept]),
-        style.ours(x, ours[kept]),
-    ]
     return Chart(
         title,
-        f"Lower is better. {name} is the best expert over all rounds, in hindsight.",
-        traces,
-        axis | {"showgrid": False, "zeroline": False} | ({"dtick": 1} if np.ptp(x) < 10 else {}),
+        f"Lower is better. {record.panel.experts[best]} is the best expert over all rounds, in hindsight.",
+        record.lines(x[kept], lambda forecast: _means(record, groups, forecast)[kept], [best]),
+        axis | {"showgrid": False, "zeroline": False} | ({"dtick": 1} if np.ptp(x[kept]) < 10 else {}),
         style.titled(loss_title(record)),
         360,
         {"hovermode": "x unified"},
@@ -119,13 +124,9 @@ def _profile(record: Record, title: str, values: pl.Series, axis: dict[str, Any]
 
 
 def by_horizon(record: Record) -> Chart | None:
-    panel, origins = record.panel, record.panel.keys["origin"]
-    if panel.by == "horizon" and panel.keys["group"].dtype.is_numeric():
-        horizons = panel.keys["group"]
-    elif panel.facts.roles.origin:
-        horizons = Steps.of(panel.facts).horizons(origins)
-    else:
+    if record.whole.horizons is None:
         return None
+    horizons, origins = record.of(record.whole.horizons), record.of(record.panel.keys["origin"])
     steps = horizons.cast(pl.Float64).to_numpy()
     if not (steps > 0).any() or np.nanmax(steps) > LONGEST_HORIZON:
         return None
@@ -138,7 +139,7 @@ def by_horizon(record: Record) -> Chart | None:
 
 def by_hour(record: Record) -> Chart | None:
     keys = record.panel.facts.keys
-    times = keys.get_column("local", default=keys["time"])
+    times = record.of(keys.get_column("local", default=keys["time"]))
     if times.dtype != pl.Datetime:
         return None
     zone = f" ({clock.zone(times)})" if clock.zone(times) else ""

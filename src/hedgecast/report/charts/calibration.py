@@ -3,64 +3,44 @@
 import numpy as np
 
 from hedgecast.compiled import Floats
-from hedgecast.report import style
+from hedgecast.report import style, wording
 from hedgecast.report.record import Record, ratio
 from hedgecast.report.style import Chart, Trace
 
 BINS = 10
-MOST_CLASSES = 6
-_DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
+Z = 1.96  # standard errors in a 95% interval
+_COLOURS = (style.OURS, style.WORSE, style.INK, "#117733", "#AA4499", "#88CCEE")  # of the classes
+
+
+def _commonest(record: Record) -> list[int]:
+    """The classes that are drawn."""
+    counts = np.bincount(record.outcomes[record.scored].astype(int), minlength=record.target.width)
+    return np.argsort(-counts, kind="stable")[: len(_COLOURS)].tolist()
 
 
 def bias(record: Record) -> Chart | None:
-    if not record.scored.any():
+    if not record.counted.any():
         return None
-    periods = record.periods
-    kept = periods.sums(record.scored) > 0
-    x = record.axis.shown(periods.last[kept])
+    periods, x = record.periods, record.axis.shown(record.scored_periods)
+    kept = periods.sums(record.counted) > 0
 
-    def summed(outcomes: Floats, forecast: Floats) -> Floats:
-        return periods.sums(np.where(record.scored, outcomes - forecast, 0.0)).cumsum()[kept]
+    def summed(forecast: Floats, outcomes: Floats) -> Floats:
+        return periods.sums((outcomes - forecast) * record.counted).cumsum()[kept]
 
     caption = "A rising line means forecasts that were too low, and a falling one too high. Flat is unbiased."
     if record.target.kind == "class":
-        classes = record.panel.facts.classes
-        commonest = np.argsort(
-            -np.bincount(record.outcomes[record.scored].astype(int), minlength=len(classes))
-        )
+        names = style.shortened(record.panel.facts.classes, style.NAME)
         traces = [
-            style.line(
-                classes[k], x, summed((record.outcomes == k) * 1.0, record.ours[:, k]), style.OURS, 1.8, dash
-            )
-            for k, dash in zip(commonest[:MOST_CLASSES], _DASHES, strict=False)
+            style.line(names[k], x, summed(record.ours[:, k], (record.outcomes == k) * 1.0), colour, 1.8)
+            for k, colour in zip(_commonest(record), _COLOURS, strict=False)
         ]
-        y = style.titled("Times it happened, less expected")
-        return Chart(
-            "Cumulative bias",
-            f"The combined forecast, class by class. {caption}",
-            traces,
-            record.axis.layout,
-            y,
-        )
-
-    def residuals(forecast: Floats) -> Floats:
-        return summed(record.outcomes, record.centre(forecast))
-
-    traces = [
-        style.line(record.panel.experts[i], x, residuals(record.expert(i)), colour)
-        for i, colour in record.colours.items()
-    ]
-    traces += [style.plain(x, residuals(record.mean)), style.ours(x, residuals(record.ours))]
+        caption, y = f"The combined forecast, class by class. {caption}", "Times it happened, less expected"
+    else:
+        traces = record.lines(x, lambda forecast: summed(record.centre(forecast), record.outcomes))
+        y = "Summed outcome less forecast"
     if record.target.kind == "quantile":
         caption += f" This is the {100 * record.target.levels[record.middle]:g}% quantile."
-    return Chart(
-        "Cumulative bias",
-        caption,
-        traces,
-        record.axis.layout,
-        style.titled("Summed outcome less forecast"),
-        360,
-    )
+    return Chart("Cumulative residuals", caption, traces, record.axis.layout, style.titled(y), 360)
 
 
 def _against_the_diagonal(title: str, caption: str, traces: list[Trace], x: str, y: str) -> Chart:
@@ -70,7 +50,7 @@ def _against_the_diagonal(title: str, caption: str, traces: list[Trace], x: str,
 
 
 def coverage(record: Record) -> Chart | None:
-    found = record.quantiles.verdict.quantiles
+    found = record.intervals.quantiles
     if found is None or not found.intervals:
         return None
     levels, ours, mean = np.array([(one.level, one.combined, one.mean) for one in found.intervals]).T
@@ -84,25 +64,68 @@ def coverage(record: Record) -> Chart | None:
     )
 
 
+def _events(record: Record) -> dict[str, tuple[Floats, Floats]]:
+    """For each class that is drawn, or for the one event: our probabilities, and whether it happened."""
+    ours, outcomes = record.ours[record.scored], record.outcomes[record.scored]
+    if not outcomes.size or not (record.binary or record.target.kind == "class"):
+        return {}
+    if record.binary:
+        return {"hedgecast": (ours[:, 0], outcomes)}
+    return {record.panel.facts.classes[k]: (ours[:, k], (outcomes == k) * 1.0) for k in _commonest(record)}
+
+
+def _wilson(share: Floats, trials: Floats) -> tuple[Floats, Floats]:
+    """Wilson's 95% interval for the probability behind an observed share."""
+    middle = (share * trials + Z**2 / 2) / (trials + Z**2)
+    half = Z * np.sqrt(trials * share * (1 - share) + Z**2 / 4) / (trials + Z**2)
+    return middle - half, middle + half
+
+
+def _binned(said: Floats, happened: Floats) -> tuple[Floats, Floats, Floats]:
+    """In each tenth of the probabilities that is not empty: the mean forecast, the share that happened, the count."""
+    bins = (np.nan_to_num(said) * BINS).astype(int).clip(0, BINS - 1)
+    counts = np.bincount(bins)
+    x, y = (ratio(np.bincount(bins, values), counts)[counts > 0] for values in (said, happened))
+    return x, y, counts[counts > 0].astype(float)
+
+
 def reliability(record: Record) -> Chart | None:
-    if not (record.binary or record.target.kind == "class") or not record.scored.any():
+    events, traces = _events(record), []
+    if not events:
         return None
-    outcomes = record.outcomes[record.scored, None]
-    happened = (outcomes if record.binary else outcomes == np.arange(record.target.width)).ravel()
-    traces = []
-    for draw, forecast in ((style.plain, record.mean), (style.ours, record.ours)):
-        said = forecast[record.scored].ravel()
-        bins = (np.nan_to_num(said) * BINS).astype(int).clip(0, BINS - 1)
-        counts = np.bincount(bins)
-        x, y = (ratio(np.bincount(bins, values), counts)[counts > 0] for values in (said, happened))
-        counts = counts[counts > 0]
-        dots = {"size": 5 + 11 * np.sqrt(counts / counts.max()), "opacity": 1}
-        hover = "said %{x}, happened %{y}, in %{customdata:,} forecasts"
-        traces.append(draw(x, y, marker=dots, customdata=counts, hovertemplate=hover))
+    hover = "said %{x}, happened %{y}, in %{customdata:,} forecasts"
+    if record.binary:
+        x, y, counts = _binned(record.mean[record.scored, 0], record.outcomes[record.scored])
+        traces.append(style.plain(x, y, customdata=counts, hovertemplate=hover))
+    for name, event, colour in zip(
+        style.shortened([*events], style.NAME), events.values(), _COLOURS, strict=False
+    ):
+        x, y, counts = _binned(*event)
+        low, high = _wilson(y, counts)
+        whiskers = {"array": high - y, "arrayminus": y - low, "thickness": 1, "width": 2, "color": colour}
+        dots = {"size": 5 + 9 * np.sqrt(counts / counts.max()), "opacity": 1}
+        more: Trace = {"marker": dots, "error_y": whiskers, "customdata": counts, "hovertemplate": hover}
+        traces.append(style.line(name, x, y, colour, 1.6, **more))
+    caption = "Of the things given 70%, about 70% should happen. Whiskers are 95% intervals."
+    if record.target.width > len(events):
+        caption += f" These are the {len(events)} commonest of {record.target.width:,} classes."
     return _against_the_diagonal(
-        "Reliability",
-        "Of the things given 70%, about 70% should happen. Larger dots stand for more forecasts.",
-        traces,
-        "Forecast probability",
-        "How often it happened",
+        "Reliability", caption, traces, "Forecast probability", "How often it happened"
     )
+
+
+def reliable(record: Record) -> str:
+    """Whether the probabilities meant what they said, in a sentence for each class."""
+    sentences = []
+    for name, (said, happened) in _events(record).items():
+        x, y, counts = _binned(said, happened)
+        (low, high), (lows, highs) = _wilson(happened.mean(), counts.sum()), _wilson(y, counts)
+        finding = "too seldom" if said.mean() < low else "too often" if said.mean() > high else ""
+        finding = f"it was forecast {finding}" if finding else "the two agree within chance"
+        if off := np.count_nonzero((x < lows) | (x > highs)):
+            finding += f". Its whiskers miss the diagonal at {off} of {wording.count(x.size, 'point')}"
+        sentences.append(
+            f"{'The event' if record.binary else repr(name)} was given {said.mean():.1%} on average, "
+            f"and happened {happened.mean():.1%} of the time: {finding}."
+        )
+    return " ".join(sentences)

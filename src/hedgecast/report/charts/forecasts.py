@@ -11,7 +11,7 @@ from hedgecast.report.record import Record, ratio
 from hedgecast.report.style import Chart, Trace, label
 from hedgecast.report.timeline import Periods, Trail
 
-POINTS = 700  # of a line; an expert's has half as many
+POINTS = 700  # of a line
 SHORT = 75  # times that need no close-up
 LATEST = 120  # times in the close-up, at most
 LATEST_EVENTS = 40
@@ -50,52 +50,38 @@ def _outcome(record: Record) -> str:
 
 
 def _lines(record: Record, rows: Ints, title: str) -> Chart:
-    trail, axis = Trail(record.times[rows], POINTS), record.axis
-    close = rows.size <= 1.5 * LATEST
-
-    def along(values: Floats, most: int = POINTS) -> tuple[Any, Floats]:
-        times, kept = trail.line(values, most)
-        return axis.shown(times), kept
+    given, ours = record.forecasts[rows, record.middle], record.ours[rows, record.middle]
+    outcomes, axis, close = record.outcomes[rows], record.axis, rows.size <= 1.5 * LATEST
+    trail = Trail.of(record.times[rows], POINTS, outcomes, ours)
+    x = axis.shown(trail.x)
 
     def band(name: str, low: Floats, high: Floats, colour: str, rank: int) -> Trace:
         times, outline = trail.band(low, high)
-        area: Trace = {
-            "fill": "toself",
-            "fillcolor": colour,
-            "mode": "lines",
-            "hoverinfo": "skip",
-            "legendrank": rank,
-        }
-        return style.line(name, axis.shown(times), outline, colour, 0, **area)
+        area: Trace = {"fill": "toself", "fillcolor": colour, "mode": "lines", "hoverinfo": "skip"}
+        return style.line(name, axis.shown(times), outline, colour, 0, legendrank=rank, **area)
 
-    given, ours = record.forecasts[:, record.middle], record.ours[rows, record.middle]
-    outcomes = record.outcomes[rows]
     fan = _fan(record, rows)
     traces = [
         band(f"{100 * level:g}% interval", low, high, style.tint(style.OURS, 0.14 + 0.08 * depth), 4)
         for depth, (level, low, high) in enumerate(fan)
     ]
     if not fan:
-        lowest, highest = (
-            end.reduce(given[rows], 1) if close else end.reduce(given, 1)[rows] for end in (np.fmin, np.fmax)
-        )
+        lowest, highest = np.fmin.reduce(given, 1), np.fmax.reduce(given, 1)
         traces.append(band("range of the experts", lowest, highest, style.tint(style.OTHERS, 0.5), 5))
     visible = True if close and not fan else "legendonly"
     traces += [
-        style.line(
-            record.panel.experts[i],
-            *along(given[rows, i], POINTS // 2),
-            colour,
-            1,
-            visible=visible,
-            opacity=0.85,
-        )
+        style.line(record.names[i], x, trail.line(given[:, i]), colour, 1, visible=visible, opacity=0.85)
         for i, colour in record.colours.items()
-        if not np.isnan(given[rows, i]).all()
+        if not np.isnan(given[:, i]).all()
     ]
-    us, truth = style.ours(*along(ours)), style.line("outcome", *along(outcomes), style.INK, 1, legendrank=0)
+    for draw, forecast in ((style.reference, record.reference), (style.plain, record.mean)):
+        if forecast is not None:
+            rival = draw(x, trail.line(forecast[rows, record.middle]))
+            traces.append(rival if close else rival | {"line": rival["line"] | {"width": 0.9}})
+    us = style.ours(x, trail.line(ours))
+    truth = style.line("outcome", x, trail.line(outcomes), style.INK, 1, legendrank=0)
     if close and fan:  # Bands cannot be hovered over, so the line speaks for them.
-        us["customdata"] = np.column_stack([trail.line(edge)[1] for _, *edges in fan for edge in edges])
+        us["customdata"] = np.column_stack([trail.line(edge) for _, *edges in fan for edge in edges])
         us["hovertemplate"] = "%{y:,.5~r}" + "".join(
             f"<br>{100 * level:g}%: %{{customdata[{2 * k}]:,.5~r}} to %{{customdata[{2 * k + 1}]:,.5~r}}"
             for k, (level, _, _) in enumerate(fan)
@@ -108,10 +94,10 @@ def _lines(record: Record, rows: Ints, title: str) -> Chart:
     said = []
     if record.target.kind == "quantile":
         said.append(f"Lines are the {100 * record.target.levels[record.middle]:g}% quantile.")
-    if np.bincount(record.panel.facts.slots[record.rows]).max() > 1:
+    if np.unique(record.times).size < record.times.size:
         said.append("Where a time was forecast more than once, this is the last forecast issued.")
-    if rows.size > POINTS // 2:
-        said.append("Long lines are thinned, keeping the highest and lowest values.")
+    if rows.size > POINTS:
+        said.append("All lines are thinned to the same times: where the outcome or hedgecast peaks or dips.")
     said.append(f"Click an expert's name to {'hide' if visible is True else 'show'} its line.")
     return Chart(
         title,
@@ -152,43 +138,29 @@ def _pending(record: Record, times: Floats, outcomes: Floats) -> list[dict[str, 
     if not known.size or known[-1] == times.size - 1:
         return []
     start, end = record.axis.shown(np.array([times[known[-1] : known[-1] + 2].mean(), times[-1]])).tolist()
-    shade = {"fillcolor": "#FFF1C7", "line": {"width": 0}, "layer": "below", "name": "no outcome yet"}
-    return [
-        {
-            "type": "rect",
-            "x0": start,
-            "x1": end,
-            "y0": 0,
-            "y1": 1,
-            "yref": "paper",
-            "showlegend": True,
-            **shade,
-        }
-    ]
+    return [style.shading(start, end, "#FFF1C7", layer="below", name="no outcome yet", showlegend=True)]
 
 
 def _averaged(record: Record, rows: Ints) -> Chart:
     """Probabilities by period, since single events would be a smear between 0 and 1."""
     rows = rows[record.scored[rows]] if record.scored[rows].any() else rows
     periods = Periods.of(record.times[rows], AVERAGES)
-    trail = Trail(periods.last, POINTS)
+    trail = Trail.of(periods.last, periods.size)
+    x = record.axis.shown(trail.x)
 
-    def along(values: Floats) -> tuple[Any, Floats]:
-        times, means = trail.line(ratio(periods.sums(values), periods.sums(1.0 - np.isnan(values))))
-        return record.axis.shown(times), means
+    def means(values: Floats) -> Floats:
+        return trail.line(ratio(periods.sums(values), periods.sums(1.0 - np.isnan(values))))
 
     traces = [
-        style.line(
-            record.panel.experts[i], *along(record.centre(record.forecasts[rows, :, i], rows)), colour, 1
-        )
+        style.line(record.names[i], x, means(record.centre(record.forecasts[rows, :, i], rows)), colour, 1)
         for i, colour in record.colours.items()
     ]
-    traces.append(style.ours(*along(record.centre(record.ours[rows], rows))))
-    each = f"Each point is the mean of about {rows.size / periods.size:,.0f} rounds. " * (
-        rows.size > periods.size
-    )
+    traces += record.lines(x, lambda forecast: means(record.centre(forecast[rows], rows)), experts=[])
+    each = ""
+    if rows.size > periods.size:
+        each = f"Each point is the mean of about {rows.size / periods.size:,.0f} rounds. "
     if record.binary:
-        seen = style.line("how often it happened", *along(record.outcomes[rows]), style.INK, legendrank=0)
+        seen = style.line("how often it happened", x, means(record.outcomes[rows]), style.INK, legendrank=0)
         traces.append(seen | {"mode": "markers", "marker": {"size": 5, "color": style.INK}})
         title, said = "Probability of the event", "Good forecasts follow the dots."
     else:
@@ -205,32 +177,41 @@ def _averaged(record: Record, rows: Ints) -> Chart:
 
 def _events(record: Record, rows: Ints) -> Chart:
     """A column of probabilities for each of a few rounds, with a dot on what happened."""
-    classes, given, outcomes = record.panel.facts.classes, record.ours[rows], record.outcomes[rows]
-    classes = classes or ("hedgecast",)
-    x, known = np.arange(1 - rows.size, 1), np.flatnonzero(~np.isnan(outcomes))
-    times = [record.axis.spelled(time) for time in record.times[rows]]
+    classes = style.shortened(record.panel.facts.classes or ["hedgecast"])
+    given, outcomes, x = record.ours[rows], record.outcomes[rows], np.arange(1 - rows.size, 1)
+    times, floors = [record.axis.spelled(time) for time in record.times[rows]], given.cumsum(1) - given
     shades = np.linspace(0.8, 0.15, len(classes)).round(2)  # the experts' colours are taken
-    traces: list[Trace] = [
-        {"type": "bar", "name": label(name), "x": x, "y": given[:, k], "hovertext": times}
-        | {"marker": {"color": style.tint(style.OURS, shades[k]), "line": {"color": "white", "width": 0.5}}}
-        | {"hovertemplate": "%{hovertext}: %{y:.1%}", "showlegend": len(classes) <= 12}
-        for k, name in enumerate(classes[:100])
-    ]
-    middles = outcomes[known]
-    if not record.binary:
-        middles = (given.cumsum(1) - given / 2)[known, middles.astype(int)]
     dot = {"size": 7, "color": style.INK, "line": {"color": "white", "width": 1}}
-    traces.append(
-        style.line(
-            "what happened", x[known], middles, style.INK, mode="markers", marker=dot, hoverinfo="skip"
+    bars: list[Trace] = []
+    dots: list[Trace] = []
+    # Each bar has its own base and its own dots, so that hiding a class moves nothing and takes its dots along.
+    for k, name in enumerate(classes[:100]):
+        look = {"color": style.tint(style.OURS, shades[k]), "line": {"color": "white", "width": 0.5}}
+        bars.append(
+            {
+                "type": "bar",
+                "name": label(name),
+                "x": x,
+                "y": given[:, k],
+                "base": floors[:, k],
+                "marker": look,
+            }
+            | {"hovertext": [f"{time}: {p:.1%}" for time, p in zip(times, given[:, k], strict=True)]}
+            | {"hoverinfo": "text+name", "showlegend": len(classes) <= 12, "legendgroup": str(k)}
         )
-    )
+        happened = ~np.isnan(outcomes) if record.binary else outcomes == k
+        y = outcomes if record.binary else floors[:, k] + given[:, k] / 2
+        more: Trace = {"mode": "markers", "marker": dot, "hoverinfo": "skip", "showlegend": False}
+        dots.append(
+            style.line("what happened", x[happened], y[happened], style.INK, legendgroup=str(k), **more)
+        )
+    traces = bars + dots
     return Chart(
         f"The latest {rows.size} rounds",
         f"Each column is one combined forecast, from {times[0]} to {times[-1]}. "
         + ("The dot is at 100% if the event happened." if record.binary else "The dot marks what happened."),
         traces,
-        style.titled("Rounds before the latest", showgrid=False, zeroline=False),
+        style.titled("Rounds before the latest", showgrid=False, zeroline=False, range=[x[0] - 0.6, 0.6]),
         style.titled("Combined probability", tickformat=".0%", range=[-0.03, 1.03]),
-        layout={"barmode": "stack", "bargap": 0.12},
+        layout={"barmode": "overlay", "bargap": 0.12},
     )

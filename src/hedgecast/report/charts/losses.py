@@ -1,6 +1,9 @@
 """Did combining help?"""
 
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +13,8 @@ from hedgecast.report.record import Record, change, ratio
 from hedgecast.report.style import Chart, label
 
 MOST_RANKED = 20
+MOST_SKILLS = 40
+LEAST_COVERAGE = 0.8  # Below this, too much of an expert's loss is that of the mean, which stands in for it.
 BEST = 6  # experts who are drawn of more than that, beside those who have a colour
 
 
@@ -19,6 +24,7 @@ class Entry(NamedTuple):
     colour: str
     hindsight: bool = False
     bold: bool = False
+    capped: int = 0
     rank: str = ""  # among the experts, where some are left out
 
 
@@ -27,149 +33,143 @@ def loss_title(record: Record) -> str:
 
 
 def ranking(record: Record) -> Chart | None:
-    verdict = record.track.verdict
-    if not verdict.scored:
+    verdict = record.verdict
+    if verdict.best_mix is None:
         return None
     entries, left_out = _entries(record)
-    losses = np.array([entry.loss for entry in entries])
     base = verdict.mean if np.isfinite(verdict.mean) else 0.0
-    lengths = losses - base
+    lengths = np.array([entry.loss for entry in entries]) - base
     # One wild expert must not flatten the bars that the reader came for.
     sizes = np.abs(lengths[np.isfinite(lengths)])
     needed = [abs(length) for length, entry in zip(lengths, entries, strict=True) if entry.bold or length < 0]
     reach = 2.5 * max(np.median(sizes) if sizes.size else 0.0, *filter(np.isfinite, needed), 0.0) or 1.0
-    figures = [
-        wording.number(entry.loss)
-        + (f" ({share})" if length and (share := wording.against(entry.loss, base)) else "")
-        for entry, length in zip(entries, lengths, strict=True)
-    ]
-    names = [
-        (f"<b>{label(entry.name)}</b>" if entry.bold else entry.rank + label(entry.name, 20))
-        + " *" * entry.hindsight
-        for entry in entries
-    ]
+    figures, names = [], []
+    for entry, length, name in zip(entries, lengths, style.labels([e.name for e in entries]), strict=True):
+        share = wording.against(entry.loss, base) if length else ""
+        figures.append(wording.marked(entry.loss, entry.capped) + (f" ({share})" if share else ""))
+        names.append(
+            (f"<b>{name}</b>" if entry.bold else entry.rank + name) + (" *" if entry.hindsight else "")
+        )
+    hatching = {"shape": ["/" if entry.hindsight else "" for entry in entries], "solidity": 0.6, "size": 6}
     marks = style.bars(
         np.minimum(lengths, reach),
         [entry.colour for entry in entries],
         [f"{label(entry.name, 80)}: {figure}" for entry, figure in zip(entries, figures, strict=True)],
         base=base,
-        marker={
-            "pattern": {"shape": ["/" * entry.hindsight for entry in entries], "solidity": 0.6, "size": 6}
-        },
-        text=["off the scale ▸" * bool(length > reach) for length in lengths],
+        marker={"pattern": hatching},
+        text=["off the scale ▸" if length > reach else "" for length in lengths],
         textposition="inside",
         textangle=0,
     )
-    anchor, column = style.beside(figures)
-    caption = "Lower is better. Bars and percentages are measured from the plain mean. " * bool(
-        np.isfinite(verdict.mean)
-    )
-    caption += "The best expert and the best fixed mix could be picked only afterwards."
+    said = ["Lower is better. Bars and percentages are measured from the plain mean."] if base else []
+    said.append("The best expert and the best fixed mix could be picked only afterwards.")
     if (verdict.awake < verdict.scored).any():
-        caption += " Where an expert has no forecast, the mean of the others stands in for it."
-    if left_out:
-        beaten = np.count_nonzero((verdict.experts > verdict.combined) & (verdict.awake > 0))
-        caption += (
-            f" hedgecast did better than {beaten:,} of the {np.count_nonzero(verdict.awake):,} experts. "
-            "Drawn, with their ranks, are the best, the most trusted and the worst."
-        )
-    rule = {"type": "line", "x0": base, "x1": base, "y0": 0, "y1": 1, "yref": "paper"}
-    return Chart(
-        "Every forecast, ranked (* in hindsight)",
-        caption,
-        [marks, anchor],
-        style.titled(
-            loss_title(record), zeroline=False, range=style.padded(base + np.minimum(lengths, reach), base)
-        ),
-        style.listing(names),
-        70 + 24 * len(entries),
-        column | {"shapes": [rule | {"line": {"color": style.PLAIN, "width": 1.5, "dash": "dash"}}]},
-    )
+        said.append("Where an expert has no forecast, the mean of the others stands in for it.")
+    ends = style.padded(base + np.minimum(lengths, reach), base)
+    x = style.titled(loss_title(record), zeroline=False, range=ends)
+    title, caption = "Every forecast, ranked (* in hindsight)", " ".join([*said, *left_out])
+    return style.ranked_bars(title, caption, marks, names, figures, x, shapes=[style.upright(base)])
 
 
-def _entries(record: Record) -> tuple[list[Entry], int]:
-    """Who is drawn, best first, and how many experts are not."""
-    verdict, names = record.track.verdict, record.panel.experts
+def _entries(record: Record) -> tuple[list[Entry], list[str]]:
+    """Who is drawn, best first, and sentences on the experts who are not."""
+    verdict, names, said = record.verdict, record.panel.experts, []
+    assert verdict.best_mix is not None
     ranked = [i for i in verdict.experts.argsort(kind="stable").tolist() if verdict.awake[i]]
-    ranks = dict.fromkeys(ranked, "")
-    if len(ranked) > MOST_RANKED:
-        drawn = {*ranked[:BEST], *record.colours, ranked[-1]}
-        ranks = {i: f"{place}. " for place, i in enumerate(ranked, 1) if i in drawn}
-    entries = [
-        Entry("hedgecast", verdict.combined, style.OURS, bold=True),
-        Entry("plain mean", verdict.mean, style.PLAIN, bold=True),
-        Entry("median", verdict.median, style.PLAIN, bold=True),
-        *(
-            [Entry("best fixed mix", verdict.best_mix.loss, style.PLAIN, True, True)]
-            if verdict.best_mix
-            else []
-        ),
-        *(
-            Entry(
-                names[i],
-                verdict.experts[i],
-                record.colours.get(i, style.OTHERS),
-                i == verdict.best_expert,
-                rank=rank,
+    places = {name: place for place, name in enumerate(wording.ranked(record.summary), 1)}
+    drawn = ranked
+    if wording.by_skill(record.summary):
+        drawn = [i for i in ranked if verdict.coverage[i] >= LEAST_COVERAGE or i == verdict.best_expert]
+        if len(drawn) < len(ranked):
+            said.append(
+                f"Experts who forecast under {LEAST_COVERAGE:.0%} of the rounds are ranked in the next chart."
             )
-            for i, rank in ranks.items()
-        ),
+    numbered = len(drawn) > MOST_RANKED and not wording.by_skill(record.summary)
+    if len(drawn) > MOST_RANKED:
+        beaten = np.count_nonzero(verdict.experts[drawn] > verdict.combined)
+        said.append(
+            f"hedgecast did better than {beaten:,} of {len(drawn):,} experts. "
+            "Drawn are the best, the most trusted and the worst."
+        )
+        drawn = [i for i in drawn if i in {*drawn[:BEST], *record.colours, drawn[-1]}]
+    capped = Counter(verdict.capped)
+    entries = [
+        Entry("hedgecast", verdict.combined, style.OURS, bold=True, capped=capped["combined"]),
+        Entry("plain mean", verdict.mean, style.PLAIN, bold=True, capped=capped["mean"]),
+        Entry("median", verdict.median, style.PLAIN, bold=True, capped=capped["median"]),
+        Entry("best fixed mix", verdict.best_mix.loss, style.PLAIN, True, True, capped["mean"]),
     ]
-    return sorted(entries, key=lambda entry: entry.loss), len(ranked) - len(ranks)
+    if verdict.reference is not None:
+        entries.append(
+            Entry("reference", verdict.reference, style.WORSE, bold=True, capped=capped["reference"])
+        )
+    for i in drawn:
+        colour, rank = record.colours.get(i, style.OTHERS), f"{places[names[i]]}. " if numbered else ""
+        best, caps = i == verdict.best_expert, verdict.experts_capped[i]
+        entries.append(Entry(names[i], verdict.experts[i], colour, best, capped=caps, rank=rank))
+    return sorted(entries, key=lambda entry: entry.loss), said
 
 
-def _running(record: Record) -> tuple[Floats, Floats, Floats, dict[int, Floats]]:
-    """The ends of the periods that have scores, and the mean loss so far: ours, the mean's, the experts'."""
-    periods = record.periods
-    rounds = periods.sums(record.scored)
+def skill(record: Record) -> Chart | None:
+    if not wording.by_skill(record.summary):
+        return None
+    verdict, names = record.verdict, record.panel.experts
+    ranked = [i for i in verdict.skill.argsort(kind="stable").tolist() if verdict.awake[i]]
+    shown = ranked[:MOST_SKILLS]
+    figures = [f"{verdict.skill[i]:.2f} ({wording.count(verdict.awake[i], 'round')})" for i in shown]
+    marks = style.bars(
+        np.minimum(verdict.skill[shown], 3) - 1,
+        [record.colours.get(i, style.OTHERS) for i in shown],
+        [f"{label(names[i], 80)}: {figure}" for i, figure in zip(shown, figures, strict=True)],
+        base=1,
+    )
+    caption = (
+        "Experts came and went, so each pair is compared only on the rounds that both forecast. "
+        "Lower is better, and 1 is average. A place won on few rounds may be luck."
+    )
+    if len(shown) < len(ranked):
+        caption += f" These are the best {len(shown)} of {len(ranked):,}."
+    places = [f"{place}. {name}" for place, name in enumerate(style.labels([names[i] for i in shown]), 1)]
+    x, title = style.titled("Relative skill", zeroline=False), "The experts, ranked on shared rounds"
+    return style.ranked_bars(title, caption, marks, places, figures, x, shapes=[style.upright(1)])
 
-    def so_far(forecast: Floats) -> Floats:
-        return ratio(periods.sums(record.losses(forecast)).cumsum(), rounds.cumsum())[rounds > 0]
 
-    experts = {i: so_far(record.expert(i)) for i in record.colours}
-    return periods.last[rounds > 0], so_far(record.ours), so_far(record.mean), experts
+def _so_far(record: Record, forecast: Floats) -> Floats:
+    """The mean loss up to the end of each period that has scores."""
+    counted = record.periods.sums(record.counted)
+    return ratio(record.periods.sums(record.losses(forecast)).cumsum(), counted.cumsum())[counted > 0]
 
 
 def _race(
-    record: Record, times: Floats, ours: Floats, mean: Floats, experts: dict[int, Floats]
-) -> list[style.Trace]:
-    x, names = record.axis.shown(times), record.panel.experts
-    lines = [style.line(names[i], x, values, record.colours[i]) for i, values in experts.items()]
-    return [*lines, style.plain(x, mean), style.ours(x, ours)]
-
-
-def _settled(ours: Floats, mean: Floats, experts: dict[int, Floats]) -> list[float] | None:
-    """A range that the first rounds' noise and the worst experts do not stretch."""
-    better = sorted(experts.values(), key=lambda values: np.nan_to_num(values[-1], nan=np.inf))
-    shown = [ours, mean, *better[:3]]
-    return style.padded(*(values[values.size // 10 :] for values in shown), share=0.15)
+    record: Record, title: str, caption: str, y: dict[str, Any], line: Callable[[Floats], Floats]
+) -> Chart:
+    """A line for each forecast, in a range that the first rounds' noise and the worst experts do not stretch."""
+    traces = record.lines(record.axis.shown(record.scored_periods), line)
+    experts = sorted(traces[: len(record.colours)], key=lambda trace: np.fmin(trace["y"][-1], np.inf))
+    settled = [trace["y"][trace["y"].size // 10 :] for trace in experts[:3] + traces[len(experts) :]]
+    caption += " Double-click to see lines that leave the chart."
+    return Chart(
+        title, caption, traces, record.axis.layout, y | {"range": style.padded(*settled, share=0.15)}
+    )
 
 
 def running_loss(record: Record) -> Chart | None:
-    if not record.scored.any():
+    if not record.counted.any():
         return None
-    times, ours, mean, experts = _running(record)
-    return Chart(
-        "Mean loss so far",
-        "Each point is the mean loss of all rounds up to that time. Double-click to see lines that leave the chart.",
-        _race(record, times, ours, mean, experts),
-        record.axis.layout,
-        style.titled(loss_title(record), range=_settled(ours, mean, experts)),
+    caption = "Each point is the mean loss of all rounds up to that time."
+    return _race(
+        record, "Mean loss so far", caption, style.titled(loss_title(record)), partial(_so_far, record)
     )
 
 
 def lead(record: Record) -> Chart | None:
-    if not record.scored.any():
+    mean = _so_far(record, record.mean)
+    if np.isnan(change(mean, mean)).all():
         return None
-    times, ours, mean, experts = _running(record)
-    lines = change(ours, mean), change(mean, mean), {i: change(values, mean) for i, values in experts.items()}
-    if np.isnan(lines[0]).all():
-        return None
-    return Chart(
+    return _race(
+        record,
         "Loss so far, against the plain mean",
-        "Below the dashed line, a forecast has done better than the plain mean over all rounds up to that time. "
-        "Double-click to see lines that leave the chart.",
-        _race(record, times, *lines),
-        record.axis.layout,
-        style.titled("Loss so far, against the mean", tickformat=".3~%", range=_settled(*lines)),
+        "Below the dashed line, a forecast has done better than the plain mean over all rounds up to that time.",
+        style.titled("Loss so far, against the mean", tickformat=".3~%"),
+        lambda forecast: change(_so_far(record, forecast), mean),
     )

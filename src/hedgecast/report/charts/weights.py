@@ -4,14 +4,17 @@ import numpy as np
 
 from hedgecast.compiled import Floats
 from hedgecast.report import style, wording
-from hedgecast.report.record import CELLS, Record, ratio
+from hedgecast.report.record import CELLS, PERIODS, Record, ratio
 from hedgecast.report.style import Chart, Trace, label
+from hedgecast.report.timeline import DAY, Periods
 
-MOST_ROWS = 30
+MOST_ROWS = 500
+PRESENCE_CELLS = 30_000  # Up to this many experts times origins, each origin has a column of its own.
 MOST_BARS = 12
 SAMPLED = 20_000  # rounds, for the spread of the weights
 NEGLIGIBLE = 1e-9
 SLIGHT = 1e-5  # offsets below this share of the forecasts are only rounding, of probabilities say
+_POINTS = {0.05: "lowerfence", 0.25: "q1", 0.5: "median", 0.75: "q3", 0.95: "upperfence"}  # of a box
 
 
 def _over(record: Record) -> str:
@@ -22,7 +25,7 @@ def _over(record: Record) -> str:
         "quantile levels": record.target.kind == "quantile" and record.target.width > 1,
     }
     over = [name for name, applies in several.items() if applies]
-    return f" Averaged over {' and '.join(over)}." * bool(over)
+    return f" Averaged over {' and '.join(over)}." if over else ""
 
 
 def _shifted(record: Record) -> bool:
@@ -31,7 +34,7 @@ def _shifted(record: Record) -> bool:
 
 def _layers(record: Record, sums: Floats, rounds: Floats) -> list[tuple[str, str, Floats]]:
     """Means by period for each expert who has a colour, and for the rest together."""
-    layers = [(record.panel.experts[i], colour, sums[:, i]) for i, colour in record.colours.items()]
+    layers = [(record.names[i], colour, sums[:, i]) for i, colour in record.colours.items()]
     if rest := [i for i in range(sums.shape[1]) if i not in record.colours]:
         layers.append((f"{len(rest):,} others", style.OTHERS, sums[:, rest].sum(1)))
     return [(name, colour, ratio(values, rounds)) for name, colour, values in layers]
@@ -45,9 +48,10 @@ def _stacked(record: Record, layers: list[tuple[str, str, Floats]], spelling: st
         values = np.append(values, values[-1])
         steps = {"width": 0, "shape": "hv", "color": colour}
         area: Trace = {"mode": "lines", "line": steps, "fillcolor": colour, "legendgroup": str(index)}
-        hover: Trace = {"customdata": values, "hovertemplate": f"%{{customdata:{spelling}}}"}
+        hover: Trace = {"hovertemplate": f"%{{y:{spelling}}}"}
         traces.append(style.line(name, x, values.clip(0), colour, stackgroup="up", **area, **hover))
         if (values < -NEGLIGIBLE * np.abs(values).max()).any():
+            traces[-1] |= {"customdata": values, "hovertemplate": f"%{{customdata:{spelling}}}"}
             silent: Trace = {"showlegend": False, "hoverinfo": "skip"}
             traces.append(
                 style.line(name, x, values.clip(None, 0), colour, stackgroup="down", **area, **silent)
@@ -72,60 +76,68 @@ def weights(record: Record) -> Chart:
         record.axis.layout,
         style.titled("Weight", tickformat=".0%"),
         360,
-        {"hovermode": "x unified", "legend_tracegroupgap": 0},
+        {"hovermode": "x unified"},
     )
 
 
 def presence(record: Record) -> Chart | None:
     """Only where it adds to `weights`: if experts sleep, or are too many to have a colour each."""
-    trust, names, periods = record.trust, record.panel.experts, record.periods
-    if not trust.rounds.any() or (
-        len(names) == len(record.colours) and (trust.rounds == trust.awake.T).all()
-    ):
+    names, rounds = record.panel.experts, record.trust.rounds
+    if not rounds.any() or (len(names) == len(record.colours) and (rounds == record.trust.awake.T).all()):
         return None
+    # By origin, since forecasts of other horizons would paint over an origin that an expert missed.
+    periods = Periods.of(record.issued, min(max(PRESENCE_CELLS // len(names), PERIODS), 1000))
+    trust = record.trust_by(periods)
     awake = [
         i
         for i in np.argsort(-np.abs(trust.weights).sum(0), kind="stable").tolist()
         if trust.awake[:, i].any()
     ]
-    shown = list(dict.fromkeys([*(i for i in record.colours if i in awake), *awake]))[:MOST_ROWS]
-    shown.sort(key=lambda i: ((trust.awake[:, i] > 0).argmax(), awake.index(i)))
-    cells = np.array([periods.spread(ratio(trust.weights[:, i], trust.awake[:, i])) for i in shown])
+    shown = sorted(awake[:MOST_ROWS], key=lambda i: (trust.awake[:, i] > 0).argmax())
+    cells = periods.spread(ratio(trust.weights[:, shown], trust.awake[:, shown])).T
     top = float(np.nanquantile(np.abs(cells), 0.98)) or 1.0
     signed = bool((cells < -NEGLIGIBLE).any())
     scale = [style.WORSE, "#E4EDFF", style.OURS] if signed else ["#CFDFFF", style.OURS, "#071F55"]
-    key = {"orientation": "h", "thickness": 10, "len": 160, "lenmode": "pixels", "x": 1, "xanchor": "right"}
+    key = {
+        "orientation": "h",
+        "thickness": 10,
+        "len": 160,
+        "lenmode": "pixels",
+        "x": 0,
+        "xref": "container",
+        "xanchor": "left",
+    }
     key |= {"y": 1, "yanchor": "bottom", "ypad": 8, "tickformat": ".2~%", "nticks": 4, "outlinewidth": 0}
     heat: Trace = {
         "type": "heatmap",
         "x": record.axis.shown(periods.edges),
-        "z": cells.astype(np.float32),
-        "zmin": -top * signed,
+        "z": cells,
+        "zmin": -top if signed else 0,
         "zmax": top,
-        "colorscale": scale,
+        "colorscale": list(zip((0, 0.5, 1), scale, strict=True)),
         "colorbar": key,
-        "ygap": 2,
+        "ygap": 1,
         "hoverongaps": False,
         "hovertemplate": "%{y}, %{x}: %{z:.1%}<extra></extra>",
     }
-    caption = "Each expert's weight while it was awake. A blank is a period in which it gave no forecast."
+    unit = (
+        "a period" if (periods.first < periods.last).any() else "a date" if record.axis.dated else "a round"
+    )
+    caption = f"Each expert's weight, in order of joining. A blank is {unit} when it issued no forecast."
     if len(awake) > len(shown):
-        caption += (
-            f" These are {len(shown)} of the most trusted among {len(awake):,} experts, in order of joining."
-        )
-    edges, grey = heat["x"], {"type": "rect", "y0": 0, "y1": 1, "yref": "paper", "fillcolor": style.GRID}
+        caption += f" These are the {len(shown)} most trusted of {len(awake):,} experts."
     pauses = [
-        grey | {"x0": edges[i], "x1": edges[i + 1], "line": {"width": 0}}
-        for i in np.flatnonzero(periods.cells < 0)
+        style.shading(heat["x"][i], heat["x"][i + 1], style.GRID) for i in np.flatnonzero(periods.cells < 0)
     ]
     return Chart(
         "Who was there, and when",
-        caption + " Grey stretches had no rounds." * bool(pauses),
+        caption + (" Grey stretches had no rounds." if pauses else ""),
         [heat],
-        record.axis.layout,
-        style.listing([label(names[i], 20) for i in shown]) | {"tickfont": {"size": 11}},
-        120 + 16 * len(shown),
-        {"shapes": pauses},
+        record.axis.layout
+        | (style.titled("When the forecast was issued") if record.panel.facts.roles.origin else {}),
+        style.listing(style.labels([names[i] for i in shown])) | {"tickfont": {"size": 10}},
+        120 + (16 if len(shown) < 40 else 12) * len(shown),
+        {"shapes": pauses, "margin": {"t": 50, "b": 60, "l": 10, "r": 20}},
     )
 
 
@@ -138,17 +150,63 @@ def next_weights(record: Record) -> Chart | None:
     rows = [(names[i], given[i], record.colours.get(i, style.OTHERS)) for i in shown]
     if rest := [i for i in order if given[i] and i not in shown]:
         rows.append((wording.count(len(rest), "other"), given[rest].sum(), style.OTHERS))
-    anchor, column = style.beside([f"{weight:.1%}" for _, weight, _ in rows])
     hover = [f"{label(name, 80)}: {weight:.2%}" for name, weight, _ in rows]
-    return Chart(
-        "Weights for the next round",
-        "After all known outcomes, for the experts of the last round." + _over(record),
-        [style.bars([row[1] for row in rows], [row[2] for row in rows], hover), anchor],
+    return style.ranked_bars(
+        "Weights at its end" if _has_ended(record) else "Weights for the next round",
+        f"After all known outcomes, for the experts of the last round.{_over(record)}{_left_out(record)}",
+        style.bars([row[1] for row in rows], [row[2] for row in rows], hover),
+        style.labels([name for name, _, _ in rows]),
+        [f"{weight:.1%}" for _, weight, _ in rows],
         style.titled("Weight", tickformat=".3~%"),
-        style.listing([label(name, 20) for name, _, _ in rows]),
-        70 + 26 * len(rows),
-        column,
     )
+
+
+def _has_ended(record: Record) -> bool:
+    return record.series is not None and not record.whole.ongoing[record.series]
+
+
+def _left_out(record: Record) -> str:
+    ended = 0 if record.series is not None else np.count_nonzero(~record.ongoing)
+    return (
+        f" That leaves out {ended:,} of {record.ongoing.size:,} series, no longer forecast." if ended else ""
+    )
+
+
+def trusted(record: Record) -> str:
+    """Who leads now, and since when, in sentences."""
+    if not record.outcomes.size or not record.next_weights.any():
+        return ""
+    given, trust, names = record.next_weights, record.trust, record.panel.experts
+    leader, when = int(given.argmax()), "For the next round"
+    if _has_ended(record):
+        when = f"This series was last forecast for {_moment(record, record.times.max())}. After that"
+    if (level := np.isclose(given, given[leader], rtol=1e-6).sum()) > 1:
+        said = f"{when}, {level:,} experts share the lead, with {given[leader]:.1%} of the weight each."
+        return said + _left_out(record)
+    said = f"{when}, {names[leader]} counts most, with {given[leader]:.1%} of the weight.{_left_out(record)}"
+    periods = np.flatnonzero(trust.rounds)
+    rivals = np.delete(trust.weights[periods], leader, axis=1).max(axis=1, initial=-np.inf)
+    behind = np.flatnonzero(trust.weights[periods, leader] <= rivals)
+    if not behind.size:
+        said += " It has led from the start."
+    elif behind[-1] + 1 == periods.size:
+        said += f" It took the lead only at the very end, around {_moment(record, record.periods.last[periods[-1]])}."
+    else:
+        first, last = (
+            times[periods[behind[-1] + 1]] for times in (record.periods.first, record.periods.last)
+        )
+        by_day = record.axis.dated and first < last and np.ptp(record.periods.edges) > 30 * DAY
+        since = _moment(record, first // DAY * DAY if by_day else first)
+        said += f" It has led since {'about ' if first < last else ''}{since}."
+    overall = trust.weights.sum(0) / trust.rounds.sum()
+    if (most := int(overall.argmax())) != leader:
+        said += f" Over the whole record, the most went to {names[most]}: {overall[most]:.1%}."
+    return said
+
+
+def _moment(record: Record, time: float) -> str:
+    unit = "" if record.axis.dated else f"{record.panel.facts.roles.time or 'round'} "
+    return unit + record.axis.spelled(time)
 
 
 def spread(record: Record) -> Chart | None:
@@ -164,23 +222,31 @@ def spread(record: Record) -> Chart | None:
     shown = [i for i in record.colours if awake[:, i].any()]
     if not shown:
         return None
-    boxes = []
-    for row, i in enumerate(shown):
-        five = np.quantile(given[awake[:, i], i], [0.05, 0.25, 0.5, 0.75, 0.95])
-        box = dict(
-            zip(("lowerfence", "q1", "median", "q3", "upperfence"), five[:, None].tolist(), strict=True)
+    fives = np.array([np.quantile(given[awake[:, i], i], list(_POINTS)) for i in shown])
+    boxes: list[Trace] = [
+        {"type": "box", "orientation": "h", "y": [row], "hoverinfo": "skip", "width": 0.6}
+        | {"line": {"color": style.INK, "width": 1}, "fillcolor": record.colours[i]}
+        | dict(zip(_POINTS.values(), fives[row, :, None].tolist(), strict=True))
+        for row, i in enumerate(shown)
+    ]
+    # Plotly's own hover would call the ends of the whiskers min and max, so unseen bars speak for the boxes.
+    names = [record.panel.experts[i] for i in shown]
+    hover = [
+        "<br>".join(
+            [label(name, 80), *(f"{p:.0%} point: {w:.1%}" for p, w in zip(_POINTS, five, strict=True))]
         )
-        look = {"line": {"color": style.INK, "width": 1}, "fillcolor": record.colours[i], "width": 0.6}
-        boxes.append({"type": "box", "orientation": "h", "y": [row], "hoverinfo": "x", **box, **look})
+        for name, five in zip(names, fives, strict=True)
+    ]
+    unseen = style.bars(np.ptp(fives, axis=1), [style.PLAIN] * len(shown), hover, base=fives[:, 0], opacity=0)
     return Chart(
         "How much the weights moved",
         "Each box holds the middle half of an expert's weights while it was awake, and the whiskers 90%."
-        + f" From a random {rows.size:,} rounds." * (rows.size < size),
-        boxes,
+        + (f" From a random {rows.size:,} rounds." if rows.size < size else ""),
+        [*boxes, unseen],
         style.titled("Weight", tickformat=".3~%"),
-        style.listing([label(record.panel.experts[i], 20) for i in shown]),
-        70 + 26 * len(shown),
-        {"showlegend": False},
+        style.listing(style.labels(names)),
+        max(70 + 24 * len(shown), 160),
+        {"showlegend": False, "hovermode": "y"},
     )
 
 
@@ -205,5 +271,5 @@ def contributions(record: Record) -> Chart | None:
         record.axis.layout,
         style.titled("Weight times forecast"),
         360,
-        {"hovermode": "x unified", "legend_tracegroupgap": 0},
+        {"hovermode": "x unified"},
     )
