@@ -271,7 +271,7 @@ class Record:
         if size == 1:
             return np.ones(1, bool)
         rounds = pl.DataFrame({"series": series, "at": self.issued}).filter(
-            pl.Series(~np.isnan(self.ours).all(1))
+            ~np.isnan(np.fmax.reduce(self.ours, 1))
         )
         at, latest = pl.col("at"), rounds["at"].max()
         behind = rounds.filter(at.max().over("series") < latest).group_by("series")
