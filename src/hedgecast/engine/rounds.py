@@ -44,6 +44,7 @@ class Rounds:
     horizon: Ints | None = None
     # (T,), a number for each origin that stays the same when a run is resumed, if `origin` itself does not.
     stamp: Ints | None = None
+    reference: Floats | None = None  # (T, K), what ours is measured against; NaN where it has no forecast
 
     @property
     def horizons(self) -> int:

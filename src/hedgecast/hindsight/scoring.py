@@ -157,7 +157,7 @@ def _score(
     rounds: Rounds, target: Target, predictions: Floats, span: range, codes: Ints, count: int, shift: int
 ) -> Scores:
     loss, n = target.loss, rounds.forecasts.shape[2]
-    reference = getattr(rounds, "reference", None)
+    reference = rounds.reference
     origins = rounds.origin[span.start : span.stop]
     against_mean = Tally(count, origins, shift)
     against_reference = None if reference is None else Tally(count, origins, shift)

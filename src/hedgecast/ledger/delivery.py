@@ -97,6 +97,7 @@ def _without_bare_outcomes(facts: Facts, layout: Layout) -> tuple[Facts, Layout]
         keys=facts.keys[kept],
         forecasts=facts.forecasts[kept],
         bands=facts.bands and replace(facts.bands, forecasts=facts.bands.forecasts[kept]),
+        reference=facts.reference and replace(facts.reference, forecasts=facts.reference.forecasts[kept]),
         locate=lambda at, _: locate(kept[at], None) if locate else "",
     ), layout.renumbered(round)
 
@@ -165,7 +166,8 @@ def _books(ledger: Ledger, table: Table) -> list[str]:
     roles, columns = stored_roles(ledger), table.frame.columns
     if not (roles and roles.layout == "wide" and ledger.roster.classes):
         return []
-    return [expert for expert in ledger.roster.experts if any(name.startswith(expert) for name in columns)]
+    known = dict.fromkeys((*ledger.roster.experts, *ledger.roster.reference))
+    return [expert for expert in known if any(name.startswith(expert) for name in columns)]
 
 
 def _listed(ledger: Ledger, options: Options, option: str, offered: list[str]) -> list[str]:

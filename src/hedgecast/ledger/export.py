@@ -31,14 +31,14 @@ def export(path: str) -> pl.DataFrame:
 
     def spread(fact: str, cells: Floats, names: tuple[str, ...]) -> pl.DataFrame:
         shown = ~np.isnan(cells)
-        shown[:, 0, 0] |= fact == "issued"  # A round in which nobody forecast is a fact too.
+        shown[:, 0, :1] |= fact == "issued"  # A round in which nobody forecast is a fact too.
         round, part, expert = np.nonzero(shown)
         return (
             rounds[round]
             .hstack(parts[part])
             .with_columns(
                 fact=pl.lit(fact),
-                expert=pl.Series(names).gather(expert),
+                expert=pl.Series(names, dtype=pl.String).gather(expert),
                 value=pl.Series(cells[shown], nan_to_null=True),
             )
         )
@@ -49,7 +49,8 @@ def export(path: str) -> pl.DataFrame:
     )
     facts = pl.concat(
         [
-            spread("forecast", stored.cells, roster.experts),
+            spread("forecast", stored.cells[..., : len(roster.experts)], roster.experts),
+            spread("reference", stored.cells[..., len(roster.experts) :], roster.reference),
             spread("issued", stored.issued[..., None], ("hedgecast",)),
             outcomes,
         ],

@@ -10,7 +10,7 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds, Target, Versions
 from hedgecast.ledger.delivery import stored_roles
 from hedgecast.ledger.store import SLOT, Ledger, Stored
-from hedgecast.tables.facts import Bands, Facts
+from hedgecast.tables.facts import Bands, Facts, Reference
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.timing.ticks import lasting, ticks
@@ -89,6 +89,7 @@ class History:
             if changed.any()
             else None,
             stamp=keys["origin"].cast(pl.Float64).to_numpy().view(np.int64),
+            reference=self.reference.forecasts if self.reference else None,
         )
 
     def for_scoring(self, rounds: Rounds, chosen: Mask) -> tuple[Rounds, Ints]:
@@ -101,8 +102,13 @@ class History:
             lasting(keys["known"].fill_null(keys["time"])),
             rounds.stream[chosen],
             rounds.pool,
+            reference=None if rounds.reference is None else rounds.reference[chosen],
         )
         return some, keys["series"].to_numpy()
+
+    @cached_property
+    def reference(self) -> Reference | None:
+        return self.ledger.roster.reference_in(self.stored.cells)
 
     @cached_property
     def _split(self) -> tuple[Floats, Bands | None]:
@@ -136,6 +142,7 @@ class History:
             roster.target_levels,
             roster.classes,
             bands,
+            reference=self.reference,
         )
         target = Target.of(options.loss, roster.kind, roster.target_levels)
         timing = tuple(ledger.settings["timing"])

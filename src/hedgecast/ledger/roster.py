@@ -9,12 +9,15 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import StateError
 from hedgecast.rules.target import Kind
 from hedgecast.tables import limits
-from hedgecast.tables.facts import Bands, Facts
+from hedgecast.tables.facts import Bands, Facts, Reference
 
 
 @dataclass(frozen=True)
 class Roster:
-    """A round's cells are (parts, experts). The parts are the forecast's own, and then its intervals."""
+    """A round's cells are (parts, columns).
+
+    The parts are the forecast's own, and then its intervals. The columns are the experts, and then any reference.
+    """
 
     kind: Kind = "point"
     experts: tuple[str, ...] = ()
@@ -22,11 +25,16 @@ class Roster:
     classes: tuple[str, ...] = ()
     band_levels: tuple[float, ...] = ()
     band_suffixes: tuple[str, ...] = ()
+    reference: tuple[str, ...] = ()  # its name, if there is one
 
     @classmethod
     def of(cls, facts: Facts) -> "Roster":
         bands = (facts.bands.levels, facts.bands.suffixes) if facts.bands else ((), ())
-        return cls(facts.kind, facts.experts, () if facts.classes else facts.levels, facts.classes, *bands)
+        levels, reference = (
+            () if facts.classes else facts.levels,
+            (facts.reference.name,) if facts.reference else (),
+        )
+        return cls(facts.kind, facts.experts, levels, facts.classes, *bands, reference)
 
     @classmethod
     def loads(cls, text: str) -> "Roster":
@@ -44,6 +52,11 @@ class Roster:
     @property
     def parts(self) -> tuple[object, ...]:
         return (*(self.levels or self.classes or [None]), *self.band_levels)
+
+    @property
+    def columns(self) -> tuple[str | None, ...]:
+        """The experts, and None for the reference, which may have the name of one of them."""
+        return (*self.experts, None) if self.reference else self.experts
 
     @property
     def target_levels(self) -> tuple[float, ...]:
@@ -70,18 +83,19 @@ class Roster:
             tuple(sorted({*self.classes, *other.classes})),
             tuple(sorted(bands)),
             tuple(bands[level] for level in sorted(bands)),
+            self.reference or other.reference,
         )
 
     def places(self, old: "Roster") -> tuple[Ints, Ints]:
-        """Where the parts and the experts of a smaller roster are in this one."""
-        return _positions(old.parts, self.parts), _positions(old.experts, self.experts)
+        """Where the parts and the columns of a smaller roster are in this one."""
+        return _positions(old.parts, self.parts), _positions(old.columns, self.columns)
 
     def fit(self, cells: Floats, old: "Roster") -> Floats:
         """Cells (T, parts, experts) of a smaller roster, under this one."""
         if old == self:
             return cells
         parts, experts = self.places(old)
-        wider = np.full((len(cells), len(parts), len(self.experts)), np.nan)
+        wider = np.full((len(cells), len(parts), len(self.columns)), np.nan)
         wider[:, :, experts] = cells
         return self.fit_parts(wider, old)
 
@@ -95,12 +109,20 @@ class Roster:
 
     def split(self, cells: Floats) -> tuple[Floats, Bands | None]:
         """The forecasts and the intervals of `Facts`."""
-        forecasts, edges = map(np.ascontiguousarray, np.split(cells, [self.width], axis=1))
+        experts = cells[:, :, : len(self.experts)]
+        forecasts, edges = map(np.ascontiguousarray, np.split(experts, [self.width], axis=1))
         return forecasts, Bands(edges, self.band_levels, self.band_suffixes) if self.band_levels else None
+
+    def reference_in(self, cells: Floats) -> Reference | None:
+        return Reference(self.reference[0], cells[:, : self.width, -1].copy()) if self.reference else None
 
 
 def cells_of(facts: Facts) -> Floats:
-    return np.concatenate([facts.forecasts, facts.bands.forecasts], 1) if facts.bands else facts.forecasts
+    cells = np.concatenate([facts.forecasts, facts.bands.forecasts], 1) if facts.bands else facts.forecasts
+    if facts.reference:
+        cells = np.pad(cells, [(0, 0), (0, 0), (0, 1)], constant_values=np.nan)
+        cells[:, : facts.forecasts.shape[1], -1] = facts.reference.forecasts
+    return cells
 
 
 def _positions(items: tuple[object, ...], among: tuple[object, ...]) -> Ints:

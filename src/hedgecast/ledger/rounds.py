@@ -100,7 +100,8 @@ def _pairs(given: pl.DataFrame, cells: Floats, near: Stored, parts: Ints, expert
 def _refuse(facts: Facts, ledger: Ledger, clashes: pl.DataFrame) -> None:
     if clashes.height:
         first = clashes.sort("at").row(0, named=True)
-        expert = facts.experts.index(ledger.roster.experts[first["expert"]])
+        name = ledger.roster.columns[first["expert"]]
+        expert = None if name is None else facts.experts.index(name)
         raise StateError(
             f"A round was already issued from different expert forecasts ({facts.place(first['at'], expert)}; "
             f"{clashes['at'].n_unique():,} in all), and an issued forecast is never rewritten. Nothing was "
@@ -130,6 +131,7 @@ def _after_earlier(
         keys=keys,
         forecasts=forecasts,
         bands=bands,
+        reference=roster.reference_in(cells),
         experts=roster.experts,
         levels=roster.target_levels,
         classes=roster.classes,

@@ -150,13 +150,13 @@ class Ledger:
 
     def _stored(self, rounds: pl.DataFrame, outcomes: pl.DataFrame) -> Stored:
         roster = self.roster
-        shape = rounds.height, len(roster.parts), len(roster.experts)
+        shape = rounds.height, len(roster.parts), len(roster.columns)
         limits.check_cells(*shape)
         cells, issued = np.empty(shape), np.full(shape[:2], np.nan)
         with self.decoding():
             for (number,), some in rounds.with_row_index("at").group_by("roster"):
                 old = self.rosters[number]
-                given = unpacked(some["forecasts"], len(old.parts), len(old.experts))
+                given = unpacked(some["forecasts"], len(old.parts), len(old.columns))
                 cells[some["at"].to_numpy()] = roster.fit(given, old)
                 some = some.drop_nulls("issued")
                 issued[some["at"].to_numpy()] = roster.fit_parts(

@@ -25,6 +25,14 @@ class Bands:
 
 
 @dataclass(frozen=True, eq=False)
+class Reference:
+    """The forecast that ours is measured against. It may be an expert too."""
+
+    name: str
+    forecasts: Floats  # (T, K), NaN where it gave none
+
+
+@dataclass(frozen=True, eq=False)
 class Facts:
     """Rounds and outcomes as they were given, before any timing is assumed.
 
@@ -58,6 +66,7 @@ class Facts:
     locate: Callable[[int, int | None], str] | None = None  # a round's, and an expert's, place in the input
     timeline: pl.DataFrame | None = None
     survey: Survey = field(default_factory=Survey)
+    reference: Reference | None = None
 
     @cached_property
     def series(self) -> Numbers:

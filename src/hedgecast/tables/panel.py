@@ -59,6 +59,7 @@ class Panel:
             stream.astype(np.int32, copy=False),
             pools.astype(np.int32),
             versions,
+            reference=facts.reference.forecasts if facts.reference else None,
         )
 
         notes, warnings = list(facts.notes), list(facts.warnings)
@@ -110,7 +111,7 @@ class Panel:
         )
         return replace(
             self,
-            rounds=replace(self.rounds, forecasts=forecasts),
+            rounds=replace(self.rounds, forecasts=forecasts, reference=None),
             target=Target.of(Pinball(), "quantile", bands.levels),
             notes=(note,) if len(lacking) else (),
         )

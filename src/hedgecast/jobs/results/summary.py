@@ -71,6 +71,7 @@ def assumed(panel: Panel) -> Summary:
         },
         "levels": facts.bands.levels if facts.bands else () if facts.classes else facts.levels,
         "classes": facts.classes,
+        "reference": facts.reference and facts.reference.name,
         "by": panel.by,
         "pool": panel.pool,
         "timing": panel.timing,
