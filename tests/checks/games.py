@@ -18,6 +18,8 @@ RULES |= {
     for spelling in (
         "hedge:eta=0.7",
         "fixed-share:eta=0.7,alpha=0.1",
+        "squint:scale=0.01",
+        "adanormalhedge:scale=0.01",
         "ridge:penalty=2",
         "aggregating:low=-2,high=3",
         "vovk:c=3,eta=1",

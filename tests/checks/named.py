@@ -16,7 +16,7 @@ from hedgecast.engine import Learner, Rounds, Versions, replay, schedule
 from hedgecast.engine.events import index_of
 
 CHECKS = {}
-NEVER_BOUNDED = {"mean", "median", "follow-the-leader"}
+NEVER_BOUNDED = {"mean", "median", "linear-pool", "follow-the-leader"}
 
 
 def check(styles=SMOOTH, only=None, exempt=None):

@@ -115,7 +115,10 @@ def _single(s, rounds, loss, x, c, prior):
             for t, k in cells:
                 if rounds.origin[t] == now and c[t, k].any():
                     weights[t, k] = rule.shares(c[t, k], x[t, k])
-                    issued[t, k] = rule.forecast(weights[t, k], x[t], k)
+                    rule.whole = np.where(c[t] > 0, x[t], np.nan)
+                    issued[t, k] = rule.forecast(
+                        weights[t, k], rule.whole if s.name == "linear-pool" else x[t], k
+                    )
             before = now
         if learned:
             limit = rule.certificate()

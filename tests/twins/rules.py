@@ -4,6 +4,8 @@ Each takes its prior and an object `s` with its settings as attributes.
 """
 
 import numpy as np
+from scipy.integrate import quad
+from scipy.special import ndtr, ndtri
 
 EVEN = 1e-12  # sums this close are equal but for rounding
 
@@ -70,6 +72,30 @@ class Median(Mean):
             return w
         sides = [w * (x == ranked[(ranked.size - low) // 2]) for low in (1, 0)]
         return sum(side / side.sum() for side in sides)
+
+
+class LinearPool(Mean):
+    """By bisection on the mixture's distribution function. `whole` is the round's table, with NaN for sleepers."""
+
+    whole = None
+
+    def cdf(self, quantiles, x):
+        given = ~np.isnan(quantiles)
+        knots, scores = np.sort(quantiles[given]), ndtri(np.array(self.loss.levels)[given])
+        k = np.clip(knots.searchsorted(x, "right") - 1, 0, max(knots.size - 2, 0))
+        if np.ptp(knots[k : k + 2]) == 0:
+            return float(x >= knots[k])
+        return ndtr(scores[k] + (scores[k + 1] - scores[k]) * (x - knots[k]) / (knots[k + 1] - knots[k]))
+
+    def forecast(self, q, table, part):
+        if table is not self.whole:  # Only the issued forecast matters, since the rule has no bound.
+            return 0.0
+        low, high = np.nanmin(table) - 1, np.nanmax(table) + 1
+        for _ in range(45):
+            x = (low + high) / 2
+            mixed = sum(q[i] * self.cdf(table[:, i], x) for i in np.flatnonzero(q))
+            low, high = (low, x) if mixed >= self.loss.levels[part] else (x, high)
+        return high
 
 
 class FollowTheLeader(Mean):
@@ -265,6 +291,47 @@ class BOA(MLProd):
     phi = staticmethod(lambda x: x - x**2)
 
 
+class Clipped(Mean):
+    """R, V and C sum the clipped regrets, their squares and their sizes, in units of B."""
+
+    def start(self, zeros):
+        self.R = self.V = self.C = self.E = zeros
+        self.B, self.T, self.A = self.s.scale, 0, 1.0
+
+    def update(self, h, fed):
+        r = (h - fed) / self.B
+        jump = max(1, abs(r).max())
+        c = r / jump
+        self.A += self.prior @ (3 * abs(c) / (2 * (self.C + 1)))
+        self.R, self.V, self.C = (self.R + c) / jump, (self.V + c**2) / jump**2, (self.C + abs(c)) / jump
+        self.E, self.B, self.T = self.E + (r - c) * self.B, self.B * jump, self.T + 1
+
+
+class Squint(Clipped):
+    def weights(self, c, x):
+        def integrand(eta, R, V):
+            return np.exp(eta * R - eta**2 * V)
+
+        return (
+            c * self.prior * [quad(integrand, 0, 0.5, sums)[0] for sums in zip(self.R, self.V, strict=True)]
+        )
+
+    def certificate(self):
+        cost = (0.5 + np.log(self.T + 1) + np.log(self.B / self.s.scale)) / self.prior
+        return (
+            self.B * (np.sqrt(2 * self.V) * (1 + np.sqrt(2 * np.log(cost))) + 5 * np.log1p(2 * cost)) + self.E
+        )
+
+
+class AdaNormalHedge(Clipped):
+    def weights(self, c, x):
+        up, down = (np.exp(np.maximum(self.R + step, 0) ** 2 / (3 * (self.C + 1))) for step in (1, -1))
+        return c * self.prior * (up - down) / 2
+
+    def certificate(self):
+        return self.B * np.sqrt(3 * self.C * np.log(self.A / self.prior)) + self.E
+
+
 class OGD(Mean):
     def start(self, zeros):
         self.p, self.G, self.Q = self.prior.copy(), 0.0, 0.0
@@ -340,6 +407,9 @@ RULES = {
     "mlprod": MLProd,
     "boa": BOA,
     "fixed-share": FixedShare,
+    "squint": Squint,
+    "adanormalhedge": AdaNormalHedge,
+    "linear-pool": LinearPool,
     "ogd": OGD,
     "ridge": Ridge,
     "aggregating": aggregating,

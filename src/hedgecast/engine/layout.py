@@ -177,7 +177,7 @@ class Layout:
                 schema, n, local = schema_of(node), self.priors[index].size, node.rule.local
                 split = parameters.size if by_part and not node.rule.shared else 1
                 given = {name: _number(getattr(node.rule, name)) for name in schema.constants}
-                given["prior"] = self.priors[index]
+                given |= {"prior": self.priors[index], **node.rule.fixed()}
                 place[INPUTS : FIRST_INPUT + len(node.inputs)] = (
                     len(node.inputs),
                     *map(nodes.index, node.inputs),

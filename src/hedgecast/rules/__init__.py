@@ -5,6 +5,7 @@ from typing import Any
 
 from hedgecast.errors import SettingError
 from hedgecast.rules.adahedge import AdaHedge
+from hedgecast.rules.adanormalhedge import AdaNormalHedge
 from hedgecast.rules.aggregating import Aggregating
 from hedgecast.rules.auto import Auto
 from hedgecast.rules.auto.blend import Blend
@@ -16,12 +17,14 @@ from hedgecast.rules.fixed_share import FixedShare
 from hedgecast.rules.follow_the_leader import FollowTheLeader
 from hedgecast.rules.halving import Halving
 from hedgecast.rules.hedge import Hedge
+from hedgecast.rules.linear_pool import LinearPool
 from hedgecast.rules.mean import Mean
 from hedgecast.rules.median import Median
 from hedgecast.rules.mlpoly import MLPoly
 from hedgecast.rules.mlprod import MLProd
 from hedgecast.rules.ogd import OGD
 from hedgecast.rules.ridge import Ridge
+from hedgecast.rules.squint import Squint
 from hedgecast.rules.stack import Stack
 from hedgecast.rules.vovk import Vovk
 from hedgecast.rules.weighted_majority import WeightedMajority
@@ -33,6 +36,7 @@ __all__ = [
     "RULES",
     "WMC",
     "AdaHedge",
+    "AdaNormalHedge",
     "Aggregating",
     "Array",
     "Auto",
@@ -42,6 +46,7 @@ __all__ = [
     "FollowTheLeader",
     "Halving",
     "Hedge",
+    "LinearPool",
     "MLPoly",
     "MLProd",
     "Mean",
@@ -52,6 +57,7 @@ __all__ = [
     "Rule",
     "RuleLike",
     "Scalar",
+    "Squint",
     "Stack",
     "Vector",
     "Vovk",
@@ -65,12 +71,15 @@ RULES: dict[str, type[Rule]] = {
         Auto,
         Mean,
         Median,
+        LinearPool,
         FollowTheLeader,
         Hedge,
         AdaHedge,
         MLPoly,
         MLProd,
         BOA,
+        Squint,
+        AdaNormalHedge,
         FixedShare,
         OGD,
         Ridge,

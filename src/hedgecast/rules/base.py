@@ -116,6 +116,10 @@ class Rule:
         """The learner to run: settle defaults here, and refuse a loss that does not fit."""
         return Node(self)
 
+    def fixed(self) -> dict[str, Any]:
+        """The values of the rule's own state that is declared per "run", by name."""
+        return {}
+
     @classmethod
     def has(cls, method: str) -> bool:
         """Whether the rule replaces the default of a method."""
