@@ -83,7 +83,7 @@ def strict(value: Any) -> Any:
     return value
 
 
-def listed(items: Sequence[str], most: int = 8) -> str:
+def listed(items: Sequence[object], most: int = 8) -> str:
     """Names for a message, cut short if they are many."""
     shown = ", ".join(map(repr, items[:most]))
     return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")

@@ -1,10 +1,11 @@
 """From rounds to combined forecasts and their certificate.
 
 arrays, play    `replay` and `allocate`; `play`, which runs a rule over `rounds`, and its `Run`
-combiner        `Combiner`, with `advice` for its input, and `records` and `pending` for what it remembers
+combiner        `Combiner`, with `advice` for its input, and `records`, `pending` and `keeper` for what it remembers
 driver          feeds a learner the `events` that `schedule` has put in order
 learner         a rule with its memory, of which `layout` has the map
 loop            the one time loop, with `step` for each learner's part and `bookkeeping` for the rest
+promise         never more than a share worse than a reference, with the compiled pass in `banks`
 certificate     regret, bound and drift
 checks          refusing bad numbers
 """
@@ -15,13 +16,16 @@ from hedgecast.engine.combiner import Combiner
 from hedgecast.engine.driver import drive
 from hedgecast.engine.learner import Learner
 from hedgecast.engine.play import Run, play
+from hedgecast.engine.promise import Audit, Promise
 from hedgecast.engine.rounds import Rounds, Versions
 from hedgecast.rules.target import Target
 
 __all__ = [
+    "Audit",
     "Certificate",
     "Combiner",
     "Learner",
+    "Promise",
     "Rounds",
     "Run",
     "Target",

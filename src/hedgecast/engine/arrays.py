@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgecast import rules
-from hedgecast.engine.checks import arrays, numbers
+from hedgecast.engine.checks import arrays, checked_reference, numbers
 from hedgecast.engine.layout import flatten
 from hedgecast.engine.play import Run, play
+from hedgecast.engine.promise import Promise
 from hedgecast.engine.rounds import Rounds
 from hedgecast.errors import InputError, SettingError
 from hedgecast.losses import LossLike
@@ -29,6 +30,8 @@ def replay(
     prior: ArrayLike | None = None,
     confidence: ArrayLike | None = None,
     quantiles: Sequence[float] | None = None,
+    never_worse_than: float | str | None = None,
+    reference: ArrayLike | None = None,
     keep_weights: bool = True,
 ) -> Run:
     """Combine `forecasts` (T, N) round by round, as if the `outcomes` (T,) had arrived one at a time.
@@ -37,6 +40,9 @@ def replay(
     in [0, 1] gives degrees of that. A NaN outcome is never learned. Forecasts (T, N, K) are
     `quantiles` at K levels or, without levels, the probabilities of classes 0 to K - 1; predictions
     are then (T, K) and weights (T, N, K). The loss defaults to squared, pinball or Brier.
+
+    With `never_worse_than=0.05`, the summed loss is at no time more than 5% above the plain mean's, or above
+    that of the `reference`: an expert's position, or forecasts in the shape of the predictions.
 
     >>> run = replay([[1.0, 3.0], [1.0, 3.0]], [3.0, 3.0], rule="mlpoly")
     >>> run.predictions.tolist(), run.regret <= run.bound
@@ -56,7 +62,10 @@ def replay(
     clock = np.arange(count + delay + 1)
     one = np.zeros(1, np.int32)
     rounds = Rounds(x, y, clock[:count], clock[delay + 1 :], np.zeros(count, np.int32), one, confidence=c)
-    run = play(rounds, target, rules.resolve(rule), prior, keep_weights)
+    promise = Promise.of(never_worse_than)
+    if reference is not None:
+        rounds = replace(rounds, reference=checked_reference(reference, x, target))
+    run = play(rounds, target, rules.resolve(rule), prior, keep_weights, promise=promise)
     if target.kind != "point":
         return run if run.weights is None else replace(run, weights=run.weights.transpose(0, 2, 1))
     if run.weights is not None and run.offsets is not None:

@@ -52,6 +52,25 @@ def checked_prior(prior: ArrayLike | None, experts: int) -> Floats:
     return given
 
 
+def checked_reference(reference: ArrayLike, forecasts: Floats, target: Target) -> Floats:
+    """The reference's forecasts (T, K), given as such or as an expert's position."""
+    count, parts, experts = forecasts.shape
+    if isinstance(reference, int | np.integer) and -experts <= reference < experts:
+        return forecasts[:, :, reference]
+    given = np.empty(0) if isinstance(reference, str) else numbers(reference, "reference's forecasts")
+    if given.shape not in ((count, parts), (count,) if parts == 1 else None):
+        raise SettingError(
+            f"The reference must be an expert's position from 0 to {experts - 1}, or have a forecast for each of "
+            f"the {count} rounds, in the shape of the predictions."
+        )
+    try:
+        refuse_infinite(given.reshape(count, parts, 1))
+        check_forecasts(given.reshape(count, parts, 1), target)
+    except RoundError as error:
+        raise RoundError(error.cause, error.cure, error.round, "the reference") from None
+    return given.reshape(count, parts)
+
+
 def refuse_infinite(forecasts: Floats, first: int = 0) -> None:
     cure = "Leave the cell empty if the expert has no forecast."
     _refuse(np.isinf(forecasts), forecasts, "A forecast is {}", cure, first)

@@ -17,8 +17,10 @@ from hedgecast.engine import advice
 from hedgecast.engine.certificate import Certificate, Certified
 from hedgecast.engine.checks import check_forecasts, check_outcomes, numbers
 from hedgecast.engine.events import CLOSE, FORECAST, LEARN, event
+from hedgecast.engine.keeper import Keeper
 from hedgecast.engine.learner import Learner
 from hedgecast.engine.pending import Pending, Remembered
+from hedgecast.engine.promise import Audit, Promise
 from hedgecast.engine.records import QuickRound, Records
 from hedgecast.engine.rounds import MOST_HORIZONS
 from hedgecast.engine.step import FORGOTTEN
@@ -42,6 +44,10 @@ class Combiner(Certified):
     It remembers the last `lookback` rounds that it has forecast until their outcomes come, so that each
     outcome is judged against what was issued for it, however late it is.
 
+    With `never_worse_than=0.05`, the summed loss of the forecasts that `predict` has given is at no time more
+    than 5% above the plain mean's, or above that of the expert named as `reference`. Each call without an `id`
+    is then a round of its own, for which something is set aside until its outcome comes.
+
     >>> model = Combiner("mlpoly")
     >>> model.predict({"a": 1.0, "b": 3.0}, id="monday")
     2.0
@@ -64,6 +70,8 @@ class Combiner(Certified):
         quantiles: Sequence[float] | None = None,
         classes: int | None = None,
         lookback: int = 100_000,
+        never_worse_than: float | str | None = None,
+        reference: Hashable | None = None,
     ) -> None:
         if not isinstance(lookback, int | np.integer) or lookback < 0:
             raise SettingError(
@@ -74,7 +82,9 @@ class Combiner(Certified):
         self.target = Target.for_arrays(loss, classes if quantiles is None else len(quantiles), quantiles)
         self.experts: list[Hashable] = []
         self._unheard: set[Hashable] = set()  # the experts that only pending rounds have had
-        self._pending, self._warned = Pending(lookback), False
+        promise = Promise.of(never_worse_than)
+        self._keeper = Keeper(promise, self.target, reference) if promise else None
+        self._pending, self._warned = Pending(lookback, merges=not promise), False
         self._updates = 0
         self._origin = 0  # It goes up with each update, and with each forecast that has a new id.
         self._lock = threading.Lock()
@@ -83,6 +93,8 @@ class Combiner(Certified):
             names = list(range(experts) if isinstance(experts, int | np.integer) else experts)
             if not names or len(set(names)) < len(names):
                 raise SettingError(f"The experts {names} are none, or name someone twice. List each once.")
+            if self._keeper:
+                self._keeper.check(names)
             self._make_room(names)
             self._unheard.clear()
 
@@ -106,7 +118,7 @@ class Combiner(Certified):
             return self._predict(x, confidence, id, horizon)
 
     def settle(self, id: Any, y: ArrayLike) -> None:
-        """Learn the outcome of the round that was forecast under `id`, or of several. NaN gives a round up.
+        """Learn the outcome of the round that was forecast under `id`, or of several. NaN says that it has none.
 
         All outcomes that are settled between two forecasts are one batch.
         """
@@ -119,17 +131,18 @@ class Combiner(Certified):
                 return
             outcomes = numbers(y, "outcomes")
             ids = _checked_ids(id, outcomes.size) if outcomes.ndim else [_checked_id(id)]
-            if unknown := [one for one in ids if (one,) not in rounds]:
-                raise InputError(
-                    f"No pending round has the id {unknown[0]!r}: it was never forecast, is settled already, or was "
-                    f"not among the last {self._pending.limit:,}. Pass the id that predict had, or raise lookback."
-                )
             if ids:
-                self._learn(
-                    np.array([np.frombuffer(rounds[one,].record) for one in ids]), outcomes, close=False
-                )
+                rows = self._remembered(ids)
+                self._learn(rows, outcomes, close=False)
+                if self._keeper:
+                    self._keeper.settle(rows, outcomes, self._records, self.experts)
             for one in ids:
                 del rounds[one,]
+
+    def withdraw(self, id: Hashable) -> None:
+        """Forget a pending round, and free what a promise had set aside for it. It can no longer be settled."""
+        with self._lock:
+            self._withdraw([_checked_id(id)])
 
     def update(self, x: Any, y: ArrayLike, forecast: ArrayLike | None = None, confidence: Any = None) -> None:
         """Learn from one round, or from a batch if `y` is a sequence.
@@ -161,6 +174,28 @@ class Combiner(Certified):
         with self._lock:
             return self._learner.certificate()
 
+    @property
+    def promise(self) -> Audit | None:
+        """How the promise has been kept, if one was made."""
+        with self._lock:
+            return self._keeper.audit() if self._keeper else None
+
+    def _remembered(self, ids: list[Any]) -> Floats:
+        """The records of these pending rounds."""
+        if unknown := [one for one in ids if not self.is_pending(one)]:
+            raise InputError(
+                f"No pending round has the id {unknown[0]!r}: it was never forecast, is settled already, or was "
+                f"not among the last {self._pending.limit:,}. Pass the id that predict had, or raise lookback."
+            )
+        return np.array([np.frombuffer(self._pending.rounds[one,].record) for one in ids])
+
+    def _withdraw(self, ids: list[Any]) -> None:
+        rows = self._remembered(ids)
+        if self._keeper and ids:
+            self._keeper.settle(rows, None, self._records, self.experts)
+        for one in ids:
+            del self._pending.rounds[one,]
+
     def _predict(self, x: Any, confidence: Any, id: Any, horizon: ArrayLike) -> Any:
         x, confidence = advice.labelled(x), advice.labelled(confidence)
         several = advice.is_several(x, self.target)
@@ -169,6 +204,10 @@ class Combiner(Certified):
         ids = [None] * len(x) if id is None else _checked_ids(id, len(x)) if several else [_checked_id(id)]
         rows = self._read(x, confidence, len(x), advice.horizons(horizon, len(x)))
         self._forecast(rows)
+        if self._keeper and len(rows) and self.experts:
+            self._keeper.check(self.experts)
+            self._withdraw([one for one in ids if self.is_pending(one)])
+            self._keeper.issue(rows, self._records, self.experts)
         for row, one in zip(rows, ids, strict=True):
             self._pending.add(row.tobytes(), self._records.key(row.tobytes()), one)
         issued = rows[:, 0] if self.target.kind == "point" else rows[:, self._records.issued]
@@ -217,6 +256,11 @@ class Combiner(Certified):
         if issued is not None:
             rows[:, records.issued] = np.where(np.isnan(issued), rows[:, records.issued], issued)
         self._learn(rows, outcomes, close=True)
+        if self._keeper and len(new) < len(
+            rows
+        ):  # The promise is about what `predict` gave, and nothing else.
+            predicted = np.array([np.frombuffer(one.record) for one in found if one])
+            self._keeper.settle(predicted, np.delete(outcomes, new), records, self.experts)
         self._unheard.difference_update(advice.names(x, []) if advice.are_dicts(x) else ())
         for one in found:
             pending.claim(one, late=issued is not None or len(rows) > 1)
@@ -318,7 +362,7 @@ class Combiner(Certified):
         self._learner, self._records = learner, Records(learner)
         # The quick way checks nothing but what the loop does, and cannot undo what a user's code leaves half done.
         ours = self.rule.is_built_in and not self.target.loss.calls_python
-        plain = ours and self.target.kind == "point" and len(self.experts) > 1
+        plain = ours and self.target.kind == "point" and len(self.experts) > 1 and not self._keeper
         self._quick = QuickRound(learner, self._records, self.experts) if plain else None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -328,7 +372,11 @@ class Combiner(Certified):
                 for name, value in vars(self).items()
                 if name not in ("_lock", "_quick", "_records")
             }
-            return kept | {"_learner": self._learner.copy(), "_pending": copy.deepcopy(self._pending)}
+            return (
+                kept
+                | {"_learner": self._learner.copy()}
+                | copy.deepcopy({name: kept[name] for name in ("_pending", "_keeper")})
+            )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock(), _unheard=set(state["_unheard"]))

@@ -25,11 +25,11 @@ class Pending:
     """At most `limit` rounds. Beyond that the oldest is forgotten.
 
     Rounds without an id are known by the experts' forecasts, which may repeat. Asking for the same forecast
-    several times in a row is taken for one round, unless outcomes are seen to be late.
+    several times in a row is taken for one round, unless outcomes are seen to be late or `merges` is off.
     """
 
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
+    def __init__(self, limit: int, merges: bool = True) -> None:
+        self.limit, self.merges = limit, merges
         self.rounds: OrderedDict[Hashable, Remembered] = (
             OrderedDict()
         )  # by (id,) or by turn, the oldest first
@@ -47,7 +47,7 @@ class Pending:
             if alike is None:
                 alike = self.by_key[key] = []
                 self.new += 1
-            elif alike[-1].turn == self.turn and alike[-1].record == record:
+            elif self.merges and alike[-1].turn == self.turn and alike[-1].record == record:
                 alike[-1].times += 1
                 return
             self.turn = turn = self.turn + 1

@@ -1,6 +1,6 @@
 """Run a rule over rounds whose times are known."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,7 @@ from hedgecast.engine.certificate import Certificate, Certified
 from hedgecast.engine.driver import Progress, drive
 from hedgecast.engine.events import LEARN, kind_of
 from hedgecast.engine.learner import Learner, Sheet
+from hedgecast.engine.promise import Audit, Promise, explain
 from hedgecast.engine.rounds import Rounds
 from hedgecast.rules import Rule
 from hedgecast.rules.target import Target
@@ -30,6 +31,7 @@ class Run(Certified):
     certificate: Certificate
     rounds: Rounds = field(compare=False)
     learner: Learner = field(compare=False)
+    promise: Audit | None = None  # how a promise was kept, if one was made
 
     @classmethod
     def of(cls, rounds: Rounds, learner: Learner, sheet: Sheet, keep_weights: bool) -> "Run":
@@ -87,8 +89,21 @@ def play(
     threads: int | None = None,
     progress: Progress | None = None,
     issued: Floats | None = None,
+    promise: Promise | None = None,
 ) -> Run:
     """Forecast every round from the outcomes known at its origin. Forecasts already `issued` stand."""
+    if promise:
+        promise.check(target)
+        alone, banks = (
+            play(rounds, target, rule, prior, keep_weights, threads, progress),
+            promise.opened(rounds),
+        )
+        issued = promise.keep(banks, rounds, target, alone.predictions, issued)
+        if alone.weights is not None and alone.offsets is not None:
+            explain(rounds, target, alone.predictions, issued, alone.weights, alone.offsets)
+        # The rule learns the same again, and the certificate now counts the forecasts as they were issued.
+        run = play(rounds, target, rule, prior, False, threads, progress, issued)
+        return replace(run, weights=alone.weights, offsets=alone.offsets, promise=promise.audit(banks))
     checks.check_rounds(rounds, target)
     learner = Learner.of(rounds, target, rule, prior)
     sheet = learner.sheet(rounds, keep_weights)
