@@ -162,6 +162,32 @@ def test_refusals():
         theory.duel("wmc", "greedy", "absolute", 10**12, 2)
 
 
+@pytest.mark.parametrize(
+    ("rule", "adversary", "loss"),
+    [
+        ("halving", "splitting", "zero-one"),
+        ("weighted-majority", "greedy", "zero-one"),
+        ("wmc", "greedy", "absolute"),
+        ("vovk", "greedy", "absolute"),
+    ],
+)
+def test_each_classical_rule_pays_for_a_round_from_its_potential(rule, adversary, loss):
+    played = theory.duel(rule, adversary, loss, 4, 8)
+    shown = theory.trace(hc.replay(*played.transcript[:2], played.player.rule, loss))
+    assert shown.loss.sum() > 1 and (shown.loss <= np.diff(shown.potential) + 1e-12).all()
+    table = played.table()
+    assert (table["advice"], table["weights"]) == (shown.advice.tolist(), shown.weights.tolist())
+    assert table["regret"] == pytest.approx(shown.loss.cumsum() - shown.expert_losses.min(axis=1))
+
+
+def test_a_trace_can_be_checked_by_hand():
+    shown = theory.trace(hc.replay([[0, 1], [0, 1]], [0, 0], "wmc", "absolute"))
+    assert shown.weights == pytest.approx(np.array([[1 / 2, 1 / 2], [2 / 3, 1 / 3]]))
+    assert shown.potential == pytest.approx(-2 * np.log([2, 3 / 2, 5 / 4]))
+    assert shown.lo is None and theory.trace(hc.replay([[0, 1]], [0], "mlpoly")).potential is None
+    assert "weights" not in theory.duel("optimal", "optimal", "absolute", 2, 2).table()
+
+
 def test_the_table_takes_a_prior_by_name():
     named, listed = (
         theory.duel(hc.Combiner("vovk", experts=2, prior=prior), "greedy", "squared", 2, 4).table()

@@ -115,7 +115,7 @@ def test_the_trace_telescopes(loss):
         (lambda: theory.realizable("squared", -1, 1), "c must be a positive"),
         (lambda: theory.least_c(lambda y, p: (p - 0.5) ** 2, 1), "must rise"),
         (lambda: theory.least_c(lambda y, p: (p - y) ** 2 - 1, 1), "can be negative"),
-        (lambda: theory.trace(hc.replay([[0, 1]], [1], "wmc", "absolute")), "Only a run of vovk"),
+        (lambda: theory.trace(hc.replay([[[0, 1], [1, 0]]], [1], "mean")), "one series of points"),
     ],
 )
 def test_refusals(call, words):

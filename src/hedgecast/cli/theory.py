@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from hedgecast.cli.theory_io import described, facts_of, read_game, read_loss, row, show
+from hedgecast.cli.theory_io import columns, described, facts_of, read_game, read_loss, row, show
 
 Command = Callable[..., None]
 POINTS = (0.1, 0.3, 0.5, 0.7, 0.9)
@@ -136,7 +136,9 @@ def bounds(as_json: bool, plot: str | None, **words: str | None) -> None:
 )
 @click.option("--seed", type=int, default=0, help="For the adversary's coins.")
 @click.option(
-    "--trace", is_flag=True, help="Show each round; for vovk with its budgets, interval and potential."
+    "--trace",
+    is_flag=True,
+    help="Show each round: advice, weights, losses, and a classical rule's potential.",
 )
 def duel(
     rule: str | None, adversary: str, seed: int, trace: bool, as_json: bool, plot: str | None, **words: Any
@@ -173,11 +175,7 @@ def duel(
         row("lower bound on V", played.lower),
     ]
     if trace:
-        facts["trace"] = table = played.table()
-        cells = [
-            list(table),
-            *([f"{cell:.6g}" for cell in line] for line in zip(*table.values(), strict=True)),
-        ]
-        rows += [("", ""), *((line[0], "".join(f"{cell:<13}" for cell in line[1:])) for line in cells)]
+        facts["trace"] = played.table()
+        rows += [("", ""), *columns(facts["trace"])]
     title = f"{rule} against the {adversary} adversary: {game}"
     show(title, facts, rows, lambda: [figures.regret(title, played)], as_json, plot)

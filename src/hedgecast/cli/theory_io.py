@@ -63,6 +63,20 @@ def row(label: str, number: float | None, note: str | None = None) -> tuple[str,
     return label, f"{number:<14.10g}{getattr(number, 'source', '') if note is None else note}"
 
 
+def columns(table: dict[str, list[Any]], most: int = 12) -> list[tuple[str, str]]:
+    """A table as rows for `show`. A cell with a number for each expert shows the first `most`."""
+
+    def text(cell: Any) -> str:
+        if not isinstance(cell, list):
+            return f"{cell:.6g}"
+        return f"[{' '.join(f'{number:.4g}' for number in cell[:most])}{' ...' if len(cell) > most else ''}]"
+
+    cells = [[name.replace("_", " "), *map(text, column)] for name, column in table.items()]
+    widths = [max(map(len, column)) + 2 for column in cells]
+    padded = [[cell.ljust(width) for cell in column] for column, width in zip(cells, widths, strict=True)][1:]
+    return [(label, "".join(line)) for label, *line in zip(cells[0], *padded, strict=True)]
+
+
 def show(
     title: str,
     facts: dict[str, Any],

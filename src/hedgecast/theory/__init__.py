@@ -4,6 +4,7 @@ game        the game that all the rest is about
 values      its minimax regret, from the solvers `absolute`, `grids` and `static`
 limits      bounds on that regret, some of them from `coins`
 duels       one of the `players`, or any rule, against one of the `adversaries`
+traces      a run round by round
 vovk        Vovk's algorithm from the inside
 batch       a run as a fixed predictor
 """
@@ -17,8 +18,9 @@ from hedgecast.theory.duels import Duel, duel
 from hedgecast.theory.game import Game, Number, TooLargeError
 from hedgecast.theory.limits import Bounds, bounds, lower_bound, upper_bound
 from hedgecast.theory.players import OptimalPlayer, optimal_player
+from hedgecast.theory.traces import Trace, trace
 from hedgecast.theory.values import minimax_value, random_adversary_bound
-from hedgecast.theory.vovk import Realizability, complement_trick, realizable, trace, vovk_round
+from hedgecast.theory.vovk import Realizability, complement_trick, realizable, vovk_round
 
 __all__ = [
     "ADVERSARIES",
@@ -33,6 +35,7 @@ __all__ = [
     "Predictor",
     "Realizability",
     "TooLargeError",
+    "Trace",
     "Transcript",
     "analyze",
     "bounds",

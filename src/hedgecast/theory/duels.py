@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,8 +18,8 @@ from hedgecast.theory.adversaries import ADVERSARIES, Adversary, Transcript
 from hedgecast.theory.game import Game, Number, Player, TooLargeError
 from hedgecast.theory.limits import GRID, bounds_of, tuned_vovk
 from hedgecast.theory.players import player_for
+from hedgecast.theory.traces import trace
 from hedgecast.theory.values import halved, value_of
-from hedgecast.theory.vovk import trace
 
 ROUNDING = 1e-13  # per round
 
@@ -66,17 +67,31 @@ class Duel:
         """The regret that this adversary forces on every player, if that is known."""
         return self.adversary.forces
 
-    def table(self) -> dict[str, list[float]]:
-        """Columns with a row for each round. Vovk's rule adds its `trace`, with U after the round."""
-        x, y, p = self.transcript
-        columns = {"round": np.arange(y.size), "forecast": p, "outcome": y, "regret": self.regrets}
-        if isinstance(self.player, Combiner) and isinstance(self.player.rule, Vovk):
+    def table(self) -> dict[str, list[Any]]:
+        """Columns with a row for each round. A rule adds its `trace`, with the potential after the round."""
+        (x, y, p), loss = self.transcript, self.adversary.game.loss
+        columns: dict[str, Any] = {
+            "round": np.arange(y.size),
+            "advice": x,
+            "weights": None,
+            "forecast": p,
+            "outcome": y,
+        }
+        columns |= {
+            "loss": loss(y, p),
+            "expert_losses": loss(y[:, None], x).cumsum(axis=0),
+            "regret": self.regrets,
+        }
+        if isinstance(self.player, Combiner) and y.size:
             prior = self.player.prior
             if isinstance(prior, Mapping):
                 prior = [prior.get(name, 1.0) for name in self.player.experts]
-            shown = trace(replay(x, y, self.player.rule, self.adversary.game.loss, prior=prior))
-            columns |= shown._replace(potential=shown.potential[1:])._asdict()
-        return {name: column.tolist() for name, column in columns.items()}
+            shown = trace(replay(x, y, self.player.rule, self.player.target.loss, prior=prior))
+            if np.allclose(shown.forecast, p):  # It differs if the player had learned before the game.
+                after = None if shown.potential is None else shown.potential[1:]
+                columns |= {"weights": shown.weights, "delta0": shown.delta0, "delta1": shown.delta1}
+                columns |= {"lo": shown.lo, "hi": shown.hi, "potential": after}
+        return {name: column.tolist() for name, column in columns.items() if column is not None}
 
     def __repr__(self) -> str:
         return f"Duel(forced={self.forced}, regret={self.regret}, bound={self.bound})"

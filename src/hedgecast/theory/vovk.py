@@ -9,9 +9,7 @@ from numpy.typing import ArrayLike
 
 from hedgecast import losses
 from hedgecast.compiled import Floats
-from hedgecast.engine import Run
 from hedgecast.engine.checks import checked_prior
-from hedgecast.errors import SettingError
 from hedgecast.losses import Loss, LossLike
 from hedgecast.losses.analysis import binary
 from hedgecast.losses.mixing import budgets, exact_least_c, hardest, positive
@@ -50,16 +48,6 @@ class Realizability:
         return self.witness is None
 
 
-class Trace(NamedTuple):
-    """Vovk's quantities in each round of a run."""
-
-    delta0: Floats
-    delta1: Floats
-    lo: Floats
-    hi: Floats
-    potential: Floats  # U before each round, and then after the last
-
-
 def vovk_round(
     loss: LossLike, c: float, eta: float, experts: ArrayLike, weights: ArrayLike | None = None
 ) -> Round:
@@ -72,7 +60,7 @@ def vovk_round(
     chosen, x = losses.resolve(loss), probabilities(experts, None)
     Vovk(c=c, eta=eta).constants(chosen, x.size)
     w = checked_prior(weights, x.size)
-    return _round(chosen, c, eta, x, w / w.sum())
+    return round_of(chosen, c, eta, x, w / w.sum())
 
 
 def realizable(loss: LossLike, c: float, eta: float) -> Realizability:
@@ -90,42 +78,9 @@ def realizable(loss: LossLike, c: float, eta: float) -> Realizability:
     if exact is not None and c >= exact * (1 - 1e-12):
         return Realizability(exact, True, None)
     least, mixtures = hardest(chosen, eta)
-    rounds = (_round(chosen, c, eta, x, w) for x, w in zip(*mixtures, strict=True))
+    rounds = (round_of(chosen, c, eta, x, w) for x, w in zip(*mixtures, strict=True))
     worst = max(rounds, key=lambda found: (found.fails, found.lo - found.hi))
     return Realizability(exact or least, exact is not None, worst if exact or worst.fails else None)
-
-
-def trace(run: Run) -> Trace:
-    """Delta_0, Delta_1, the interval and the potential in each round of a `replay` of Vovk's rule.
-
-    U = -c ln sum of prior * exp(-eta L), with the experts' losses L summed in row order. With
-    immediate outcomes our loss in round t is at most U[t + 1] - U[t].
-
-    >>> import hedgecast as hc
-    >>> shown = trace(hc.replay([[0.2, 0.6]], [1], "vovk", "log"))
-    >>> shown.lo.round(6), shown.hi.round(6), np.exp(-np.diff(shown.potential)).round(6)
-    (array([0.4]), array([0.4]), array([0.4]))
-    """
-    learner, rule = run.learner, run.learner.nodes[-1].rule
-    if not isinstance(rule, Vovk) or len(learner.nodes) > 1 or learner.pools.size > 1:
-        raise SettingError(
-            f"Only a run of vovk on one series has a trace, and this one is of {learner.rule}."
-        )
-    if run.weights is None:
-        raise SettingError("A trace needs the weights. Replay with keep_weights=True.")
-    loss, x, y = learner.target.loss, run.rounds.forecasts[:, 0], run.rounds.outcomes[:, None]
-    c, eta = rule.constants(loss, learner.experts)
-    asleep, weights = np.isnan(x), run.weights.reshape(x.shape)
-    table = np.full((len(x), 4), math.nan)
-    for t in np.flatnonzero(~asleep.all(axis=1)):
-        table[t] = _round(loss, c, eta, x[t, ~asleep[t]], weights[t, ~asleep[t]])[2:6]
-    awake = ~asleep * (1.0 if run.rounds.confidence is None else run.rounds.confidence)
-    ours = loss(y, run.predictions.reshape(y.shape)) / (c * eta)  # what a sleeper is charged
-    charged = np.nan_to_num(awake * np.nan_to_num(loss(y, x)) + (1 - awake) * ours)
-    totals = np.vstack([np.zeros(x.shape[1]), charged.cumsum(axis=0)])
-    with np.errstate(divide="ignore"):
-        potential = -c * np.logaddexp.reduce(np.log(learner.prior) - eta * totals, axis=1)
-    return Trace._make([*table.T, potential])
 
 
 def complement_trick(forecasts: ArrayLike) -> tuple[Floats, Vovk]:
@@ -141,7 +96,8 @@ def complement_trick(forecasts: ArrayLike) -> tuple[Floats, Vovk]:
     return np.column_stack([x, 1 - x[:, 0]]), Vovk(budget=max(len(x), 1) / 2)
 
 
-def _round(loss: Loss, c: float, eta: float, x: Floats, w: Floats) -> Round:
+def round_of(loss: Loss, c: float, eta: float, x: Floats, w: Floats) -> Round:
+    """`vovk_round` for arguments that are already checked."""
     delta0, delta1 = (c * budgets(binary(loss, x), w, eta)).tolist()
     forecast, lo, hi = choose(delta0, delta1, c, loss, loss.parameter)
     loss.check()
