@@ -176,6 +176,13 @@ def the_proved_part_suffices_for_prompt_outcomes(game):
     guarded = any(rule.screens for rule in rules) and not game.task.scoring.probabilities
     if guarded or any(getattr(rule, "randomized", False) for rule in rules):
         return  # what a guard or a coin costs is rightly drift
+    if any(hasattr(rule, "overrun") for rule in rules):  # Their theorems are for one outcome at a time.
+        rounds = replace(rounds, origin=np.arange(rounds.origin.size))
+        if game.rule.name == "aggregating" and game.task.scoring.name == "squared":
+            if game.rule.low is None:
+                return  # An outcome beyond the range so far is rightly drift.
+            rounds = replace(rounds, outcomes=rounds.outcomes.clip(game.rule.low, game.rule.high))
+    game = replace(game, rounds=rounds)
     game = game.with_rounds(known=rounds.origin + 1, confidence=None).rows(
         ~np.isnan(rounds.forecasts).any((1, 2))
     )

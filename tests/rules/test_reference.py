@@ -50,6 +50,9 @@ def test_trace(case):
     if name == "ftl":  # its "certificate" is the regret itself
         assert run.bound is None
         del found["certificate"]
+    elif name == "aa_squared":  # Its traced certificate includes the gaps, which are negative.
+        assert (found.pop("certificate") >= wanted["certificate"]).all()
+        assert (run.bound, run.drift) == (pytest.approx(np.log(len(wanted["regret"])) / 2), 0)
     else:
         assert (run.bound, run.drift) == (found["certificate"].max(), 0)
     for key, values in found.items():
@@ -95,8 +98,8 @@ def test_stale_aggregating_has_linear_regret_and_says_so():
     model = hc.Combiner(rules.Aggregating(low=0, high=1))
     for outcomes in np.resize([1, 1, 0, 0], given["T"]).reshape(-1, given["batch"]):
         model.update([given["experts"]] * given["batch"], outcomes)
-    found = model.regret, model.drift, model.bound
-    assert_allclose(found, (wanted["regret"], wanted["drift"], wanted["certificate"]), rtol=0, atol=tolerance)
+    found = model.regret, model.bound, model.bound - model.drift
+    assert_allclose(found, (wanted["regret"], wanted["certificate"], np.log(2) / 2), rtol=0, atol=tolerance)
 
 
 @interpreted

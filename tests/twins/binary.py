@@ -43,6 +43,9 @@ class Halving(Counting):
     def certificate(self):
         return self.halvings - self.L
 
+    def overrun(self):
+        return max(0, self.halvings + np.log2(self.prior[self.L == 0].sum()))
+
 
 class WMC(Counting):
     """Our loss is at most c (ln(1/prior) + eta L), plus any growth of the potential. With k = c eta,
@@ -59,6 +62,9 @@ class WMC(Counting):
 
     def certificate(self):
         return self.R + self.c() * (max(0, log_sum(self.logs())) - self.logs().max())
+
+    def overrun(self):
+        return self.c() * max(0, log_sum(self.logs()))
 
 
 class WeightedMajority(WMC):

@@ -110,7 +110,8 @@ def _single(s, rounds, loss, x, c, prior):
                 rule.update(0.0, -r)  # every rule depends on h and l only through h - l
                 shadow, learned = shadow + real, True
                 if keep < 1 and (limit := rule.certificate()) is not None:
-                    proved += (1 - keep) * limit
+                    proved += (1 - keep) * (limit - rule.overrun())
+                    shadow = shadow - (1 - keep) * rule.overrun()
                 rule.forget(keep)
             for t, k in cells:
                 if rounds.origin[t] == now and c[t, k].any():
@@ -122,7 +123,8 @@ def _single(s, rounds, loss, x, c, prior):
             before = now
         if learned:
             limit = rule.certificate()
-            certified, proved = limit is not None, proved + (0 if limit is None else limit)
+            certified, proved = limit is not None, proved + (0 if limit is None else limit - rule.overrun())
+            shadow = shadow - rule.overrun()
     return Played(issued, weights, [(loss.share * proved, loss.share * shadow)] if certified else [])
 
 

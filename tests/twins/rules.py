@@ -63,6 +63,10 @@ class Mean:
     def certificate(self):
         return None
 
+    def overrun(self):
+        """The part of the certificate that is beyond the rule's theorem."""
+        return 0.0
+
 
 class Median(Mean):
     def weights(self, c, x):
@@ -178,6 +182,12 @@ class Aggregating(Hedge):
         g = [-np.log(q @ np.exp(-((table - y[:, None]) ** 2).sum(0))) for y in np.eye(len(table))]
         return project(-np.array(g) / 2)[part]
 
+    def certificate(self):
+        return self.overrun() - ln(self.prior) / self.eta
+
+    def overrun(self):
+        return max(self.gaps, 0)
+
 
 class AggregatingWithoutRange(Mean):
     """The range is the weighted mean plus or minus the largest error before the batch."""
@@ -203,10 +213,11 @@ class AggregatingWithoutRange(Mean):
         self.R = keep * self.R
 
     def certificate(self):
-        if not self.width:
-            return 0 * self.R
-        eta = 1 / (2 * self.width**2)
-        return (log_sum(ln(self.prior) + eta * self.R) - ln(self.prior)) / eta
+        return self.overrun() - 2 * self.width**2 * ln(self.prior) if self.width else 0 * self.R
+
+    def overrun(self):
+        slowness = 2 * self.width**2
+        return slowness and max(0, slowness * log_sum(ln(self.prior) + self.R / slowness))
 
 
 class AdaHedge(Mean):
@@ -390,6 +401,11 @@ class Ridge(Mean):
         distances = ((np.eye(self.prior.size) - self.prior) ** 2).sum(1)
         Q = self.paid - self.solve(self.prior)[1]
         return self.penalty * distances + (np.nan if self.slept else Q)
+
+    def overrun(self):
+        X = np.array(self.X)
+        volume = np.linalg.slogdet(np.eye(self.prior.size) + X.T @ X / self.penalty)[1] if self.penalty else 0
+        return max(0, self.paid - self.solve(self.prior)[1] - np.square(self.z).max() * volume)
 
 
 def aggregating(prior, s, loss):

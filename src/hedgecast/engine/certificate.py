@@ -2,8 +2,9 @@
 
 Each rule proves a limit for its *shadow's* regret against its inputs. Along a path from the top
 rule down to an expert, the limits add up, and so do the shadows' regrets. Whatever the real regret
-has beyond that sum is drift: late outcomes, guards, and rounds in which the expert slept while the
-top rule played on.
+has beyond that sum is drift: late outcomes, guards, a promise, and rounds in which the expert slept
+while the top rule played on. So is a rule's *overrun*: the part of its certificate by which batches or
+unexpected outcomes took it past its theorem. A rule that can have one declares a Scalar of that name.
 """
 
 from collections.abc import Iterator
@@ -85,9 +86,25 @@ class Certificate:
 
     @property
     def mean_bound(self) -> float | None:
-        """How far our summed loss can trail the plain mean's."""
-        bound = float(self._best(self.mean_paths, np.array([self.against_mean]))[0][0])
-        return bound if np.isfinite(bound) else None
+        """How far our summed loss can trail the plain mean's. What was measured can only raise it."""
+        bound, proved = self._against_mean
+        return max(bound, proved) if np.isfinite(bound) else None
+
+    @property
+    def mean_drift(self) -> float | None:
+        """The part of `mean_bound` that is measured."""
+        bound, proved = self._against_mean
+        return max(bound - proved, 0.0) if np.isfinite(bound) else None
+
+    @property
+    def rival(self) -> int | None:
+        """The position of the expert against whom the regret is largest."""
+        return int(np.where(self.counted > 0, self.regrets, -np.inf).argmax()) if self.counted.any() else None
+
+    @property
+    def _against_mean(self) -> tuple[float, float]:
+        bound, proved = self._best(self.mean_paths, np.array([self.against_mean]))
+        return float(bound[0]), float(proved[0])
 
     def _worst(self, by_expert: Floats) -> float:
         return float(by_expert[self.counted > 0].max()) if self.counted.any() else 0.0
@@ -122,12 +139,12 @@ class Certified:
 
     @property
     def bound(self) -> float | None:
-        """What `regret` cannot exceed; None if no theorem applies, and then `why` says why."""
+        """What the rule's theorem allows on this data, plus `drift`. None if none applies: see `why`."""
         return self.certificate.bound
 
     @property
     def drift(self) -> float | None:
-        """The part of `bound` that is measured: what late outcomes and guards cost."""
+        """The part of `bound` that is measured: what late outcomes, batches, guards and a promise cost."""
         return self.certificate.drift
 
     @property
@@ -138,6 +155,11 @@ class Certified:
     def mean_bound(self) -> float | None:
         """How far our summed loss can trail the plain mean's, for stacks with the mean as a member."""
         return self.certificate.mean_bound
+
+    @property
+    def mean_drift(self) -> float | None:
+        """The part of `mean_bound` that is measured."""
+        return self.certificate.mean_drift
 
 
 def certify(layout: Layout, memory: Floats, share: float) -> Certificate:
@@ -155,7 +177,7 @@ def certify(layout: Layout, memory: Floats, share: float) -> Certificate:
             reasons.append((0, rule.no_bound))
         else:
             tally = layout.sums(memory, nodes.index(node))
-            proved, shadow = share * (tally["_proved"] + tally["_excess"]), share * tally["_shadow"]
+            proved, shadow = share * tally["_proved"], share * (tally["_shadow"] - tally["_excess"])
             shadow += share * books["regret"] if len(nodes) == 1 else 0.0
             if not tally["_excess"] <= CONVEX_ENOUGH * tally["_size"] + noise:
                 proved[:] = np.nan

@@ -148,6 +148,7 @@ def make_step(index: int, nodes: tuple[Node, ...], loss: Any, compiled: bool) ->
         node.rule.has("certificate"),
         not is_ours(node.rule),
     )
+    overruns = hasattr(node.rule, "overrun")
     judge = _judging(loss, regrets, getattr(node.rule, "randomized", False), len(nodes) == 1)
 
     def step(event: int, warm: bool, turn: Turn, y: float) -> float:
@@ -167,8 +168,10 @@ def make_step(index: int, nodes: tuple[Node, ...], loss: Any, compiled: bool) ->
             if counted:
                 if certified:
                     does.certificate(rule, w)
+                    overrun = rule.overrun if overruns else 0.0  # It is measured, so it must end up in drift.
                     for i in range(n):
-                        rule._proved[i] += counted * w[i]
+                        rule._proved[i] += counted * (w[i] - overrun)
+                        rule._shadow[i] -= counted * overrun
                 does.forget(rule, keep)
             if by_series and rule._series_open:
                 does.update_series(rule)

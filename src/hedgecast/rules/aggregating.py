@@ -9,9 +9,9 @@ from hedgecast.compiled.intrinsics import clip, exp, larger
 from hedgecast.errors import SettingError
 from hedgecast.losses import Brier, Log, Squared
 from hedgecast.losses.brier import ClassBrier
-from hedgecast.rules.arithmetic import SMALLEST, add, exponential, fill, project
+from hedgecast.rules.arithmetic import SMALLEST, add, exponential, fill, project, soft_maximum
 from hedgecast.rules.base import Advice, Array, Node, Scalar, Vector, constant
-from hedgecast.rules.hedge import Exponential, Hedge, potential_bound
+from hedgecast.rules.hedge import Exponential
 from hedgecast.rules.target import Target
 
 
@@ -26,25 +26,39 @@ def _substitute(x: Floats, w: Floats, low: float, high: float) -> float:
     return low + width * (0.5 + 0.25 * math.log(at_high / at_low))
 
 
+@piece
+def _bound(rule: "Aggregating", eta: float, bound: Floats) -> None:
+    """ln(1/prior)/eta, plus the summed mixability gaps in case they are positive, which the theorem rules out."""
+    mass = 0.0
+    for i in range(bound.size):
+        mass += rule.prior[i]
+    rule.overrun = max(0.0, soft_maximum(rule.regret, eta, rule.prior) - math.log(mass) / eta)
+    for i in range(bound.size):
+        cost = math.log(mass / rule.prior[i]) if rule.prior[i] > 0.0 else math.inf
+        bound[i] = cost / eta + rule.overrun
+
+
 @dataclass(frozen=True)
 class Aggregating(Exponential):
     """Exponential weights at the loss's own rate, with a forecast that leaves no mixability gap.
 
-    So with immediate outcomes the bound is at most ln(1/prior)/eta however long the run: eta is 1
+    So with immediate outcomes the bound is ln(1/prior)/eta however long the run: eta is 1
     for log loss and for Brier loss over classes, 2 for an event's Brier loss, and 2/(high - low)^2
     for squared loss with outcomes in [low, high]. Without that range it uses the largest error so
-    far on either side of the weighted mean. Gaps from outcomes beyond it are added to the bound.
+    far on either side of the weighted mean. What batches and outcomes beyond the range cost is drift.
 
     >>> import hedgecast as hc
     >>> run = hc.replay([[0.1, 0.9]] * 1000, [1] * 1000, "aggregating", "brier")
-    >>> run.regret <= run.bound <= math.log(2) / 2
-    True
+    >>> round(run.regret, 4), round(run.bound, 4), run.drift
+    (0.3125, 0.3466, 0.0)
     """
 
     name = "aggregating"
     peeks = True
     low: float | None = None
     high: float | None = None
+
+    overrun = Scalar("call")
 
     def check(self) -> None:
         if self.gradient:
@@ -59,7 +73,7 @@ class Aggregating(Exponential):
         if self.low is not None and type(loss) is not Squared:
             raise SettingError(f"A range is for squared loss, not {loss} loss. Leave out low and high.")
         if isinstance(loss, Log):
-            return Node(Hedge(eta=1.0, **settings))  # Bayes' mixture
+            return Node(_Bayes(**settings))
         if isinstance(loss, ClassBrier):
             return Node(_OverClasses(**settings))
         if isinstance(loss, Brier):
@@ -85,6 +99,16 @@ class Aggregating(Exponential):
 
     def forecast(self, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
         return _substitute(now.x, w, self.bottom, self.top)
+
+    def certificate(self, bound: Floats) -> None:
+        _bound(self, self.rate, bound)
+
+
+class _Bayes(Aggregating):
+    """Under log loss the weighted mean itself leaves no gap."""
+
+    def forecast(self, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
+        return mixed
 
 
 class _OverClasses(Aggregating):
@@ -136,6 +160,7 @@ class _Unranged(Aggregating):
 
     def certificate(self, bound: Floats) -> None:
         if self.width > 0.0:
-            potential_bound(self, 0.5 / self.width**2, bound)
-        else:  # it has never missed
+            _bound(self, 0.5 / self.width**2, bound)
+        else:  # It has never missed.
+            self.overrun = 0.0
             fill(bound, 0.0)

@@ -34,6 +34,7 @@ class Halving(Refusing):
     mistakes = Vector()
     open_mistakes = Vector()  # those of the open batch
     halvings = Scalar()  # the sum of log2(voters / voters who were right)
+    overrun = Scalar("call")
 
     def wire(self, target: Target, experts: int) -> Node:
         require_mistakes(self, target)
@@ -65,9 +66,12 @@ class Halving(Refusing):
         fill(self.open_mistakes, 0.0)
 
     def certificate(self, bound: Floats) -> None:
-        perfect = False
+        everyone, perfect = 0.0, 0.0
         for i in range(bound.size):
             bound[i] = self.halvings - self.mistakes[i]
-            perfect |= self.prior[i] > 0.0 and self.mistakes[i] == 0.0
-        if not perfect:
+            everyone += self.prior[i]
+            perfect += self.prior[i] if self.mistakes[i] == 0.0 else 0.0
+        # With sleepers or batches, the sum can pass the theorem's log2(experts / perfect experts).
+        self.overrun = max(0.0, self.halvings - math.log2(everyone / perfect)) if perfect > 0.0 else 0.0
+        if perfect == 0.0:
             fill(bound, math.nan)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from hedgecast.compiled import Floats, piece
+from hedgecast.compiled import Floats
 from hedgecast.rules.adahedge import AdaHedge
 from hedgecast.rules.arithmetic import add, exponential, scale, soft_maximum
 from hedgecast.rules.base import Advice, Node, RegretRule, Vector, constant
@@ -11,16 +11,6 @@ from hedgecast.rules.stack import tuned
 from hedgecast.rules.target import Target
 
 BOLDNESS = (0.25, 1.0, 4.0, 16.0)
-
-
-@piece
-def potential_bound(rule: "Exponential", eta: float, bound: Floats) -> None:
-    """The summed mixability gaps, which telescope to a soft maximum, plus ln(1/prior)/eta."""
-    gaps = soft_maximum(rule.regret, eta, rule.prior)
-    for i in range(bound.size):
-        cost = -math.log(rule.prior[i]) if rule.prior[i] > 0.0 else math.inf
-        # The bound exceeds the regret by -ln(weight) / eta, which is negative only by rounding.
-        bound[i] = rule.regret[i] + max(0.0, gaps + cost / eta - rule.regret[i])
 
 
 @dataclass(frozen=True)
@@ -46,7 +36,12 @@ class Exponential(RegretRule):
         scale(self.regret, keep)
 
     def certificate(self, bound: Floats) -> None:
-        potential_bound(self, self.rate, bound)
+        """The summed mixability gaps, which telescope to a soft maximum, plus ln(1/prior)/eta."""
+        gaps = soft_maximum(self.regret, self.rate, self.prior)
+        for i in range(bound.size):
+            cost = -math.log(self.prior[i]) if self.prior[i] > 0.0 else math.inf
+            # The bound exceeds the regret by -ln(weight) / eta, which is negative only by rounding.
+            bound[i] = self.regret[i] + max(0.0, gaps + cost / self.rate - self.regret[i])
 
 
 @dataclass(frozen=True)

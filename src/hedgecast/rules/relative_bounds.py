@@ -7,7 +7,7 @@ k = c eta times the mix loss -ln(sum of w exp(-eta loss)) / eta. So with
 
 the sum of prior * exp(eta X) never grows, and weights in proportion to its terms are the usual
 exponential weights. A sleeper's X stands still. Should the sum grow all the same, as it can when
-outcomes come in batches or are not 0 or 1, its growth is added to the bound, like Hedge's gaps.
+outcomes come in batches or are not 0 or 1, its growth is added to the bound as drift.
 """
 
 import math
@@ -31,6 +31,7 @@ class Relative(RegretRule):
     losses = Vector()  # the experts' summed losses
     open_losses = Vector()  # those of the open batch
     batches = Scalar()
+    overrun = Scalar("call")
 
     @constant
     def rate(self) -> float:
@@ -65,6 +66,7 @@ class Relative(RegretRule):
         for i in range(bound.size):
             start += self.prior[i]
         top = max(math.log(start) / eta, soft_maximum(self.lead, eta, self.prior))
+        self.overrun = k * (top - math.log(start) / eta)
         # Each expert limits our loss, and the best limit serves against all of them.
         for i in range(bound.size):
             if self.prior[i] > 0.0:

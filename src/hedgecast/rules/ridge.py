@@ -87,6 +87,8 @@ class Ridge(Rule):
     size = Scalar()  # the mean squared forecast, summed over the rounds
     rounds = Scalar()
     slept = Scalar()  # how many forecasts were missing
+    largest = Scalar()  # the largest (y - u0.x)^2
+    overrun = Scalar("call")
     row = Vector("call")
     solved = Vector("call")
 
@@ -139,6 +141,7 @@ class Ridge(Rule):
         self.size += dot(x, x) / n
         self.rounds += 1.0
         centre = dot(self.prior, x)
+        self.largest = max(self.largest, now.weight * (y - centre) ** 2)
         copy(v, x)
         slack = _leverage(self, v) * (z - centre) ** 2 if self.strength > 0.0 else 0.0
         root = math.sqrt(now.weight)
@@ -162,6 +165,11 @@ class Ridge(Rule):
         copy(self.targets, self.next_targets)
 
     def certificate(self, bound: Floats) -> None:
+        # One outcome at a time, Q is at most the largest square times ln det(I + sum(xx') / penalty).
+        limit = 0.0
+        for j in range(bound.size if self.strength > 0.0 else 0):
+            limit += self.largest * math.log(self.factor[j, j] ** 2 / self.strength)
+        self.overrun = max(0.0, self.excess - limit)
         centre = dot(self.prior, self.prior)
         for i in range(bound.size):
             distance = centre - 2.0 * self.prior[i] + 1.0
