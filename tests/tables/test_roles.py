@@ -155,7 +155,8 @@ def test_too_many_columns_are_refused(monkeypatch):
 def test_a_long_table_under_other_names_is_read_or_explained():
     long = table(time=[1, 2], y=0).unpivot(["A", "B"], index=["time", "y"])
     assert forecasts(long.rename({"variable": "model", "value": "yhat"})) == pytest.approx([1 / 2, 1 / 3])
-    refused("If each is an expert, call that column expert", long)
+    refused("--expert-column variable --value-column value", long)
+    assert forecasts(long, expert_column="variable") == pytest.approx([1 / 2, 1 / 3])
 
 
 def test_ends_of_intervals_are_not_taken_for_experts():

@@ -116,7 +116,7 @@ def _fitted(ledger: Ledger, before: Roles | None, table: Table, options: Options
     here = set(map(plain, columns))
 
     def present(name: str | None) -> str | None:
-        return name if name and plain(name) in here else None
+        return name if name and (plain(name) in here or {*map(plain, name.split(","))} <= here) else None
 
     if apart:  # These two may be columns of the outcome file alone.
         options = replace(options, outcome=present(options.outcome), known_at=present(options.known_at))
@@ -139,6 +139,12 @@ def _fitted(ledger: Ledger, before: Roles | None, table: Table, options: Options
     chosen |= {role: present(getattr(before, role)) for role in ("by", "pool") if getattr(before, role)}
 
     long, books = present(before.expert) and present(before.value), _books(ledger, table)
+    for role in ("expert", "value", "quantile"):
+        stored, given = getattr(before, role), getattr(options, f"{role}_column")
+        chosen[f"{role}_column"] = (present(given) or present(stored)) if long or given != stored else None
+    if marking := next((name for name in columns if plain(name) == plain(before.outcome_rows or "")), None):
+        labels = map(plain, labelled(table, marking).drop_nulls().unique())
+        chosen["outcome"] = before.outcome if plain(str(before.outcome)) in labels else chosen["outcome"]
     speakers = next((name for name in columns if long and plain(name) == plain(str(before.expert))), None)
     offered = labelled(table, speakers).drop_nulls().unique().to_list() if speakers else [*columns, *books]
     wanted, unwanted = (_listed(ledger, options, name, offered) for name in ("experts", "ignore"))
@@ -194,6 +200,11 @@ def _check(ledger: Ledger, before: Roles | None, facts: Facts, table: Table, opt
                 f"{table.name} has no forecasts, and a state file starts with some. Check --state "
                 f"{ledger.path}, which does not exist, or send forecasts first."
             )
+    elif before.value in facts.experts and not roles.expert:
+        raise InputError(
+            f"{table.name} has a column {before.value!r}, but no column {before.expert!r} to say whose forecasts "
+            "they are. Add it; if they are outcomes, pass the table as --outcome-file."
+        )
     # One column of another name may stand for several, joined as in the export.
     elif len(roles.series) != len(before.series) and (
         len(roles.series) != 1 or len(before.series) < 2 or roles.series[0] in before.series
@@ -220,7 +231,11 @@ def _remember(
     rest = [name for name in spare if table.column(name).count() and cells.looks_numeric(table, name)]
     if before is not None:
         rest = [*before.rest, *rest]
-        roles = replace(before, **{name: getattr(before, name) or getattr(roles, name) for name in _COLUMNS})
+        roles = replace(
+            before,
+            **{name: getattr(before, name) or getattr(roles, name) for name in (*_COLUMNS, "outcome_rows")},
+        )
     unused = tuple(name for name in dict.fromkeys(rest) if name not in ledger.roster.experts)
-    ledger.settings["roles"] = asdict(replace(roles, rest=unused, outcome=roles.outcome or options.outcome))
+    elsewhere = {name: getattr(roles, name) or getattr(options, name) for name in ("outcome", "known_at")}
+    ledger.settings["roles"] = asdict(replace(roles, rest=unused, **elsewhere))
     return notes

@@ -21,7 +21,7 @@ from hedgecast.tables.values.clock import Span, time_of_day
 # What is learned depends on these, so they never change.
 FIXED = ("rule", "loss", "prior", "ahead", "issued_at", "lag", "by", "pool", "odds")
 # These say how files are written. They are remembered, and a later run may give others.
-HABITS = ("decimal", "date_format", "encoding", "sheet")
+HABITS = ("decimal", "date_format", "encoding", "sheet", "missing")
 PROBES = 32
 _DAY_AND_MONTH = r"^\s*(\d\d?)[-/.](\d\d?)[-/.]\d"
 
@@ -52,7 +52,7 @@ def settle(ledger: Ledger, given: Options) -> Options:
             "Drop the option, or send the history to a new state file."
         )
     kept = {name: stored[name] for name in FIXED if name not in ledger.settings["unstored"]}
-    return replace(given, **kept, **{name: getattr(given, name) or stored[name] for name in HABITS})
+    return replace(given, **kept, **{name: getattr(given, name) or stored.get(name) for name in HABITS})
 
 
 def remember(ledger: Ledger, options: Options, pool: str) -> None:
@@ -75,6 +75,7 @@ def remember(ledger: Ledger, options: Options, pool: str) -> None:
 
 def with_date_order(options: Options, table: Table, column: str) -> Options:
     """The options with the order of day and month that a table shows, as a later 03/04/2025 will not."""
+    column = table.columns_of(column)[0]
     if options.date_format or table.column(column).dtype != pl.String:
         return options
     first, second = table.column(column).str.extract_groups(_DAY_AND_MONTH).struct.unnest().cast(pl.Int8)

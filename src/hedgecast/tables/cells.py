@@ -5,8 +5,9 @@ from dataclasses import replace
 import polars as pl
 
 from hedgecast.errors import InputError
+from hedgecast.tables.options import passing
 from hedgecast.tables.table import Dialect, Table
-from hedgecast.tables.values import dates, numerals
+from hedgecast.tables.values import dates, numerals, time_parts
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum, pl.Null)
 _SERIAL_DAYS = (25_569, 73_051)  # 1970 to 2100, as spreadsheets count.
@@ -24,6 +25,27 @@ _DATE = r"(?i)^[0-9]+\.[0-9]+\.[0-9]+| (jan|feb|mar|apr|may|jun|jul|aug|sep|oct|
 
 def numbers(table: Table, column: str) -> pl.Series:
     """The column as Float64, with null for what is missing. A cell that is no number is refused."""
+    if not table.dialect.missing:
+        return _numbers(table, column)
+    values = _numbers(
+        replace(table, frame=_without_missing(table, column).to_frame(column), dialect=spelling(table)),
+        column,
+    )
+    given = pl.Series(table.dialect.missing).cast(pl.Float64, strict=False).drop_nulls()
+    given = pl.concat([given, given.cast(pl.Float32).cast(pl.Float64)])
+    return values.set(values.is_in(given.implode()).fill_null(False), None)
+
+
+def _without_missing(table: Table, column: str) -> pl.Series:
+    """The column without the words that --missing lists."""
+    values, words = table.column(column), [word.lower() for word in table.dialect.missing]
+    if values.dtype not in _TEXT or not words:
+        return values
+    text = values.cast(pl.String)
+    return text.set(text.str.strip_chars().str.to_lowercase().is_in(words).fill_null(False), None)
+
+
+def _numbers(table: Table, column: str) -> pl.Series:
     values = table.column(column)
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         return values.cast(pl.Float64).fill_nan(None)
@@ -46,12 +68,13 @@ def numbers(table: Table, column: str) -> pl.Series:
         parsed = parsed.set(text.str.contains(".", literal=True) & ~numerals.fits(text, mark), None)
     bad = parsed.is_null() & text.is_not_null()
     if bad.any():
+        missing = passing("missing", *table.dialect.missing, str(values.filter(bad)[0])[:60].strip())
         raise table.refuse(
             column,
             bad,
             "{} is not a number",
-            "Correct the cell, or leave it empty if there is no value. If the whole column is no "
-            "forecast, leave it out with --ignore; if the decimal mark is misread, pass --decimal.",
+            f"Correct the cell, or pass {missing} if it stands for no value. If the whole column is no "
+            f"forecast, pass {passing('ignore', column)}; if the decimal mark is misread, pass --decimal.",
         )
     return parsed.fill_nan(None)
 
@@ -95,7 +118,7 @@ def looks_numeric(table: Table, column: str) -> bool:
 
     TRUE/FALSE flags and zero-padded codes are not, though `numbers` reads them when asked.
     """
-    values = table.column(column)
+    values = _without_missing(table, column)
     if values.dtype not in _TEXT:
         return values.dtype.is_numeric()
     text = values.cast(pl.String).drop_nulls()
@@ -121,6 +144,8 @@ def times(table: Table, column: str, local: bool = False) -> pl.Series:
     Text with UTC offsets comes back in UTC. With `local`, times come back as the clock on the wall
     showed them, without a zone: right for the hour of day, wrong for putting them in order.
     """
+    if column not in table.frame:
+        return dates.parse(time_parts.spelled(table, table.columns_of(column), times), column, local)
     values = table.column(column)
     if isinstance(values.dtype, pl.Datetime):
         return values.dt.replace_time_zone(None) if local else values
@@ -137,7 +162,7 @@ def times(table: Table, column: str, local: bool = False) -> pl.Series:
         return values.cast(pl.Int64)
     if values.dtype == pl.String and (whole := values.cast(pl.Int64, strict=False)).count() == values.count():
         return whole
-    steps = numbers(table, column)
+    steps = _numbers(table, column)
     if steps.is_infinite().any():
         raise table.refuse(column, steps.is_infinite(), "{} is not a time", "Correct the cell.")
     # As plain numbers, hourly times would pass for steps that are forecast one at a time.

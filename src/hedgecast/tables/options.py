@@ -3,6 +3,7 @@
 The command imports this for --help, so it must import nothing heavy.
 """
 
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import time as ClockTime
@@ -22,7 +23,11 @@ if TYPE_CHECKING:
 Names = str | Sequence[str]  # a list of names, or one text with commas between them
 Path = str | PathLike[str]
 _TYPES: tuple[tuple[tuple[type, ...], str, str], ...] = (
-    ((str,), "one name", "by pool decimal date_format encoding sheet"),
+    (
+        (str,),
+        "one name",
+        "expert_column value_column quantile_column by pool decimal date_format encoding sheet",
+    ),
     ((str, PathLike), "the path of a file", "state output weights report"),
     ((str, Mapping), "a dict of expert to weight", "prior"),
     ((Integral,), "a whole number", "threads"),
@@ -56,13 +61,21 @@ class Options:
     )
     prior: str | Mapping[str, float] | None = option("A=2,B=1", "Starting weights. Experts not named get 1.")
     # Roles
-    outcome: str | None = option("COL", "What happened. By default y or actual.")
-    time: str | None = option("COL", "When the outcome happens. By default time, ds or date.")
+    outcome: str | None = option(
+        "COL", "What happened: a column, or one of a long table's experts. By default y or actual."
+    )
+    time: str | None = option(
+        "COL[,COL]",
+        "When the outcome happens, in one column or as in year,month. By default time, ds or date.",
+    )
     origin: str | None = option("COL", "When the forecasts were issued. By default origin or cutoff.")
     known_at: str | None = option("COL", "When the outcome became known. By default known_at.")
     series: Names | None = option("COL[,COL]", "What is forecast. By default series or unique_id.")
     experts: Names | None = option("A,B", "Only these experts. By default the other numeric columns.")
     ignore: Names | None = option("A,B", "Leave out these columns or experts.")
+    expert_column: str | None = option("COL", "In a long table, who forecast. By default expert or model.")
+    value_column: str | None = option("COL", "In a long table, the forecasts. By default value or forecast.")
+    quantile_column: str | None = option("COL", "In a long table, the quantile levels. By default quantile.")
     outcome_file: Any = option("FILE", "Outcomes, joined on the keys, or by position if none.")
     odds: bool = switch("Values are decimal odds: remove each bookmaker's margin.")
     # Timing
@@ -81,6 +94,10 @@ class Options:
         "all|none|COL", "Which series learn together. By default all for auto, else none."
     )
     # How files are spelled
+    missing: Names | float | None = option(
+        "TEXT[,TEXT]",
+        "Cells that stand for no value, such as -999 or tbd. With none, no placeholder is guessed.",
+    )
     decimal: str | None = option(".|,", "The decimal mark, where a file leaves it in doubt.")
     date_format: str | None = option("FORMAT", "The spelling of dates, such as %d/%m/%Y.")
     encoding: str | None = option("NAME", "The encoding of text files, such as cp1252.")
@@ -96,6 +113,10 @@ class Options:
     cluster: Any = option("local|ADDRESS", "Run on Dask: Parquet files in, a folder of them out.")
 
     def __post_init__(self) -> None:
+        if isinstance(self.time, list | tuple):
+            object.__setattr__(self, "time", ",".join(map(str, self.time)))
+        if self.missing is not None:
+            object.__setattr__(self, "missing", names(self.missing))
         for kinds, what, options in _TYPES:
             for name in options.split():
                 if not isinstance(given := getattr(self, name), (*kinds, type(None))):
@@ -124,7 +145,7 @@ class Options:
     def dialect(self) -> "Dialect":
         from hedgecast.tables.table import Dialect
 
-        return Dialect(self.decimal, self.date_format, self.encoding, self.sheet)
+        return Dialect(self.decimal, self.date_format, self.encoding, self.sheet, tuple(names(self.missing)))
 
 
 def several(source: Any) -> Sequence[Any]:
@@ -132,7 +153,16 @@ def several(source: Any) -> Sequence[Any]:
     return source if isinstance(source, list | tuple) else [source]
 
 
-def names(given: Names | None, known: Sequence[str] = ()) -> list[str]:
+def passing(option: str, *values: str) -> str:
+    """An option with its values, as a shell takes it.
+
+    >>> passing("series", "Sales Region", "sku")
+    "--series 'Sales Region,sku'"
+    """
+    return f"{flag(option)} {shlex.quote(','.join(dict.fromkeys(values)))}"
+
+
+def names(given: Names | float | None, known: Sequence[str] = ()) -> list[str]:
     """The names in a list or a text. A `known` name is whole, even if it has a comma in it.
 
     >>> names("gam, gbm")

@@ -12,7 +12,7 @@ from hedgecast.losses import Pinball
 from hedgecast.messages import Message, listed
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts import intervals, non_experts
-from hedgecast.tables.options import Options
+from hedgecast.tables.options import Options, passing
 from hedgecast.tables.timing.assign import Timing, assign_times
 from hedgecast.tables.timing.ticks import ticks
 from hedgecast.tables.values import clock
@@ -78,7 +78,7 @@ class Panel:
                 Message(
                     "copy-of-outcome",
                     f"Expert {name!r} is identical to the outcome, which is likely a leak. "
-                    f"If it is no forecast, pass --ignore {name}.",
+                    f"If it is no forecast, pass {passing('ignore', name)}.",
                 )
                 for name in non_experts.copies(facts.forecasts, settled.y, facts.experts)
             ]

@@ -2,54 +2,33 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Literal
+from itertools import takewhile
 
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import choices, flag, listed
-from hedgecast.tables import blocks, cells
-from hedgecast.tables.options import Options, names
+from hedgecast.tables import blocks, cells, vocabulary
+from hedgecast.tables.options import Options, names, passing
 from hedgecast.tables.table import Table
-from hedgecast.tables.values import dates
+from hedgecast.tables.values import clock, dates, time_parts
+from hedgecast.tables.values.codes import distinct, labelled
 
 COMBINED = "hedgecast"
 
-SPELLINGS = {
-    "outcome": "y actual actuals outcome observed observation  truth y_true realized realised",
-    "time": "time ds date datetime date_time timestamp target_date target_time target_end_date valid_time",
-    "origin": "origin cutoff issued issued_at issue_time issue_date origin_date forecast_origin",
-    "known_at": "known_at as_of asof",
-    "series": "series unique_id",
-    "expert": "expert model model_id forecaster bookmaker",
-    "value": "value forecast prediction probability odds yhat y_hat y_pred",
-    "quantile": "quantile quantile_level",
-    "class": "class",
-    "horizon": "horizon h step steps lead lead_time leadtime ahead steps_ahead forecast_horizon",
-}
-# Names that take a role only if no column has one of the names above.
-_FALLBACKS = {
-    "outcome": "target obs",
-    "series": "series_id item_id",
-    "time": "t round period day week month quarter year",
-}
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
-_DATE = (
-    r"(?i)^\s*(\d{4}[-/.年]\d\d?[-/.月]\d|\d\d?[-/.] ?\d\d?[-/.] ?\d\d|\d{4}[-M]\d\d$|\d\d?/\d{4}$|\d{8}T\d"
-    rf"|\d{{4}}[- ]?[QW]\d|Q[1-4][-/ ]\d{{4}}$|(\w+,? )?(\d\d?\w*[-/ .]*)?{_MONTH}[-/ .,]*\d\d?\b"
-    rf"|(\w+,? )?(\d\d?\w*[-/ .]*)?{_MONTH}[-/ .,]*\d{{4}}|\d{{4}}[-/ ]{_MONTH}\b)"
-)
+_DISTRIBUTION = r"^(t\()?(N|sample|percentile)[(\[]"  # as fable writes one, under the outcome's name
 
 
 @dataclass(frozen=True)
 class Roles:
     """The columns of one table, by what they are for."""
 
-    layout: Literal["wide", "long"] = "wide"
+    layout: str = "wide"
     outcome: str | None = None
-    time: str | None = None
+    time: str | None = None  # a column, or several with commas between them
     origin: str | None = None
     known_at: str | None = None
     series: tuple[str, ...] = ()
@@ -61,6 +40,7 @@ class Roles:
     value: str | None = None
     quantile: str | None = None
     class_: str | None = None
+    outcome_rows: str | None = None  # the column in which `outcome` is the label of the rows that hold it
     rest: tuple[str, ...] = ()  # without a role; in a wide table, the experts are among them
     ignored: tuple[str, ...] = ()
 
@@ -77,7 +57,7 @@ class Roles:
 @lru_cache(50_000)
 def plain(name: str) -> str:
     """A column's name without its letter case and its choice of separator."""
-    return re.sub(r"[\s._-]+", "_", name.strip().lower())
+    return re.sub(r"[\s._-]+", "_", name.strip().lower()).strip("_") or name
 
 
 def find(name: str, known: Sequence[str], option: str, among: str) -> str:
@@ -90,49 +70,39 @@ def find(name: str, known: Sequence[str], option: str, among: str) -> str:
 
 def assign(table: Table, options: Options) -> Roles:
     """The roles of a table's columns, apart from which of the rest are experts."""
-    columns = table.frame.columns
-    among = f"the columns of {table.name}"
-    taken: dict[str, str] = {}
-
-    def claim(name: str, option: str) -> str:
-        column = find(str(name), columns, option, among)
-        if taken.setdefault(column, option) != option:
-            raise SettingError(f"{taken[column]} and {option} both name {column!r}. A column has one role.")
-        return column
-
-    given = {"outcome": options.outcome, "time": options.time}
-    given |= {"origin": options.origin, "known_at": options.known_at}
-    if options.outcome_file is not None:  # These two may be columns of that file alone.
-        here = set(map(plain, columns))
-        given |= {role: None for role in ("outcome", "known_at") if plain(given[role] or "") not in here}
-    found = {role: claim(name, flag(role)) for role, name in given.items() if name is not None}
-    series = tuple(claim(name, "--series") for name in names(options.series, columns))
-
-    # In a long table these two options name experts, so they need not be columns.
-    spared = {*names(options.experts, columns), *names(options.ignore, columns)}
-    respelled = set(map(plain, spared - {*columns}))
-    spared = {name for name in columns if name in spared or plain(name) in respelled}
-
-    def guess(role: str) -> str | None:
-        free = [name for name in columns if name not in taken and name not in spared]
-        column = found.get(role) or _by_name(table, role, free)
-        if column:
-            taken.setdefault(column, role)
-        return column
+    columns, claims = table.frame.columns, _Claims(table, options)
+    here = set(map(plain, columns))
+    elsewhere = options.outcome_file is not None  # Then the outcome and known_at may be that file's alone.
+    outcome, known_at = options.outcome, options.known_at
+    label = None if outcome is None or plain(str(outcome)) in here else str(outcome)
+    if known_at is not None and (
+        (elsewhere and plain(known_at) not in here) or plain(known_at) == plain(options.origin or "")
+    ):
+        known_at = None  # One name, such as vintage, may be the forecasts' origin and the outcomes' known_at.
+    given = {"outcome": None if label else outcome, "time": options.time, "origin": options.origin}
+    given |= {"known_at": known_at, "expert": options.expert_column, "value": options.value_column}
+    for role, name in (given | {"quantile": options.quantile_column}).items():
+        if name is not None:
+            claims.named(role, str(name))
+    series = tuple(claims.claim(name, "--series") for name in names(options.series, columns))
 
     roles = Roles(
-        outcome=guess("outcome"),
-        time=guess("time"),
-        origin=guess("origin"),
-        known_at=guess("known_at"),
-        series=series or tuple(filter(None, [guess("series")])),
+        outcome=None if label and not elsewhere else claims.guess("outcome"),
+        time=claims.time(),
+        origin=claims.guess("origin"),
+        known_at=claims.guess("known_at"),
+        series=series or tuple(filter(None, [claims.guess("series")])),
     )
-    free = [name for name in columns if name not in taken and name not in spared]
-    if _is_long(table, free):
-        roles = replace(roles, layout="long", expert=guess("expert"), value=guess("value"))
-        roles = replace(roles, quantile=guess("quantile"), class_=guess("class"))
-    horizons = [name for name in free if name not in taken and _is_horizon(table, name)]
-    unused = [name for name in free if name not in taken and not is_ours(name)]
+    marked = None
+    if not roles.outcome and (label or not elsewhere):
+        marked = _outcome_rows(table, claims, label)
+    roles = _with_long_columns(table, claims, roles, marked[0] if marked else None)
+    if marked and roles.expert and not roles.class_:
+        roles = replace(roles, outcome_rows=marked[0], outcome=marked[1])
+    elif label and not elsewhere:
+        find(label, columns, "--outcome", f"the columns of {table.name}")
+    unused = [name for name in claims.free if not is_ours(name)]
+    horizons = [name for name in unused if _is_horizon(table, name)]
     telling = (
         None if roles.origin else blocks.telling_column(table, horizons or unused, roles.series, roles.time)
     )
@@ -145,61 +115,198 @@ def assign(table: Table, options: Options) -> Roles:
         pool=_group(options.pool, ("all", "none"), table, "--pool"),
         ignored=_ignored(table, options, roles),
     )
-    used = {*taken, *roles.ignored, roles.by, roles.pool}
+    used = {*claims.taken, *roles.ignored, roles.by, roles.pool, roles.outcome_rows}
     roles = replace(roles, rest=tuple(name for name in columns if name not in used and not is_ours(name)))
     _refuse_doubt(table, roles, options)
     return roles
 
 
+class _Claims:
+    """The columns of a table, as options and names give them their roles one by one."""
+
+    def __init__(self, table: Table, options: Options) -> None:
+        self.table, self.options = table, options
+        self.taken: dict[str, str] = {}  # for each column, the option or the role that took it
+        self.found: dict[str, str] = {}  # for each role, its column
+        # In a long table these two options name experts, so they need not be columns.
+        columns = table.frame.columns
+        spared = {*names(options.experts, columns), *names(options.ignore, columns)}
+        respelled = set(map(plain, spared - {*columns}))
+        self._open = [name for name in columns if name not in spared and plain(name) not in respelled]
+
+    @property
+    def free(self) -> list[str]:
+        return [name for name in self._open if name not in self.taken]
+
+    def claim(self, name: str, option: str) -> str:
+        column = find(name, self.table.frame.columns, option, f"the columns of {self.table.name}")
+        if self.taken.setdefault(column, option) != option:
+            raise SettingError(
+                f"{self.taken[column]} and {option} both name {column!r}. A column has one role."
+            )
+        return column
+
+    def named(self, role: str, name: str) -> None:
+        """Give a role to the column that an option names. A time may be in several."""
+        whole = role not in ("time", "origin", "known_at") or plain(name) in map(
+            plain, self.table.frame.columns
+        )
+        parts = [name] if whole else names(name) or [name]
+        self.found[role] = ",".join(self.claim(part, flag(_option(role))) for part in parts)
+
+    def guess(self, role: str, matches: list[str] | None = None) -> str | None:
+        """The column that has the role already, or else the only one of `matches`, by default by its name."""
+        if role not in self.found:
+            matches = _by_name(self.table, role, self.free) if matches is None else matches
+            if len(matches) > 1:
+                raise self._several(role, matches)
+            for column in matches:
+                self.found[role], self.taken[column] = column, role
+        return self.found.get(role)
+
+    def time(self) -> str | None:
+        """The time's column, joined by those that hold the rest of it."""
+        table = self.table
+        matches = [self.found["time"]] if "time" in self.found else _by_name(table, "time", self.free)
+        if matches and all(name in table.frame for name in matches):
+            parts = _time_parts(table, matches, self.free, chosen="time" in self.found)
+            self.taken |= dict.fromkeys(parts, "time")
+            self.found |= {"time": ",".join(parts)} if parts else {}
+        return self.guess("time", matches)
+
+    def _several(self, role: str, matches: list[str]) -> InputError:
+        ignored = passing("ignore", *names(self.options.ignore, self.table.frame.columns), *matches[1:])
+        choice = "" if role == "class" else passing(_option(role), matches[0]) + " "
+        return InputError(
+            f"Columns {listed(matches)} of {self.table.name} could each be the {role}. "
+            f"Choose one and leave the others out, as in {choice}{ignored}."
+        )
+
+
+def _option(role: str) -> str:
+    return f"{role}_column" if role in ("expert", "value", "quantile") else role
+
+
+def _time_parts(table: Table, matches: list[str], free: list[str], chosen: bool) -> list[str]:
+    """The columns of a time that is in several: a date and a time of day, or a year and what is within it."""
+    clocks = [name for name in matches if time_parts.holds_clock_times(table.column(name))]
+    if len(matches) == 2 and len(clocks) == 1:
+        return [*(name for name in matches if name not in clocks), *clocks]
+    if any(dates.holds_dates(table.column(name)) for name in matches):
+        return []
+    units = {
+        unit: name
+        for name in (*free, *matches)
+        for unit, words in vocabulary.TIME_PARTS.items()
+        if plain(name) in words and not _has_fractions(table.column(name))
+    }
+    if not {*matches} <= {*units.values()}:
+        return []
+    for wanted in (("month", "day"), ("week",), ("month",), ("quarter",)):
+        parts = [units.get(unit, "") for unit in ("year", *wanted)]
+        if all(parts) and not (chosen and matches[0] not in parts[1:]):
+            finer = takewhile(bool, (units.get(unit, "") for unit in ("hour", "minute")))
+            return [*parts, *finer] if "day" in wanted else parts
+    return []
+
+
+def _outcome_rows(table: Table, claims: _Claims, label: str | None) -> tuple[str, str] | None:
+    """A column of labels, and the label that marks the rows of outcomes, as where Actual is one of the models."""
+    experts = [name for name in claims.free if plain(name) in vocabulary.ROLES["expert"]]
+    experts = [claims.found["expert"]] if "expert" in claims.found else experts
+    for column in dict.fromkeys([*experts, *claims.free]):
+        if table.column(column).dtype in (pl.String, pl.Categorical, pl.Enum):
+            words = vocabulary.ROLES["outcome"] if column in experts else vocabulary.ACTUALS
+            labels = distinct(labelled(table, column))
+            if found := next(
+                (one for one in labels[:20_000] if plain(one) in ({plain(label)} if label else words)), None
+            ):
+                return column, found
+    return None
+
+
+def _with_long_columns(table: Table, claims: _Claims, roles: Roles, marking: str | None) -> Roles:
+    """The roles of a long table, if one column names the experts and another holds their forecasts."""
+    naming = [name for name in claims.free if plain(name) in vocabulary.ROLES["expert"]]
+    asked = {"expert", "value", "quantile"} & claims.found.keys()
+    worded = [name for name in naming if plain(name) == "expert" or not cells.looks_numeric(table, name)]
+    naming = _exact("expert", worded or (naming if asked else [])) or [*filter(None, [marking])]
+    if not (naming or asked):
+        return roles
+    values = _by_name(table, "value", claims.free) or _unnamed_values(
+        table, [n for n in claims.free if n not in naming]
+    )
+    if not (values or asked):
+        return roles
+    for role, matches in (("expert", naming), ("value", values)):
+        if not claims.guess(role, matches):
+            what = "the experts' names" if role == "expert" else "their forecasts"
+            raise InputError(
+                f"{table.name} is read as a long table, but it is unclear which of {listed(claims.free)} holds "
+                f"{what}. Name it with {flag(_option(role))}."
+            )
+    roles = replace(roles, layout="long", expert=claims.found["expert"], value=claims.found["value"])
+    return replace(roles, quantile=claims.guess("quantile"), class_=claims.guess("class"))
+
+
+def _unnamed_values(table: Table, free: list[str]) -> list[str]:
+    """The forecasts of a long table that has no column called value: a point beside quantiles, or all there is."""
+    roles = vocabulary.ROLES["quantile"] | vocabulary.ROLES["class"] | vocabulary.ROLES["expert"]
+    numeric = [n for n in free if plain(n) not in roles and not is_ours(n) and not _is_horizon(table, n)]
+    numeric = [name for name in numeric if cells.looks_numeric(table, name)]
+    points = [name for word in vocabulary.POINTS for name in numeric if plain(name) == word]
+    beside = r"0_\d+|(q|p|lo|hi)_?[\d_]+|(.*_)?(lower|upper|lo|hi|sd|std|sigma)"
+    others = [name for name in numeric if name not in points and not re.fullmatch(beside, plain(name))]
+    if points and (not others or points[0].startswith(".") or len(others) < len(numeric) - len(points)):
+        return points[:1]
+    return others if len(others) == 1 else []
+
+
 def is_ours(name: str) -> bool:
     """Whether a column is the output of an earlier run."""
-    return bool(re.fullmatch(rf"{COMBINED}(-(lo|hi)-[\d.]+)?", name, re.IGNORECASE))
+    return bool(re.fullmatch(rf"{COMBINED}(-(lo|hi|q)-[\d.]+)?", name, re.IGNORECASE))
 
 
-def _by_name(table: Table, role: str, free: Sequence[str]) -> str | None:
-    matches = [name for name in free if plain(name) in SPELLINGS[role].split()] or _fallbacks(
-        table, role, free
-    )
-    if role in ("expert", "value", "quantile", "class") and role in map(plain, matches):
-        matches = [name for name in matches if plain(name) == role]
-    if len(matches) > 1:
-        cure = f"Name the right one with {flag(role)}, and leave" if hasattr(Options, role) else "Leave"
-        raise InputError(
-            f"Columns {listed(matches)} of {table.name} could each be the {role}. "
-            f"{cure} the others out with --ignore."
-        )
-    return next(iter(matches), None)
+def _by_name(table: Table, role: str, free: Sequence[str]) -> list[str]:
+    matches = [name for name in free if plain(name) in vocabulary.ROLES[role]]
+    if role == "outcome":
+        matches = [name for name in matches if not _holds_distributions(table.column(name))]
+    if role in ("value", "quantile", "class"):
+        return _exact(role, matches)
+    return matches or _fallbacks(table, role, free)
+
+
+def _exact(role: str, matches: list[str]) -> list[str]:
+    return [name for name in matches if plain(name) == role] or matches
+
+
+def _holds_distributions(values: pl.Series) -> bool:
+    return values.dtype == pl.String and bool(values.head(10).str.contains(_DISTRIBUTION).any())
 
 
 def _fallbacks(table: Table, role: str, free: Sequence[str]) -> list[str]:
-    matches = [name for name in free if plain(name) in _FALLBACKS.get(role, "").split()]
+    matches = [name for name in free if plain(name) in vocabulary.FALLBACKS.get(role, ())]
     if role == "outcome":  # A hub's `target` is the name of what is forecast.
         return [name for name in matches if cells.looks_numeric(table, name)]
-    if role == "time" and matches:  # Real dates outrank a `year`, and an expert may well be called T.
-        if any(_holds_dates(table.column(name)) for name in free if name not in matches):
-            return []
-        counts = ("t", "round", "day", "week")
-        return [
-            name for name in matches if plain(name) not in counts or not _has_fractions(table.column(name))
-        ]
-    return matches
+    if role != "time":
+        return matches
+    dated = [name for name in free if dates.holds_dates(table.column(name))]
+    if dated:  # Real dates outrank a `year`. They may be called "Time (UTC)", or ".index" as in modeltime.
+        words = {*vocabulary.ROLES["time"], *vocabulary.FALLBACKS["time"], "index"}
+        named = [name for name in dated if plain(re.sub(r"[(\[].*", "", name)) in words]
+        return named if len(named) == 1 or len(named) == len(dated) else []
+    counts = ("t", "round", "day", "week")  # An expert may well be called T.
+    return [name for name in matches if plain(name) not in counts or not _has_fractions(table.column(name))]
 
 
 def _has_fractions(values: pl.Series) -> bool:
     return values.dtype.is_float() and bool((values.head(1000).fill_nan(None) % 1 > 0).any())
 
 
-def _is_long(table: Table, free: Sequence[str]) -> bool:
-    """Whether one column names the experts and another holds their forecasts."""
-    naming = [name for name in free if plain(name) in SPELLINGS["expert"].split()]
-    values = [name for name in free if plain(name) in SPELLINGS["value"].split()]
-    return bool(values) and any(plain(n) == "expert" or not cells.looks_numeric(table, n) for n in naming)
-
-
 def _is_horizon(table: Table, column: str) -> bool:
     """Whether a column is named like a horizon. An expert called H gives itself away by its fractions."""
     name = plain(column)
-    if name not in SPELLINGS["horizon"].split() and not re.search(r"(^|_)horizon(_|$)|^lead_|_ahead$", name):
+    if name not in vocabulary.ROLES["horizon"] and not re.search(r"(^|_)horizon(_|$)|^lead_|_ahead$", name):
         return False
     return name == "horizon" or not _has_fractions(table.column(column))
 
@@ -234,18 +341,28 @@ def _refuse_doubt(table: Table, roles: Roles, options: Options) -> None:
         )
     if roles.layout == "wide" and (levels := [name for name in roles.rest if plain(name) == "quantile"]):
         raise InputError(
-            f"{table.name} has a column {levels[0]!r}, but quantiles need the long layout. Put the experts' "
-            "names in a column expert and their forecasts in a column value, or leave it out with --ignore."
+            f"{table.name} has a column {levels[0]!r}, but quantiles need the long layout. Name the column of "
+            f"experts with --expert-column and that of forecasts with --value-column, "
+            f"or pass {passing('ignore', levels[0])}."
         )
     timed = roles.origin or options.ahead is not None or options.issued_at is not None
     if not (roles.time and timed):
-        role = "origin" if roles.time else "time"
         for name in roles.rest:
-            if _holds_dates(table.column(name)):
-                raise InputError(
-                    f"Column {name!r} of {table.name} holds dates, but has no role. If it is the {role}, "
-                    f"pass --{role} {name}; if not, leave it out with --ignore."
-                )
+            if dates.holds_dates(table.column(name)):
+                raise _dates_without_a_role(table, roles, options, name)
+    years = [name for name in roles.series if plain(name) in vocabulary.TIME_PARTS["year"]]
+    within = roles.time in table.frame.columns and time_parts.unit(str(roles.time)) in (
+        "quarter",
+        "month",
+        "week",
+    )
+    if years and within and options.pool != "none" and not dates.holds_dates(table.column(str(roles.time))):
+        series = [name for name in roles.series if name not in years]
+        cure = f"with {passing('series', *series)}" if series else "and drop --series"
+        raise SettingError(
+            f"With {years[0]!r} as a series, a later year would teach an earlier one. "
+            f"Pass {passing('time', years[0], str(roles.time))} {cure}."
+        )
     if not roles.time and (column := roles.origin or roles.known_at):
         raise InputError(
             f"Column {column!r} of {table.name} needs a time column to be compared with, and there is none. "
@@ -253,15 +370,17 @@ def _refuse_doubt(table: Table, roles: Roles, options: Options) -> None:
         )
 
 
-def _holds_dates(values: pl.Series) -> bool:
-    sample = values.head(100).drop_nulls()
-    if values.dtype.is_integer():  # as in 20240305, or in seconds since 1970
-        stamps = sample.unique().sort()
-        if len(stamps) < 4:
-            return False
-        gaps = stamps.diff().drop_nulls()
-        unix = stamps[0] >= 10**9 and (gaps % 900 == 0).all() and gaps.median() == gaps.min()
-        return bool(unix) or dates.are_dates(stamps, None)
-    if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
-        return values.dtype in (pl.Date, pl.Datetime)
-    return 2 * sample.cast(pl.String).str.contains(_DATE).sum() > len(sample)
+def _dates_without_a_role(table: Table, roles: Roles, options: Options, name: str) -> InputError:
+    ignored = passing("ignore", *names(options.ignore, table.frame.columns), name)
+    role = "origin" if roles.time else "time"
+    cure = f"If it is the {role}, pass {passing(role, name)}"
+    with suppress(InputError):
+        time, other = clock.alike(cells.times(table, roles.time or name), cells.times(table, name))
+        if roles.time and (other > time).any() and (other >= time).all():
+            cure = (
+                f"They come after {roles.time!r}. If they are what is forecast, pass {passing('time', name)} "
+                f"{passing('origin', roles.time)}; if they say when outcomes were known, {passing('known_at', name)}"
+            )
+    return InputError(
+        f"Column {name!r} of {table.name} holds dates, but has no role. {cure}; if not, pass {ignored}."
+    )

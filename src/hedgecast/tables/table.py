@@ -20,6 +20,7 @@ class Dialect:
     date_format: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    missing: tuple[str, ...] = ()  # further words and numbers that stand for no value
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -52,6 +53,10 @@ class Table:
     def column(self, name: str) -> pl.Series:
         """A column that is safe to compute on."""
         return literal(self.frame[name])
+
+    def columns_of(self, name: str) -> list[str]:
+        """The columns that a role stands for. A time may be in several, and is then called "year,month"."""
+        return [name] if name in self.frame else name.split(",")
 
     def texts(self) -> list[pl.Series]:
         """The columns of text."""

@@ -23,7 +23,7 @@ def of_labels(table: Table, roles: Roles, options: Options) -> Survey:
         return Survey(outcomes=tuple(cells.labels(table, str(roles.outcome)).drop_nulls()))
     who = cells.labels(table, roles.expert)
     experts = who.drop_nulls().unique().sort().to_list()
-    table = replace(table, frame=table.frame.filter(who.is_in(long.chosen(experts, table, options))))
+    table = replace(table, frame=table.frame.filter(who.is_in(long.chosen(experts, table, roles, options))))
     if roles.quantile:
         levels = cells.numbers(table, roles.quantile).round(long.LEVEL_DIGITS).drop_nulls()
         return Survey(tuple(experts), levels=tuple({level for level in levels if 0 < level < 1}))

@@ -4,8 +4,11 @@ base            what every layout can do
 wide            a column per expert
 long            a row per expert
 rows            the keys and the outcome of each row, in either layout
+repeats         rows that have the same keys
 outcomes        outcomes that come in a table of their own
+expert_columns  which columns of a wide table are experts
 class_columns   a column per expert and class
-intervals       columns that hold the ends of a model's intervals
+intervals       columns that hold a model's quantiles or parameters
 non_experts     columns that are no forecast, or too good to be one
+leaks           columns that were computed from the outcome
 """

@@ -18,7 +18,7 @@ from hedgecast.messages import Message, listed
 from hedgecast.tables import cells, limits
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts import intervals, rows
-from hedgecast.tables.options import Options, names
+from hedgecast.tables.options import Options, names, passing
 from hedgecast.tables.roles import COMBINED, Roles, find, plain
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import numerals
@@ -160,7 +160,7 @@ def _unsound(table: Table, books: Books, totals: Floats, sound: Mask, odds: bool
     if odds:
         return InputError(
             f"{what}, but their inverses typically sum to {total:.3g}, so they are not the decimal odds of "
-            f"all classes. Choose the books with --experts, or leave this one out with --ignore {expert}."
+            f"all classes. Choose the books with --experts, or leave this one out with {passing('ignore', expert)}."
         )
     return InputError(
         f"{what}, but typically sum to {total:.3g}, not 1. Give every class a column, and percentages as "

@@ -8,14 +8,16 @@ import polars as pl
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import SettingError
+from hedgecast.messages import Message
 from hedgecast.rules.target import Kind
-from hedgecast.tables import cells, limits
-from hedgecast.tables.facts import Facts
-from hedgecast.tables.layouts import class_columns, rows
+from hedgecast.tables import cells, limits, vocabulary
+from hedgecast.tables.facts import Bands, Facts
+from hedgecast.tables.layouts import class_columns, intervals, leaks, repeats, rows
 from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import COMBINED, Roles, find, is_ours, plain
 from hedgecast.tables.table import Table
+from hedgecast.tables.values import numerals
 from hedgecast.tables.values.codes import Mask, by_appearance, codes, distinct, firsts, labelled, ranks
 
 LEVEL_DIGITS = 6  # 0.1 matches 1 - 0.9, and a Float32's 0.1
@@ -28,6 +30,7 @@ class Long(Layout):
     round: Ints  # for each row of the output
     part: Ints  # for each row of the output, the position of its level or class
     classes: pl.Series | None  # as the input spells them
+    suffixes: tuple[str, ...] = ()  # of the intervals
 
     @classmethod
     def read(cls, table: Table, roles: Roles, options: Options) -> tuple[Facts, Self]:
@@ -38,23 +41,32 @@ class Long(Layout):
             )
         who = labelled(table, roles.expert)
         here = distinct(who)
+        values = cells.numbers(table, roles.value)
         everyone = sorted({*here, *table.survey.experts})
-        experts = chosen(everyone, table, options)
+        experts = chosen(everyone, table, roles, options)
+        reporting = _reporting(table, roles)
         limits.check_experts(len(experts))
-        if everyone and not experts:
+        if not experts and any(_may_forecast(name, roles) for name in everyone):
             raise SettingError(f"No expert of {table.name} is left to combine. Check --experts and --ignore.")
         position = {name: i for i, name in enumerate(experts)}
         number = pl.Series([position.get(name, -1) for name in here], dtype=pl.Int64)
         expert = number.gather(who.to_physical()).fill_null(-1).to_numpy()
 
-        values = cells.numbers(table, roles.value)
-        if (nameless := who.is_null() & values.is_not_null()).any():
+        if (nameless := _nameless(who) & values.is_not_null() & ~reporting).any():
             raise table.refuse(
                 roles.expert, nameless, "A forecast has no expert", "Fill it in, or remove the row."
             )
         speaking = expert >= 0  # The other rows may still report an outcome.
+        if roles.outcome_rows:
+            speaking &= ~reporting.to_numpy()
+        if (part_column := roles.quantile or roles.class_) and values.has_nulls():
+            speaking &= ~(values.is_null() & numerals.is_missing(cells.labels(table, part_column))).to_numpy()
         kind, part, levels, classes = _parts(table, roles, speaking)
-        keys = rows.keyed(table, roles, options, classes)
+        keys = rows.keyed(
+            table, replace(roles, outcome=None) if roles.outcome_rows else roles, options, classes
+        )
+        if roles.outcome_rows:
+            keys = _with_outcomes(keys, values.set(~reporting, None))
         if not roles.time:
             keys = keys.with_columns(time=pl.lit(0, pl.Int64))
         folded = rows.fold(keys, ~speaking)
@@ -70,7 +82,7 @@ class Long(Layout):
         forecasts.ravel()[cell[present]] = given[present]
         notes: tuple[str, ...] = ()
         if np.count_nonzero(~np.isnan(forecasts)) < present.sum():
-            notes = rows.check_repeats(table, roles, keys, at[present], cell[present], given[present, None])
+            notes = repeats.check(table, roles, keys, at[present], cell[present], given[present, None])
 
         def locate(in_round: int, of_expert: int | None) -> str:
             return table.place(
@@ -80,6 +92,14 @@ class Long(Layout):
         opening = by_appearance(codes(round, part))[1]
         facts = Facts(folded.keys, forecasts, experts, roles, kind, levels, classes)
         facts = replace(facts, reports=folded.reports, notes=notes, locate=locate)
+        if aside := [
+            name for name in everyone if _is_no_forecast(name) and name not in (*experts, roles.outcome)
+        ]:
+            text = "The rows of {names} hold outcomes or errors, and were left out. "
+            text += "If they are forecasts, list them in --experts."
+            facts = replace(facts, notes=(*facts.notes, Message("not-an-expert", text, names=aside)))
+        if kind == "point":
+            facts = _with_bands(facts, table, at, round, expert)
         spelled = None
         if roles.class_:
             offered = np.zeros(shape[:2], bool)
@@ -92,7 +112,8 @@ class Long(Layout):
                 facts = class_columns.without_margin(facts)
             spelled = _spelled(table, roles.class_, at[firsts(ranks(part))], classes)
         heads = Table(table.frame[at[opening]], table.name, table.dialect, semicolons=table.semicolons)
-        return facts, cls(heads, roles, round[opening], part[opening], spelled)
+        suffixes = facts.bands.suffixes if facts.bands else ()
+        return facts, cls(heads, roles, round[opening], part[opening], spelled, suffixes)
 
     def renumbered(self, rounds: Ints) -> Self:
         kept = np.flatnonzero(rounds[self.round] >= 0)
@@ -101,10 +122,16 @@ class Long(Layout):
 
     def widened(self, parts: Ints, classes: tuple[str, ...], suffixes: tuple[str, ...]) -> Self:
         complete = self.classes is None or len(self.classes) == len(classes)
-        return replace(self, part=parts[self.part], classes=self.classes if complete else pl.Series(classes))
+        spelled = self.classes if complete else pl.Series(classes)
+        return replace(self, part=parts[self.part], classes=spelled, suffixes=suffixes)
 
     def added(self, predictions: Floats, bands: Floats | None = None) -> pl.DataFrame:
-        return pl.DataFrame({COMBINED: predictions[self.round, self.part]}, nan_to_null=True)
+        columns = {COMBINED: predictions[self.round, self.part]}
+        if bands is not None:
+            columns |= {
+                f"{COMBINED}-{suffix}": bands[self.round, k] for k, suffix in enumerate(self.suffixes)
+            }
+        return pl.DataFrame(columns, nan_to_null=True)
 
     def output(
         self, predictions: Floats, bands: Floats | None, outcomes: Floats, typed: bool
@@ -113,11 +140,60 @@ class Long(Layout):
         frame = (
             rows.typed(self.table, roles, [*filter(None, [roles.quantile])]) if typed else self.table.frame
         )
-        keys = {*roles.keys, roles.by, roles.pool, roles.horizon, roles.quantile, roles.class_}
+        keys = {roles.by, roles.pool, roles.horizon, roles.quantile, roles.class_}
+        keys |= {column for key in roles.keys for column in self.table.columns_of(key)}
         y = pl.Series(outcomes[self.round], nan_to_null=True)
         columns = {values.name: values for values in frame if values.name in keys}
         columns["y"] = y if self.classes is None else self.classes.gather(y.cast(pl.Int64))
         return pl.DataFrame(columns).with_columns(self.added(predictions, bands))
+
+
+def _reporting(table: Table, roles: Roles) -> pl.Series:
+    """The rows whose value is an outcome, such as those of the model Actual."""
+    if not (roles.outcome_rows and roles.outcome):
+        return pl.repeat(False, table.frame.height, eager=True)
+    labels = labelled(table, roles.outcome_rows)
+    marks = [label for label in distinct(labels) if plain(label) == plain(roles.outcome)]
+    return labels.is_in(marks).fill_null(False)
+
+
+def _with_outcomes(keys: pl.DataFrame, y: pl.Series) -> pl.DataFrame:
+    """On a row of outcomes, an origin that is after the time is the vintage in which it was published."""
+    keys = keys.with_columns(y=y)
+    if "origin" not in keys or "known_at" in keys:
+        return keys
+    late = pl.col("y").is_not_null() & (pl.col("origin") > pl.col("time"))
+    dated = keys.with_columns(known_at=pl.when(late).then("origin"))
+    return dated if dated["known_at"].count() else keys
+
+
+def _with_bands(facts: Facts, table: Table, at: Ints, round: Ints, expert: Ints) -> Facts:
+    """The facts with the quantiles that stand in columns beside the forecast, as AutoGluon's 0.1 and 0.9 do."""
+    roles, value = facts.roles, str(facts.roles.value)
+    edges = [edge for edge in intervals.edges(table, [*roles.rest, value], value) if edge.model == value]
+    by_row = intervals.bands(table, edges, [value])
+    if by_row is None:
+        return facts
+    quantiles = np.full((len(facts.forecasts), len(by_row.levels), len(facts.experts)), np.nan)
+    quantiles[round, :, expert] = by_row.forecasts[at, :, 0]
+    rest = tuple(name for name in roles.rest if name not in {edge.column for edge in edges})
+    return replace(
+        facts, bands=Bands(quantiles, by_row.levels, by_row.suffixes), roles=replace(roles, rest=rest)
+    )
+
+
+def _nameless(who: pl.Series) -> pl.Series:
+    return who.is_null() | (who == "NA") if "NA" in distinct(who) else who.is_null()
+
+
+def _is_no_forecast(name: str) -> bool:
+    return plain(name) in vocabulary.ACTUALS or leaks.is_named_as_error(name)
+
+
+def _may_forecast(name: str, roles: Roles) -> bool:
+    """Whether a label in the column of experts could be one. R writes NA beside an outcome that has no forecast."""
+    outcome = roles.outcome_rows is not None and plain(name) == plain(str(roles.outcome))
+    return not (outcome or is_ours(name) or name == "NA")
 
 
 def _spelled(table: Table, column: str, rows: Ints, classes: tuple[str, ...]) -> pl.Series:
@@ -127,7 +203,7 @@ def _spelled(table: Table, column: str, rows: Ints, classes: tuple[str, ...]) ->
     return given.gather([names.index(name) for name in classes if name in names])
 
 
-def chosen(everyone: list[str], table: Table, options: Options) -> tuple[str, ...]:
+def chosen(everyone: list[str], table: Table, roles: Roles, options: Options) -> tuple[str, ...]:
     """The experts that --experts and --ignore leave."""
     among = f"the experts of {table.name}"
     columns = set(map(plain, table.frame.columns))
@@ -139,7 +215,9 @@ def chosen(everyone: list[str], table: Table, options: Options) -> tuple[str, ..
     return tuple(
         name
         for name in everyone
-        if (name in wanted or not wanted) and name not in left_out and not is_ours(name)
+        if (name in wanted if wanted else not _is_no_forecast(name))
+        and name not in left_out
+        and _may_forecast(name, roles)
     )
 
 

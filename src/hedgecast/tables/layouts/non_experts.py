@@ -3,78 +3,116 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats, Ints
+from hedgecast.tables import vocabulary
+from hedgecast.tables.layouts import leaks
 from hedgecast.tables.roles import plain
 
 SAMPLE_ROWS = 2000
 _FEWEST_ROWS = 6  # fewer numbers than this fall into a pattern by chance
 _MOST_JUDGED = 200  # columns
-_END = re.compile(r"(.+?)_(?:(?:lower|upper|lo|hi)(?:_?bound|_?\d+)?|q(?:\d\d+|0_\d+))")
-_ANY = (-np.inf, np.inf)
-# What a column of whole numbers is if it has such a name, and stays in such a range.
-_NAMED = (
-    (
-        r"(row|line|obs|record)(_?(id|no|nr|num|number|name|names))?|index|idx|no|nr|#|level_0",
-        "a row number",
-        _ANY,
-    ),
-    (r"(.*_)?(id|code)|class|fold|window|split", "an id", _ANY),
-    (
-        r"region|zone|site|station|location|store|shop|item|product|sku|category|group|partition",
-        "an id",
-        _ANY,
-    ),
-    (r"(.*_)?(year|yr)", "a year", (1000, 3000)),
-    (r"month|quarter|week|day|hour|minute|weekday|dow|doy|(day|week)_?of_?.*", "a part of a date", (0, 366)),
-    (r"t|round|period", "a count of rounds", _ANY),
-)
+_END = re.compile(rf"(.+?)_(?:{vocabulary.ENDS})")
+_NEVER = {re.compile(pattern): what for pattern, what in vocabulary.NEVER_EXPERTS.items()}
 
 
-def bystanders(columns: Mapping[str, pl.Series], times: pl.Series) -> tuple[dict[str, str], dict[str, str]]:
-    """The columns that are plainly no forecast, and those that might not be, each with what it looks like.
+@dataclass(frozen=True)
+class Judgement:
+    """Columns by name, each with what it looks like."""
 
-    A name such as `year` is proof enough. A pattern, such as counting the rows, proves it only in a column
-    that is also far from the other experts, since a forecast may rise by 1 each round too.
+    certain: dict[str, str]  # no experts
+    leaking: list[str]  # far from the experts and tied to the outcome: no experts, but the user should check
+    doubtful: dict[str, str]  # experts, but the user should check
+
+
+def judged(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> Judgement:
+    """Which numeric columns are no forecasts, given the `series`, `time` and outcome `y` of their rows.
+
+    A name such as `year` or `revenue` counts against a column unless its values run with the experts'.
+    A pattern, such as counting the rows, is proof only in a column that is also far from them, since a
+    forecast may rise by 1 each round too.
     """
-    step = 1 + len(times) // SAMPLE_ROWS
-    sample = {name: values.gather_every(step).to_numpy() for name, values in columns.items()}
+    times, step = keys["time"], 1 + keys.height // SAMPLE_ROWS
+    certain = {name: what for name in columns if (what := never_an_expert(name))}
+    columns = {name: values for name, values in columns.items() if name not in certain}
+    certain |= leaks.running(columns, keys) | leaks.scores(columns, keys["y"])
+    sample = {
+        name: values.gather_every(step).to_numpy() for name, values in columns.items() if name not in certain
+    }
     whole = {name: columns[name].to_numpy() for name, values in sample.items() if _is_whole(values)}
-    certain = {name: what for name, values in whole.items() if (what := _by_name(name, values))}
-    unnamed = [name for name in whole if name not in certain and len(times) >= _FEWEST_ROWS]
     years = times.head(SAMPLE_ROWS).dt.year().to_numpy() if times.dtype.is_temporal() else None
-    doubtful = {name: what for name in unnamed if (what := _by_pattern(whole[name], years))}
-    others = [values for name, values in sample.items() if name not in certain and name not in doubtful]
-    judged = [name for name in sample if name not in certain]
-    if len(judged) > _MOST_JUDGED:  # Judge those that reach the highest and the lowest, against a few others.
-        judged.sort(key=lambda name: np.fmax.reduce(np.abs(sample[name]), initial=0))
-        others = [sample[name] for name in judged[:: len(judged) // 50] if name not in doubtful]
-        judged = list(dict.fromkeys([*unnamed, *judged[:10], *judged[-10:]]))
-    if judged and len(others) >= 2 and len(times) >= _FEWEST_ROWS:
-        stacked = np.array(others)
-        centre = np.nanmedian(np.where(np.isfinite(stacked).any(axis=0), stacked, np.inf), axis=0)
-        half, spread = _size(centre) / 2, np.median([_size(values - centre) for values in others])
-        for name in judged:
-            gap = _size(sample[name] - centre)
-            if name in doubtful and gap > max(half, 3 * spread):
-                certain[name] = doubtful.pop(name)
-            elif name not in doubtful and gap > max(half, 10 * spread):
+    patterned = {name: what for name, values in whole.items() if (what := _by_pattern(values, years))}
+    counting = {name: what for name, values in whole.items() if (what := _by_name(name, values))}
+    named = {name: what for name in sample if (what := _by_word(name))} | counting
+    doubtful = {
+        name: what for name, what in patterned.items() if name not in named and len(times) >= _FEWEST_ROWS
+    }
+    others = [name for name in sample if name not in named and name not in doubtful]
+    tested = [name for name in sample if name not in named]
+    if len(tested) > _MOST_JUDGED:  # Judge those that reach the highest and the lowest, against a few others.
+        tested.sort(key=lambda name: np.fmax.reduce(np.abs(sample[name]), initial=0))
+        others = [name for name in tested[:: len(tested) // 50] if name not in doubtful]
+        tested = list(dict.fromkeys([*doubtful, *tested[:10], *tested[-10:]]))
+
+    y = keys["y"].gather_every(step).to_numpy()
+    stacked = np.array([sample[name] for name in others] or [y])
+    centre = np.nanmedian(np.where(np.isfinite(stacked).any(axis=0), stacked, np.inf), axis=0)
+    size, spread = _size(centre), float(np.median([_size(values - centre) for values in stacked]))
+    for name, what in named.items():
+        values = sample[name]
+        gap = _size(values - centre)
+        if np.isfinite(y + values).any():
+            gap = min(gap, _size(values - y))
+        near = gap <= max(size / 2, 3 * spread, 3 * _size(centre - y))
+        if name in counting:  # Ids and years repeat or count up, and forecasts do not.
+            near &= name not in patterned and _varies(values) and gap <= size / 2
+        if not near or leaks.is_named_as_error(name):
+            certain[name] = what
+    leaking = []
+    for name in tested if len(others) >= 2 and len(times) >= _FEWEST_ROWS else ():
+        gap = _size(sample[name] - centre)
+        if name in doubtful and gap > max(size / 2, 3 * spread):
+            certain[name] = doubtful.pop(name)
+        elif name not in doubtful and gap > max(size / 2, 10 * spread):
+            wrong = _size(sample[name] - y) > _size(centre - y)
+            if wrong and leaks.follows(columns[name], [columns[other] for other in others], keys["y"]):
+                leaking.append(name)
+            else:
                 doubtful[name] = "an id or a feature, far from the other experts"
-    return certain, doubtful
+    return Judgement(certain, leaking, doubtful)
+
+
+def never_an_expert(name: str) -> str | None:
+    """What a column is, if its name alone proves that it is no forecast."""
+    return next((what for pattern, what in _NEVER.items() if pattern.fullmatch(plain(name))), None)
 
 
 def interval_ends(columns: Sequence[str]) -> list[str]:
-    """The columns that are named like two or more quantiles of one model.
+    """The columns that are named like two or more ends of one model's intervals.
 
-    >>> interval_ends(["gbm", "gbm_lower", "gbm_upper", "arma_q1", "arma_q2", "a_q10", "a_q0.9", "b_hi"])
-    ['gbm_lower', 'gbm_upper', 'a_q10', 'a_q0.9']
+    >>> interval_ends(["gbm", "gbm_lower", "gbm_upper", "arma_q1", "arma_q2", "b_hi"])
+    ['gbm_lower', 'gbm_upper']
     """
     models = {name: end[1] for name in columns if (end := _END.fullmatch(plain(name)))}
     ends = Counter(models.values())
     return [name for name, model in models.items() if ends[model] > 1]
+
+
+def _by_word(name: str) -> str | None:
+    if leaks.is_named_as_error(name):
+        return "a forecast's error"
+    return "a feature or a score" if vocabulary.FEATURES.intersection(plain(name).split("_")) else None
+
+
+def _varies(values: Floats) -> bool:
+    """Whether most values differ from the one before, by more than a count would, and many are distinct."""
+    values = values[np.isfinite(values)]
+    distinct = len(np.unique(values)) >= max(3, min(len(values) // 2, 12))
+    return distinct and 2 * np.isin(np.diff(values), (0, 1)).sum() < len(values) - 1
 
 
 def lookalikes(labels: pl.Series) -> list[str]:
@@ -99,7 +137,7 @@ def _is_whole(values: Floats) -> bool:
 
 
 def _by_name(name: str, values: Floats) -> str | None:
-    for pattern, what, (low, high) in _NAMED:
+    for pattern, what, (low, high) in vocabulary.WHOLE_NUMBERS:
         if re.fullmatch(pattern, plain(name)) and low <= np.nanmin(values) and np.nanmax(values) <= high:
             return what
     return None

@@ -6,7 +6,7 @@ import polars as pl
 
 from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import Message, listed
-from hedgecast.tables import cells
+from hedgecast.tables import cells, vocabulary
 from hedgecast.tables.facts import OUTCOME_COLUMNS, Facts
 from hedgecast.tables.layouts import rows
 from hedgecast.tables.options import Options, names
@@ -21,7 +21,7 @@ def attach(facts: Facts, table: Table, options: Options, gaps: tuple[int, ...] =
     `gaps` are the empty rows that were left out between the rounds.
     """
     roles = _roles(facts.roles, table, options)
-    found = rows.keyed(table, roles, Options(), facts.classes)
+    found = rows.keyed(table, roles, Options(issued_at=options.issued_at, lag=options.lag), facts.classes)
     if roles.time and facts.roles.time:
         how = f"joined on {listed([*roles.series, roles.time])}"
         if facts.roles.series and not roles.series:
@@ -47,16 +47,23 @@ def _roles(main: Roles, table: Table, options: Options) -> Roles:
     here = {plain(name) for name in table.frame.columns}
 
     def shared(name: str | None) -> str | None:
-        return name if name and plain(name) in here else None
+        return name if name and (plain(name) in here or {*map(plain, name.split(","))} <= here) else None
+
+    published = next((name for name in table.frame.columns if plain(name) in vocabulary.PUBLISHED), None)
 
     chosen = Options(
         outcome=shared(options.outcome),
         time=shared(main.time),
-        known_at=shared(options.known_at),
+        known_at=shared(options.known_at) or (None if main.time is None else published),
         series=[name for name in main.series if shared(name)],
         ahead=1,  # Dates without a role are no origin here.
     )
     roles = replace(assign(table, chosen), origin=None)
+    if roles.outcome_rows:
+        raise InputError(
+            f"{table.name} has its outcomes among other rows. Pass it as an input, without --outcome-file."
+        )
+    roles = replace(roles, rest=(*roles.rest, *filter(None, [roles.value])))
     if roles.series and main.series and len(roles.series) != len(main.series):
         raise InputError(f"{table.name} lacks some of the series columns {listed(main.series)}. Add them.")
     if options.known_at and not (main.known_at or roles.known_at):
@@ -71,6 +78,8 @@ def _roles(main: Roles, table: Table, options: Options) -> Roles:
         return roles
     spare = [name for name in roles.rest if name not in names(options.ignore)]
     numeric = spare if len(spare) == 1 else [name for name in spare if cells.looks_numeric(table, name)]
+    if len(numeric) > 1:  # It may be named as the forecasts are.
+        numeric = [name for name in numeric if name == main.value] or numeric
     if len(numeric) != 1:
         raise InputError(
             f"It is unclear which of {listed(table.frame.columns)} in {table.name} is the outcome. "

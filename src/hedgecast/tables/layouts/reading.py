@@ -4,13 +4,13 @@ from dataclasses import replace
 from os import PathLike, fspath
 from typing import Any
 
-from hedgecast.errors import InputError
+from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import Message, listed
 from hedgecast.tables import frames
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.files import folders
 from hedgecast.tables.files.stacking import stack
-from hedgecast.tables.layouts import long, outcomes, rows, wide
+from hedgecast.tables.layouts import long, outcomes, repeats, wide
 from hedgecast.tables.layouts.base import Choice, Layout
 from hedgecast.tables.layouts.intervals import edges
 from hedgecast.tables.options import Options, several
@@ -18,6 +18,7 @@ from hedgecast.tables.roles import Roles, assign
 from hedgecast.tables.table import Table
 
 LAYOUTS: dict[str, type[Layout]] = {"wide": wide.Wide, "long": long.Long}
+_NEED_NO_OUTCOME = ("mean", "median")
 
 
 def load(source: Any, options: Options) -> Table:
@@ -44,7 +45,7 @@ def gather(
     in_its_layout = LAYOUTS[roles.layout].read
     try:
         facts, layout = in_its_layout(table, roles, options)
-    except rows.RepeatedKeysError as error:
+    except repeats.RepeatedKeysError as error:
         if error.column is None or error.column not in (roles.by, roles.pool):
             raise
         # The user has already named the column that tells the rows apart.
@@ -59,6 +60,10 @@ def gather(
             f"{table.name} has no forecasts: none of its columns ({listed(table.frame.columns)}) is left "
             "for an expert. Give each expert a column of numbers, or use the columns expert and value."
         )
+    if options.known_at and options.known_at == roles.origin and roles.outcome in table.frame.columns:
+        raise SettingError(
+            f"--origin and --known-at both name {roles.origin!r}, but an outcome comes after its origin. Drop one."
+        )
     if options.outcome_file is not None:
         second = load(options.outcome_file, options)
         second = replace(second, name="the outcome table") if second.name == Table.name else second
@@ -71,6 +76,14 @@ def gather(
                 "This Nixtla frame has outcomes but no cutoff. If it holds fitted values, the models saw those "
                 "outcomes: learn on the frame from cross_validation() instead.",
             )
+        )
+    if (
+        not (partial or roles.outcome or roles.expert or roles.nixtla)
+        and options.outcome_file is options.experts is None
+    ):
+        text = f"{table.name} has no outcome column, so {listed(facts.experts)} were all taken for experts."
+        warnings.append(
+            Message("no-outcome-column", f"{text} If one is the outcome, name it with --outcome.")
         )
     if table.notes or warnings:
         facts = replace(facts, notes=(*table.notes, *facts.notes), warnings=(*facts.warnings, *warnings))
@@ -87,8 +100,8 @@ def _refuse_incomplete(table: Table, roles: Roles, options: Options) -> None:
         raise InputError(f"{table.name} has no rows. Check the step that wrote it.")
     # Nixtla's forecast frame never has outcomes. Any other table may have them under another name.
     forecast_frame = roles.nixtla and not roles.origin
-    unlearned = edges(roles.rest) or str(options.rule).lower() in ("mean", "median")
-    if roles.outcome or options.outcome_file is not None or (forecast_frame and unlearned):
+    unlearned = str(options.rule).lower() in _NEED_NO_OUTCOME or (forecast_frame and edges(table, roles.rest))
+    if roles.outcome or options.outcome_file is not None or unlearned:
         return
     more = ", or pass the cross-validation frame too" if forecast_frame else ""
     raise InputError(

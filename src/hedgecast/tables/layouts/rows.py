@@ -1,29 +1,22 @@
 """The keys and the outcome of each row of a table, and which rows are the same round."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats, Ints
-from hedgecast.errors import InputError
-from hedgecast.messages import Message, listed
+from hedgecast.compiled import Ints
+from hedgecast.messages import listed
 from hedgecast.tables import cells
 from hedgecast.tables.facts import OUTCOME_COLUMNS
 from hedgecast.tables.options import Options
 from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import Table
-from hedgecast.tables.values import clock, numerals
-from hedgecast.tables.values.codes import Mask, Numbers, by_appearance, codes, count, firsts, labelled, ranks
+from hedgecast.tables.values import clock, dates, numerals
+from hedgecast.tables.values.codes import Mask, by_appearance, codes, labelled
 
 EVENT = {"1": "yes", "true": "yes", "0": "no", "false": "no"}  # the classes that these outcomes stand for
-
-
-class RepeatedKeysError(InputError):
-    """Two rows have the same keys."""
-
-    column: str | None = None  # one that tells them apart
 
 
 def keyed(table: Table, roles: Roles, options: Options, classes: Sequence[str] = ()) -> pl.DataFrame:
@@ -35,8 +28,11 @@ def keyed(table: Table, roles: Roles, options: Options, classes: Sequence[str] =
         filled(table, roles.time, given["time"], "time")
         found |= zip(given, clock.alike(*given.values()), strict=True)
         on_the_wall = options.issued_at is not None or (options.by or "").lower() == "hour"
-        if on_the_wall and clock.zone(given["time"]) and table.frame[roles.time].dtype != pl.Datetime:
+        if on_the_wall and clock.zone(given["time"]) and table.frame.schema.get(roles.time) != pl.Datetime:
             found["local"] = cells.times(table, roles.time, local=True)
+        timed = roles.origin or options.issued_at is not None
+        if timed and not roles.known_at and options.lag is None and given["time"].dtype == pl.Datetime:
+            found |= _known_at_the_end(table, roles.time, found["time"])
     else:
         position = pl.int_range(pl.len()).over("series")
         found["time"] = found["series"].to_frame("series").select(position).to_series()
@@ -46,9 +42,19 @@ def keyed(table: Table, roles: Roles, options: Options, classes: Sequence[str] =
     return pl.DataFrame({**found, "y": outcomes(table, roles.outcome, classes)})
 
 
+def _known_at_the_end(table: Table, column: str, starts: pl.Series) -> dict[str, pl.Series]:
+    """The outcome of a range of time, such as 09:00 - 10:00, is known when the range ends."""
+    text = dates.range_ends(table, column) if column in table.frame else None
+    if text is None:
+        return {}
+    ends = cells.times(replace(table, frame=text.to_frame(column)), column)
+    return {"known_at": ends} if ends.dtype == starts.dtype and (ends > starts).all() else {}
+
+
 def filled(table: Table, column: str, values: pl.Series, role: str) -> pl.Series:
     """The values of a column that every row needs."""
     if values.has_nulls():
+        column = table.columns_of(column)[-1]
         raise table.refuse(column, values.is_null(), f"A row has no {role}", "Fill it in, or remove the row.")
     return values
 
@@ -111,92 +117,16 @@ def fold(rows: pl.DataFrame, reporting: Mask) -> Folded:
     return Folded(round, first, rows[first], reports if reports.height else None)
 
 
-def telling_apart(table: Table, key: Numbers, columns: Sequence[str], among: Ints) -> str | None:
-    """The column with the fewest values that gives each of the rows `among` a `key` of its own.
-
-    One that never repeats a value is a row's id, and would make a series of each row.
-    """
-    found = {}
-    for name in columns:
-        values = table.column(name).gather(among)
-        if values.dtype.is_nested() or values.dtype == pl.Object:
-            continue
-        number = codes(values)
-        recurs = count(number) < len(number) or len(np.unique(key)) == 1
-        if recurs and count(codes(key, number)) == len(key):
-            found[name] = count(number)
-    return min(found, key=found.__getitem__, default=None)
-
-
-def check_repeats(
-    table: Table,
-    roles: Roles,
-    keys: pl.DataFrame,
-    at: Ints,
-    cell: Numbers,
-    given: Floats,
-    spare: Sequence[str] = (),
-) -> tuple[Message, ...]:
-    """Refuse rows that give one cell two forecasts, or that a column without a role tells apart.
-
-    The rows `at` give the forecasts `given`, a row of them for each. Rows may agree, as they do beside two
-    versions of an outcome. `spare` are the experts' columns that could be keys instead.
-    """
-    number = ranks(cell)
-    before = firsts(number)[number]
-    again = before != np.arange(len(before))
-    differ = ((given != given[before]) & ~(np.isnan(given) & np.isnan(given[before]))).any(axis=1)
-    key = codes(number, keys["known_at"].gather(at)) if "known_at" in keys else number
-    repeats = count(key) < len(key)
-    columns = [*filter(None, [roles.by, roles.pool]), *roles.rest]
-    columns += [*roles.ignored, *spare] if differ.any() else []
-    column = telling_apart(table, key, columns, at) if repeats else None
-    if column or differ.any():
-        second = differ.argmax() if differ.any() else again.argmax()
-        kind = "values" if roles.expert else "forecasts"
-        what = f", but different {kind}" if differ.any() else ""
-        lone = not roles.expert and given.shape[1] - (column in spare) == 1
-        raise repeated(table, roles, what, (at[before[second]], at[second]), column, lone)
-    text = "Rows that repeat an earlier one count only once; the first is {place}."
-    return (Message("repeated-rows", text, place=table.place(at[again.argmax()])),) if repeats else ()
-
-
-def repeated(
-    table: Table, roles: Roles, what: str, rows: tuple[int, int], column: str | None, lone: bool = False
-) -> InputError:
-    """The error for two rows that have the same keys, and `column` to tell them apart, if one does.
-
-    A wide table with a `lone` expert is likely a long one whose columns have other names.
-    """
-    keys = [*roles.keys, *filter(None, [roles.expert, roles.quantile, roles.class_])]
-    if column is None and roles.time is None:
-        cure = "The rounds of a long table need a time column: name it with --time."
-    elif column is None:
-        cure = (
-            "Remove one of them, or name the column that tells them apart with --series, --time or --origin."
-        )
-    else:
-        series = ",".join([*roles.series, column])
-        cure = (
-            f"Column {column!r} tells them apart: if each of its values is a series, pass --series {series}."
-        )
-    if column is not None and lone:
-        cure += " If each is an expert, call that column expert, and the column of forecasts value."
-    if what and roles.time:
-        cure += clock.clock_change(cells.times(table, roles.time)[int(rows[0])])
-    places = " and ".join(table.place(row) for row in rows)
-    error = RepeatedKeysError(f"Two rows have the same {listed(keys)}{what} ({places}). {cure}")
-    error.column = column
-    return error
-
-
 def typed(table: Table, roles: Roles, numbers: Sequence[str]) -> pl.DataFrame:
     """The table with real times and numbers in the columns that spell them as text."""
     columns = [
         cells.numbers(table, name).alias(name) for name in numbers if table.column(name).dtype == pl.String
     ]
     for role in ("time", "origin", "known_at"):
-        if (name := getattr(roles, role)) and table.column(name).dtype == pl.String:
+        if (
+            table.frame.schema.get(name := getattr(roles, role)) == pl.String
+            and dates.range_ends(table, name) is None
+        ):
             times = cells.times(table, name)
             # No type holds UTC offsets, and without them --issued-at would read the output by another clock.
             zoned = isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone

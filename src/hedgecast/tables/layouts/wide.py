@@ -1,22 +1,21 @@
 """The wide layout: a row per round, and a column per expert or per expert and class."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
 from typing import Self
 
 import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats, Ints
-from hedgecast.errors import InputError, SettingError
-from hedgecast.messages import Message, listed
-from hedgecast.tables import cells, limits
+from hedgecast.errors import InputError
+from hedgecast.messages import Message
+from hedgecast.tables import cells
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.layouts import class_columns, intervals, non_experts, rows
+from hedgecast.tables.layouts import class_columns, expert_columns, intervals, repeats, rows
 from hedgecast.tables.layouts.base import Choice, Layout
 from hedgecast.tables.options import Options, names
-from hedgecast.tables.roles import COMBINED, Roles, find, is_ours
+from hedgecast.tables.roles import COMBINED, Roles, find
 from hedgecast.tables.table import Table
 from hedgecast.tables.values.codes import Mask, codes, count, firsts
 
@@ -29,6 +28,7 @@ class Wide(Layout):
     suffixes: tuple[str, ...] = ()  # of the intervals
     round: Ints | None = None  # for each row, -1 for none; None if each row is its own round
     classes: tuple[str, ...] = ()
+    levels: tuple[tuple[float, int], ...] = ()  # of quantile forecasts, each with its position in the results
 
     @classmethod
     def read(cls, table: Table, roles: Roles, options: Options) -> tuple[Facts, Self]:
@@ -45,6 +45,8 @@ class Wide(Layout):
         keys = facts.keys
         suffixes = facts.bands.suffixes if facts.bands else ()
         layout = cls(table, roles, numbers, suffixes, classes=facts.classes)
+        if facts.kind == "quantile":
+            layout = replace(layout, levels=tuple((level, k) for k, level in enumerate(facts.levels)))
 
         reporting = _reporting(facts)
         key = codes(keys["event"]) if "event" in keys else facts.slots
@@ -59,9 +61,8 @@ class Wide(Layout):
     def choose_experts(cls, sample: Table, roles: Roles, options: Options) -> Choice:
         if found := class_columns.found(sample, roles, options):
             return Choice(replace(options, experts=list(found.columns)), labels=(roles.outcome,))
-        times = rows.keyed(sample, roles, options)["time"]
-        columns, notes, warnings = _experts(sample, roles, options, intervals.edges(roles.rest), times)
-        return Choice(replace(options, experts=list(columns)), tuple(notes), tuple(warnings))
+        chosen = expert_columns.of(sample, roles, options, rows.keyed(sample, roles, options))
+        return Choice(replace(options, experts=list(chosen.columns)), chosen.notes, chosen.warnings)
 
     @property
     def extends_input(self) -> bool:
@@ -71,11 +72,14 @@ class Wide(Layout):
         return replace(self, round=rounds if self.round is None else np.append(rounds, -1)[self.round])
 
     def widened(self, parts: Ints, classes: tuple[str, ...], suffixes: tuple[str, ...]) -> Self:
-        return replace(self, classes=classes, suffixes=suffixes)
+        levels = tuple((level, int(parts[k])) for level, k in self.levels if k < len(parts))
+        return replace(self, classes=classes, suffixes=suffixes, levels=levels)
 
     def added(self, predictions: Floats, bands: Floats | None = None) -> pl.DataFrame:
         ours = [f"{COMBINED}_{name}" for name in self.classes] or [COMBINED]
         columns = {name: predictions[:, k] for k, name in enumerate(ours)}
+        if self.levels:
+            columns = {f"{COMBINED}-q-{100 * level:.7g}": predictions[:, k] for level, k in self.levels}
         if bands is not None:
             columns |= {f"{COMBINED}-{suffix}": bands[:, k] for k, suffix in enumerate(self.suffixes)}
         new = pl.DataFrame(columns, nan_to_null=True)
@@ -96,19 +100,19 @@ def _points(table: Table, roles: Roles, options: Options) -> tuple[Facts, list[s
     for name in names(options.ignore, table.frame.columns):
         find(name, table.frame.columns, "--ignore", f"the columns of {table.name}")
     keys = rows.keyed(table, roles, options)
-    edges = intervals.edges(roles.rest)
-    columns, notes, warnings = _experts(table, roles, options, edges, keys["time"])
-    models = _models(columns, edges, roles)
-    facts = Facts(
-        keys,
-        intervals.matrix(pl.DataFrame(columns)).reshape(keys.height, 1, len(columns)),
-        tuple(models),
-        bands=intervals.bands(table, edges, models),
-        notes=tuple(notes),
-        warnings=tuple(warnings),
-    )
-    banded = (edge.column for edge in edges if edge.model in models)
-    return facts, [*columns, *banded, *filter(None, [roles.outcome])]
+    found = expert_columns.of(table, roles, options, keys)
+    forecasts = intervals.matrix(pl.DataFrame(found.columns)).reshape(keys.height, 1, len(found.columns))
+    facts = Facts(keys, forecasts, found.models, notes=found.notes, warnings=found.warnings)
+    models = found.models or tuple(dict.fromkeys(edge.model for edge in found.edges))
+    facts = replace(facts, bands=intervals.bands(table, found.edges, models))
+    banded = (edge.column for edge in found.edges if edge.model in models)
+    numbers = list(dict.fromkeys([*found.columns, *banded, *filter(None, [roles.outcome])]))
+    if facts.bands and not found.models:  # No model gives a point, so their quantiles are the forecasts.
+        forecasts, levels = facts.bands.forecasts, facts.bands.levels
+        facts = replace(
+            facts, forecasts=forecasts, experts=models, kind="quantile", levels=levels, bands=None
+        )
+    return facts, numbers
 
 
 def _classes(
@@ -148,72 +152,6 @@ def _events(table: Table, facts: Facts) -> Facts:
     return replace(facts, keys=keys.with_columns(event=firsts(event)[event] + 1), notes=(*facts.notes, note))
 
 
-def _models(columns: Iterable[str], edges: Sequence[intervals.Edge], roles: Roles) -> list[str]:
-    """The experts whose point forecasts the columns are. Some of Nixtla's models give only `NAME-median`."""
-    medians = {f"{model}-median": model for model in {edge.model for edge in edges} - {*roles.rest}}
-    return [medians.get(column, column) for column in columns]
-
-
-def _experts(
-    table: Table, roles: Roles, options: Options, edges: Sequence[intervals.Edge], times: pl.Series
-) -> tuple[dict[str, pl.Series], list[Message], list[Message]]:
-    """The experts' columns as numbers, with notes and warnings on the columns that were in doubt."""
-    if options.experts is not None:
-        among = f"the columns of {table.name}"
-        chosen = [
-            find(name, table.frame.columns, "--experts", among) for name in names(options.experts, roles.rest)
-        ]
-        for name in chosen:
-            if name not in roles.rest:
-                why = (
-                    "is the output of an earlier run" if is_ours(name) else "has another role, or is ignored"
-                )
-                raise SettingError(f"--experts names {name!r}, which {why}. Take it off the list.")
-        limits.check_experts(len(chosen))
-        return {name: cells.numbers(table, name) for name in chosen}, [], []
-
-    owned = {edge.column for edge in edges} | {f"{name}-median" for name in (*roles.rest, *roles.ignored)}
-    candidates = [name for name in roles.rest if name not in owned and name != roles.horizon]
-    schema = table.frame.schema
-    limits.check_experts(sum(schema[name].is_numeric() for name in candidates))
-    numeric = [name for name in candidates if cells.looks_numeric(table, name)]
-    limits.check_experts(len(numeric))
-    columns = {name: cells.numbers(table, name) for name in numeric}
-    if ends := non_experts.interval_ends(numeric):
-        raise InputError(
-            f"Columns {listed(ends)} of {table.name} look like ends of intervals, which are not experts. To "
-            "combine intervals, name them as in gbm-lo-80 and gbm-hi-80 beside gbm, or give a long table with "
-            "a quantile column. Otherwise list the experts with --experts."
-        )
-    certain, doubtful = non_experts.bystanders(columns, times)
-    if roles.horizon in roles.rest:
-        certain[str(roles.horizon)] = "a horizon"
-    notes = [
-        Message(
-            "not-an-expert",
-            f"Column {name!r} looks like {what}, so it is not an expert. If it is one, list it in --experts.",
-        )
-        for name, what in certain.items()
-    ]
-    warnings = [
-        Message(
-            "doubtful-expert",
-            f"Column {name!r} was taken for an expert, but looks like {what}. "
-            f"If it is no forecast, pass --ignore {name}.",
-        )
-        for name, what in doubtful.items()
-    ]
-    pointed = {*_models(columns, edges, roles), *roles.ignored}
-    if orphans := list(dict.fromkeys(edge.model for edge in edges if edge.model not in pointed)):
-        warnings.append(
-            Message(
-                "intervals-without-point",
-                f"The intervals of {listed(orphans)} have no point forecast, and were left out.",
-            )
-        )
-    return {name: values for name, values in columns.items() if name not in certain}, notes, warnings
-
-
 def _reporting(facts: Facts) -> Mask:
     """The rows that only report an outcome: they have no forecast, and no origin where others have one."""
     keys = facts.keys
@@ -238,14 +176,19 @@ def _fold(table: Table, facts: Facts, reporting: Mask) -> tuple[Facts, Ints]:
             f"Rows of {table.name} that share a time are separate events, but one at {folded.reports['time'][0]} "
             "has its outcome on a second row. Keep one row for each event, or name the events with --series."
         )
-    whole = (np.nan_to_num(facts.forecasts) % 1 == 0).all(axis=(0, 1))  # Such an expert may be a series' id.
-    spare = [name for name in compress(facts.experts, whole) if name in table.frame]
-    notes = rows.check_repeats(table, facts.roles, facts.keys, at, round[at], given[at], spare)
+    notes = repeats.check(table, facts.roles, facts.keys, at, round[at], given[at], facts.experts)
+
+    def merged(forecasts: Floats) -> Floats:
+        """Each round's forecasts, which its rows may hold between them."""
+        rounds, others = forecasts[source], at[source[round[at]] != at]
+        np.fmax.at(rounds, round[others], forecasts[others])
+        return rounds
+
     return replace(
         facts,
         keys=folded.keys,
-        forecasts=facts.forecasts[source],
-        bands=facts.bands and replace(facts.bands, forecasts=facts.bands.forecasts[source]),
+        forecasts=merged(facts.forecasts),
+        bands=facts.bands and replace(facts.bands, forecasts=merged(facts.bands.forecasts)),
         reports=folded.reports,
         notes=(*facts.notes, *notes),
         locate=lambda at, _: table.place(source[at]),

@@ -27,17 +27,78 @@ _DAYS = (
     rf"(?<n>[a-z]{{3,9}})\.?[-/ ](?<d>\d\d?)(?:st|nd|rd|th)?,?[-/ ]{_YEAR}",
     r"(?<y>\d{4})[-/ ](?<n>[a-z]{3,9})(?:[-/ ](?<d>\d\d?))?",
     r"(?<n>[a-z]{3,9})\.?,?[-/ ]?(?<y>\d{4})",
+    r"(?<n>[a-z]{3,9})\.?(?:[-/ ]| ?')(?<y>\d\d)",
     r"(?<y>\d{4})(?:[-/.]|[- ]?m)(?<m>\d\d?)",
     r"(?<m>\d\d?)[-/](?<y>\d{4})",
     r"(?<y>\d{4})[-:/ ]?q(?<q>[1-4])",
-    r"q(?<q>[1-4])[-/ ]?(?<y>\d{4})",
+    rf"q(?<q>[1-4])[-/ ]?'?{_YEAR}",
     r"(?<y>\d{4})[- ]?w(?<w>\d\d?)(?:-?(?<d>[1-7]))?",
     r"(?<y>\d{4}):(?<p>\d\d?)",
 )
+# A range such as "25.03.2024 05:00 - 25.03.2024 06:00 (CET)", or pandas' week "2024-01-01/2024-01-07".
+_RANGE = (
+    r"^(?<start>.*\d.*?)(?: ?\u2013 ?| - | to )(?<end>.*\d.*?)(?: \([a-z/]+\))?$"
+    r"|^(?<iso>\d{4}-\d\d-\d\d[^/]*)/(?<iso_end>\d{4}-\d\d-\d\d.*)$"
+)
+_HOURS = r"^(.*[ t]\d\d?:\d\d)-(\d\d?:\d\d)$"
 _FIELDS = ("y", "m", "d", "n", "q", "w", "p", "a", "b")
 # What programs write, which can skip the splitting.
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(:\d\d(?:\.\d+)?)?)?")
 _FORMAT_CURE = "Correct the cell, or give the spelling with --date-format, such as --date-format %d/%m/%Y."
+
+
+def holds_dates(values: pl.Series) -> bool:
+    """Whether most of a column's first cells are dates."""
+    if values.dtype.is_integer():  # as in 20240305, or in seconds since 1970
+        stamps = values.head(100).drop_nulls().unique().sort()
+        if len(stamps) < 4 or stamps[0] < 10**7:
+            return False
+        gaps = stamps.diff().drop_nulls()
+        unix = stamps[0] >= 10**9 and (gaps % 900 == 0).all() and gaps.median() == gaps.min()
+        return bool(unix) or are_dates(stamps, None)
+    if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return values.dtype in (pl.Date, pl.Datetime)
+    sample = values.head(1000).drop_nulls().cast(pl.String)
+    sample = sample.filter(~numerals.is_missing(sample)).head(100)
+    return 2 * are_days(sample).sum() > len(sample)
+
+
+def are_days(text: pl.Series) -> pl.Series:
+    """Which cells name a day or a longer period, perhaps with a time of day.
+
+    >>> are_days(pl.Series(["Jan-24", "2024 Q1", "25.3.2024 05:00", "2024.1", "SKU-24", "2024-77"])).to_list()
+    [True, True, True, False, False, False]
+    """
+    maybe = text.str.contains(r"\d\d") & text.cast(pl.Float64, strict=False).is_null()
+    if not maybe.any():
+        return maybe.fill_null(False)
+    month = pl.coalesce("m", "n", pl.min_horizontal("a", "b"), 1)
+    dated = pl.col("y").is_not_null() & month.is_between(1, 12) & ~pl.col("y").is_between(100, 1599)
+    return (maybe & _split(text.fill_null("")).select(dated & (pl.col("y") < 2300)).to_series()).fill_null(
+        False
+    )
+
+
+def range_ends(table: Table, column: str) -> pl.Series | None:
+    """For a column of ranges such as "2024-03-25 05:00 - 06:00", the text of each one's end."""
+    values = table.column(column)
+    if values.dtype != pl.String or _ranges(values.head(100))[1].has_nulls():
+        return None
+    distinct = values.unique()
+    start, end = _ranges(distinct)
+    day = start.str.replace(r"[ t]\d\d?:\d\d.*$", " ")
+    end = (day + end.str.replace("^00?:00$", "24:00")).zip_with(end.str.contains(r"^\d\d?:\d\d"), end)
+    return values.replace_strict(distinct, end)
+
+
+def _ranges(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Cells in lower case, cut into their starts and their ends. The end is null for what is no range."""
+    text = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase().str.replace_all(r"\s+", " ")
+    # In 05:00-06:00 the second part may be a UTC offset, but a column has few of those.
+    if text.str.extract(_HOURS, 2).drop_nulls().n_unique() > 2:
+        text = text.str.replace(_HOURS, "$1 - $2")
+    found = text.str.extract_groups(_RANGE).struct.unnest()
+    return found["start"].fill_null(found["iso"]).fill_null(text), found["end"].fill_null(found["iso_end"])
 
 
 def are_dates(values: pl.Series, date_format: str | None) -> bool:
@@ -110,8 +171,7 @@ def _formatted(text: pl.Series, spelling: str, local: bool = False) -> pl.Series
 
 def _split(distinct: pl.Series) -> pl.DataFrame:
     """One row per cell, with the fields of its day, clock time and offset."""
-    text = distinct.str.normalize("NFKC").str.strip_chars().str.to_lowercase().str.replace_all(r"\s+", " ")
-    text = text.str.replace(r"^(\d{8})t(\d\d)(\d\d)(\d\d)", "${1}t$2:$3:$4")
+    text = _ranges(distinct)[0].str.replace(r"^(\d{8})t(\d\d)(\d\d)(\d\d)", "${1}t$2:$3:$4")
     parts = text.str.extract_groups(_PARTS).struct.unnest()
     days = parts["day"].unique()
     found = [days.str.extract_groups(f"^{pattern}$").struct.unnest() for pattern in _DAYS]
@@ -198,10 +258,22 @@ class _Reading:
         ).to_series()
         if days.has_nulls():
             raise self.refuse(days.is_null(), "{} is not a date or a time", _FORMAT_CURE)
+        self.refuse_missing_years(parts, days)
         years = days.dt.year().set((parts["y"] >= 100).fill_null(False), None)
         if (years > 2058).any() and (years < 1979).any():
             raise self.refuse(years > 2058, "The century of {} is unclear", "Write years with four digits.")
         return days
+
+    def refuse_missing_years(self, parts: pl.DataFrame, days: pl.Series) -> None:
+        """Mar-25 is a month, unless the column reads like days: Mar-25, Mar-26, Mar-27."""
+        short = (parts["n"].is_not_null() & parts["d"].is_null() & parts["y"].is_between(1, 31)).fill_null(
+            False
+        )
+        gaps = days.filter(short).unique().sort().diff().drop_nulls().dt.total_days()
+        whole_months = parts["y"].filter(short).n_unique() == 31
+        if short.all() and (whole_months or 2 * (gaps > 100).sum() > len(gaps)):
+            cure = "Write the year with four digits, as in Mar 2025 or 25 Mar 2024."
+            raise self.refuse(short, "{} could be a month and a year, or a day without its year", cure)
 
     def order(self, parts: pl.DataFrame) -> str:
         """Whether 03/04/2025 has its day or its month first. The table's other dates have a say."""

@@ -1,0 +1,135 @@
+"""Which columns of a wide table are the experts' point forecasts."""
+
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+from hedgecast.errors import InputError, SettingError
+from hedgecast.messages import Message, listed
+from hedgecast.tables import cells, limits, vocabulary
+from hedgecast.tables.layouts import intervals, non_experts
+from hedgecast.tables.layouts.intervals import Edge
+from hedgecast.tables.options import Options, names, passing
+from hedgecast.tables.roles import Roles, find, is_ours, plain
+from hedgecast.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Experts:
+    columns: dict[str, pl.Series]  # as numbers
+    models: tuple[str, ...]  # the expert of each column: NHITS for NHITS-median
+    edges: list[Edge]
+    notes: tuple[Message, ...] = ()
+    warnings: tuple[Message, ...] = ()
+
+
+def of(table: Table, roles: Roles, options: Options, keys: pl.DataFrame) -> Experts:
+    """The experts that --experts lists, or else the numeric columns that are not plainly something else."""
+    edges = intervals.edges(table, roles.rest, _owner(roles.rest))
+    points = intervals.points(roles.rest, edges, roles.ignored)
+    model_of = {column: model for model, column in points.items()}
+    if options.experts is not None:
+        chosen = [
+            _listed(points.get(name, name), table, roles) for name in names(options.experts, roles.rest)
+        ]
+        limits.check_experts(len(chosen))
+        # Two listed columns are two experts, even if they are named like one model's.
+        edges = [edge for edge in edges if edge.column not in chosen or edge.column in model_of]
+        columns = {name: cells.numbers(table, name) for name in chosen}
+        return Experts(columns, tuple(model_of.get(name, name) for name in columns), edges)
+
+    owned = {edge.column for edge in edges} - model_of.keys()
+    candidates = [name for name in roles.rest if name not in owned and name != roles.horizon]
+    schema = table.frame.schema
+    limits.check_experts(sum(schema[name].is_numeric() for name in candidates))
+    numeric = [name for name in candidates if cells.looks_numeric(table, name)]
+    limits.check_experts(len(numeric))
+    certain = _components(numeric)
+    if ends := non_experts.interval_ends([name for name in numeric if name not in certain]):
+        raise InputError(
+            f"Columns {listed(ends)} of {table.name} look like ends of intervals, which are not experts. To "
+            "combine intervals, give their level, as in gbm-lo-80 and gbm-hi-80 beside gbm. To leave them out, "
+            f"pass {passing('ignore', *roles.ignored, *ends)}."
+        )
+    parameters = intervals.parameters(numeric, {*numeric, *roles.ignored, *points})
+    certain |= {
+        name: f"a parameter of {model!r}"
+        for name, model in parameters.items()
+        if name not in model_of and not _is_a_model(table, name, model)
+    }
+    columns = {name: cells.numbers(table, name) for name in numeric if name not in certain}
+    judged = non_experts.judged(columns, keys)
+    certain |= judged.certain | (
+        {roles.horizon: "a horizon"} if roles.horizon in roles.rest and roles.horizon else {}
+    )
+    columns = {
+        name: values for name, values in columns.items() if name not in certain and name not in judged.leaking
+    }
+    models = tuple(model_of.get(name, name) for name in columns)
+
+    aside = "Column {!r} looks like {}, so it is not an expert. If it is one, list it in --experts."
+    notes = [Message("not-an-expert", aside.format(name, what)) for name, what in certain.items()]
+    if guessed := [edge.column for edge in edges if edge.guessed]:
+        text = (
+            f"Columns {listed(guessed)} were read as quantiles. If they are experts, list them in --experts."
+        )
+        notes.append(Message("quantile-columns", text))
+    warnings = [
+        Message(
+            "leaking-column",
+            f"Column {name!r} is far from the experts and seems to be computed from the outcome, so it was left "
+            f"out. Pass {passing('ignore', *roles.ignored, name)} to confirm that, or list it in --experts.",
+        )
+        for name in judged.leaking
+    ]
+    warnings += [
+        Message(
+            "doubtful-expert",
+            f"Column {name!r} was taken for an expert, but looks like {what}. "
+            f"If it is no forecast, pass {passing('ignore', *roles.ignored, name)}.",
+        )
+        for name, what in judged.doubtful.items()
+    ]
+    edges = [edge for edge in edges if edge.model not in roles.ignored]
+    if models and (
+        orphans := list(dict.fromkeys(e.model or e.column for e in edges if e.model not in models))
+    ):
+        text = f"The intervals of {listed(orphans)} have no point forecast, and were left out."
+        warnings.append(Message("intervals-without-point", text))
+    return Experts(columns, models, edges, tuple(notes), tuple(warnings))
+
+
+def _owner(columns: tuple[str, ...]) -> str | None:
+    """The point forecast to which quantiles without a model's name belong, such as AutoGluon's `mean`."""
+    words = (*sorted(vocabulary.ROLES["value"]), *vocabulary.POINTS)
+    named = {plain(name): name for name in columns}
+    return next((named[word] for word in words if word in named), None)
+
+
+def _components(columns: list[str]) -> dict[str, str]:
+    """The columns that Prophet writes beside its forecast `yhat`."""
+    if not {"yhat", "additive_terms"} <= {*columns}:
+        return {}
+    parts = (
+        name
+        for name in columns
+        if f"{name}_lower" in columns or re.fullmatch(r".+_(lower|upper)|cap|floor", name)
+    )
+    return {name: "a part of Prophet's forecast" for name in parts if name != "yhat"}
+
+
+def _is_a_model(table: Table, name: str, model: str) -> bool:
+    """Whether a column such as bayes_var is a vector autoregression, which runs with `bayes` as no variance does."""
+    if not plain(name).endswith("_var") or model not in table.frame:
+        return False
+    ours, theirs = cells.numbers(table, name), cells.numbers(table, model)
+    return bool((ours < 0).any() or 2 * ((ours - theirs).abs() < theirs.abs() / 4).sum() > ours.count())
+
+
+def _listed(name: str, table: Table, roles: Roles) -> str:
+    column = find(name, table.frame.columns, "--experts", f"the columns of {table.name}")
+    if column not in roles.rest:
+        why = "is the output of an earlier run" if is_ours(column) else "has another role, or is ignored"
+        raise SettingError(f"--experts names {column!r}, which {why}. Take it off the list.")
+    return column

@@ -1,0 +1,180 @@
+"""Columns that were computed from the outcome, such as errors. As experts they would leak it."""
+
+from collections.abc import Callable, Mapping
+from itertools import product
+
+import numpy as np
+import polars as pl
+
+from hedgecast.compiled import Floats
+from hedgecast.errors import InputError
+from hedgecast.tables import vocabulary
+from hedgecast.tables.options import passing
+from hedgecast.tables.roles import plain
+
+_ROWS = 48  # are enough to know a formula by
+_FEWEST_ROWS = 5  # fewer could fit one by chance
+_MOST_COLUMNS = 24  # Of more, only those nearest to the outcome and those farthest from it are paired.
+_FIRST_ROWS = 20_000
+_WINDOWS = (*range(2, 15), 24, 28, 30)
+_RELATIVE: tuple[Callable[[Floats, Floats], Floats], ...] = (
+    lambda f, y: (f - y) / y,
+    lambda f, y: (y - f) / y,
+    lambda f, y: (f - y) / f,
+    lambda f, y: (y - f) / f,
+    lambda f, y: abs((f - y) / y),
+    lambda f, y: abs((f - y) / f),
+    lambda f, y: 1 - abs((f - y) / y),
+    lambda f, y: 1 - abs((f - y) / f),
+    lambda f, y: 2 * abs(f - y) / (abs(f) + abs(y)),
+    lambda f, y: f / y,
+    lambda f, y: y / f,
+)
+
+
+def _scores(f: Floats, y: Floats) -> Floats:
+    """What people compute from a forecast f and an outcome y. Relative errors are also percentages."""
+    relative = np.array([formula(f, y) for formula in _RELATIVE])
+    return np.concatenate([[f - y, y - f, abs(f - y), (f - y) ** 2, f * y], relative, 100 * relative])
+
+
+def scores(columns: Mapping[str, pl.Series], outcomes: pl.Series) -> dict[str, str]:
+    """The columns that are a formula in the outcome and another column, each with what it is."""
+    rows = _spread(outcomes)
+    if len(rows) < 3 or len(columns) < 2:
+        return {}
+    y = outcomes.gather(rows).to_numpy()
+    names, values = list(columns), pl.DataFrame(dict(columns))[rows].to_numpy().T
+    with np.errstate(all="ignore"):
+        if len(names) > _MOST_COLUMNS:
+            distance = np.nansum(abs(values - y), axis=1) / (~np.isnan(values)).sum(axis=1)
+            order = np.argsort(distance)[: np.isfinite(distance).sum()]
+            kept = np.unique([*order[: _MOST_COLUMNS // 2], *order[-_MOST_COLUMNS // 2 :]]).astype(int)
+            names, values = [names[i] for i in kept], values[kept]
+        half = np.array([_last_digit(column) / 2 for column in values]).reshape(-1, 1)
+        expected = _scores(values, y)  # (formula, forecast, row)
+        slack = abs(_scores(values + half, y) - expected)  # The forecast may have been rounded since.
+        fitting = {
+            (names[c], names[f])
+            for c, column in enumerate(values)
+            for f in np.flatnonzero(_fits(column, 1.02 * half[c, 0], expected, slack).any(axis=0))
+            if f != c and _is_proof(names[c], column, y)
+        }
+    found: dict[str, str] = {}
+    for score, forecast in sorted(fitting):
+        # If e = y - f, then f = y - e too.
+        if (forecast, score) not in fitting or _is_the_error(score, forecast, columns, outcomes):
+            found.setdefault(score, f"a formula in the outcome and {forecast!r}")
+    return found
+
+
+def _spread(outcomes: pl.Series) -> pl.Series:
+    """Some rows that have an outcome, from all over the table."""
+    step = 1 + len(outcomes) // _FIRST_ROWS
+    rows = outcomes.gather_every(step).is_finite().arg_true() * step
+    return rows.gather_every(1 + len(rows) // _ROWS)
+
+
+def _last_digit(values: Floats) -> float:
+    """The power of ten to which values were rounded; 0 if they were not."""
+    given = values[np.isfinite(values)]
+    scaled = given * 10.0 ** np.arange(7)[:, None]
+    whole = (abs(scaled - scaled.round()) < 1e-6).all(axis=1)
+    return 10.0 ** -int(whole.argmax()) if whole.any() else 0.0
+
+
+def _fits(column: Floats, rounding: float, expected: Floats, slack: Floats | float = 0.0) -> Floats:
+    """Whether the column is as expected along the last axis: exactly, or to a rounding far below its spread."""
+    gap, given = abs(column - expected), column[np.isfinite(column)]
+    both, exact = np.isfinite(gap), 1e-6 * abs(column) + 1e-12 * abs(given).max(initial=0)
+    rounded = np.where(both, rounding + slack, 0)
+    spread = abs(given - np.median(given)).mean() if len(given) else 0
+    rounded *= rounded.sum(axis=-1, keepdims=True) < spread * both.sum(axis=-1, keepdims=True) / 4
+    return ~(both & (gap > exact + rounded)).any(axis=-1) & (2 * both.sum(axis=-1) > max(len(given), 4))
+
+
+def _is_proof(name: str, column: Floats, y: Floats) -> bool:
+    """Whether a fit means something. Among few values, or multiples of the outcome, many formulas hold."""
+    both = np.isfinite(column)
+    if is_named_as_error(name):
+        return True
+    varied = len(np.unique(y[both])) >= 3 or len(np.unique(column[both])) > _FEWEST_ROWS
+    enough = bool(both.sum() >= _FEWEST_ROWS and varied and np.ptp(column[both]) > 0)
+    return enough and not _is_linear(column, y)
+
+
+def _is_linear(column: Floats, y: Floats) -> bool:
+    both = np.isfinite(column + y)
+    with np.errstate(all="ignore"):
+        return bool(both.sum() >= _FEWEST_ROWS and abs(np.corrcoef(column[both], y[both])[0, 1]) > 1 - 1e-9)
+
+
+def is_named_as_error(name: str) -> bool:
+    """
+    >>> is_named_as_error("Stat Error %"), is_named_as_error("MAPE_gbm"), is_named_as_error("error_correction")
+    (True, True, False)
+    """
+    words = [word.strip("()[]") for word in plain(name).split("_")]
+    return bool(vocabulary.ERRORS.intersection(words)) and not {"correction", "corrected"} & {*words}
+
+
+def _is_the_error(one: str, other: str, columns: Mapping[str, pl.Series], y: pl.Series) -> bool:
+    """Which of two columns that each follow from the other and the outcome is no forecast."""
+    if is_named_as_error(one) != is_named_as_error(other):
+        return is_named_as_error(one)
+    ours, theirs = (columns[name].filter(y.is_null()).count() > 0 for name in (one, other))
+    if ours != theirs:  # Only a forecast is there before the outcome is.
+        return theirs
+    outcomes = y.drop_nulls().to_numpy()
+    if (outcomes >= 0).all() or (
+        outcomes <= 0
+    ).all():  # Then a forecast has their sign, and about their size.
+        ours, theirs = (abs(np.nanmean((columns[name] - y).to_numpy())) for name in (one, other))
+        if max(ours, theirs) > 2 * min(ours, theirs):
+            return ours > theirs
+    raise InputError(
+        f"Columns {one!r} and {other!r} together give the outcome, so one is a forecast and the other is "
+        f"computed from it. Pass {passing('ignore', other)} if {one!r} is the forecast, or "
+        f"{passing('ignore', one)} if {other!r} is."
+    )
+
+
+def running(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> dict[str, str]:
+    """The columns that are a moving average or a running total of outcomes which include their own row's."""
+    head = keys.head(_FIRST_ROWS).with_row_index("row").drop_nulls("y")
+    head = head.filter(pl.col("series") == pl.col("series").first()).sort("time").head(2 * _ROWS)
+    y = head["y"].to_numpy()
+    if len(columns) > 10 * _MOST_COLUMNS or not np.isfinite(y).all() or len(np.unique(np.diff(y, 2))) < 4:
+        return {}
+    total = np.cumsum([0, *y])
+    means = np.full((len(_WINDOWS), 2, len(y)), np.nan)
+    for (i, size), centred in product(enumerate(_WINDOWS), (0, 1)):
+        moving, start = (total[size:] - total[:-size]) / size, size // 2 if centred else size - 1
+        means[i, centred, start : start + len(moving)] = moving
+    found = {}
+    for name, column in zip(columns, pl.DataFrame(dict(columns))[head["row"]].to_numpy().T, strict=True):
+        rounding = 0.51 * _last_digit(column)
+        with np.errstate(all="ignore"):
+            # Where outcomes hardly move, a good forecast is within rounding of their average too.
+            rounding *= bool(np.nansum(abs(column - y)) > 4 * rounding * len(y))
+            if _fits(column, rounding, means).any():
+                found[name] = "a moving average that includes the outcome"
+            elif _fits(np.diff(column), 0, y[1:]):
+                found[name] = "a running total of the outcome"
+            elif _fits(column[1:], 0, np.diff(y)):
+                found[name] = "the change in the outcome"
+    return found
+
+
+def follows(column: pl.Series, others: list[pl.Series], outcomes: pl.Series) -> bool:
+    """Whether a column is a multiple of the outcome, or is empty just where the others forecast ahead."""
+    rows = _spread(outcomes)
+    values, y = column.gather(rows).to_numpy(), outcomes.gather(rows).to_numpy()
+    with np.errstate(all="ignore"):
+        ratios = (values / y)[np.isfinite(values / y)]
+    # Revenue is sales times a price, which seldom changes.
+    prices = len(np.unique(ratios.astype(np.float32)))
+    if _is_linear(values, y) or (len(np.unique(y)) >= max(_FEWEST_ROWS, 3 * prices) and np.any(ratios)):
+        return True
+    pending = outcomes.is_null()
+    return column.is_null().equals(pending) and any(other.filter(pending).count() for other in others[:8])

@@ -1,0 +1,140 @@
+"""Columns that are no experts, and experts that look like something else."""
+
+import numpy as np
+import polars as pl
+import pytest
+from people import codes, combined, cure, cured, experts, given, monthly, values
+
+import hedgecast as hc
+
+y, A, B = map(pl.col, "yAB")
+
+
+def test_a_planners_error_columns_are_no_experts():
+    result = combined(given("error_columns"))
+    assert result.summary["roles"]["experts"] == ["Stat Forecast", "Sales Forecast"]
+    assert result.forecasts["hedgecast"][0] == 105 and not result.summary["warnings"]
+
+
+@pytest.mark.parametrize("level", [100, 0])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        A - y,
+        y - B,
+        (A - y).abs(),
+        (B - y) ** 2,
+        (100 * (A - y).abs() / y.abs()).round(2),
+        (y / B).round(3),
+        y.rolling_mean(3).round(2),
+        y.rolling_mean(3, center=True),
+        y.cum_sum(),
+        y.diff(),
+    ],
+    ids=range(10),
+)
+def test_what_is_computed_from_the_outcome_is_no_expert_under_any_name(formula, level):
+    clean = monthly(level=level)
+    assert values(clean.with_columns(C=formula)) == values(clean)
+
+
+def test_a_multiple_of_the_outcome_is_left_out_with_a_warning():
+    clean = monthly(24)
+    for umsatz in (y * 19.99, y * (20 + pl.int_range(24) // 12), y * pl.Series(np.arange(24) % 7 + 20.5)):
+        result = combined(frame := clean.with_columns(umsatz=umsatz))
+        assert result.forecasts["hedgecast"].to_list() == values(clean)
+        assert not combined(frame, **cure(result.summary["warnings"][0])).summary["warnings"]
+
+
+def test_an_error_that_cannot_be_told_from_its_forecast_is_refused():
+    clean = monthly(level=0).drop_nulls()
+    frame = clean.with_columns(C=y - A)
+    assert values(frame, **cured(frame)) == values(clean)
+    assert values(frame.rename({"C": "resid"})) == values(clean)
+
+
+@pytest.mark.parametrize("rows", [2, 14])
+@pytest.mark.parametrize(
+    ("name", "column"),
+    [
+        ("revenue", A * 3.1),
+        ("Unit Price", pl.lit(2.49)),
+        ("weight", pl.lit(0.5)),
+        ("A_sigma", pl.lit(4.5)),
+        ("A_var", pl.lit(20.25)),
+        ("B-loc", B + 0.1),
+        ("B-scale", pl.lit(3.0)),
+        ("A_upper", A + 5),
+        ("Bias %", pl.lit(0.02)),
+    ],
+)
+def test_features_and_parameters_are_no_experts(name, column, rows):
+    result = combined(monthly(rows).with_columns(column.alias(name)))
+    assert result.summary["roles"]["experts"] == ["A", "B"] and repr(name) in result.summary["notes"][0]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["last_year", "plan_year", "category", "revenue", "A_var", "error_correction", "ar_p12", "ses_0.1"],
+)
+def test_a_forecast_is_an_expert_under_any_name(name):
+    frame = monthly(level=2000).with_columns(pl.Series(name, monthly(level=2000, seed=1)["A"]).round())
+    larger = frame.with_columns(pl.col(pl.Float64) * 10)
+    assert experts(frame) == experts(larger) == ["A", "B", name]
+    assert not combined(frame).summary["warnings"]
+
+
+def test_a_year_is_no_expert_even_among_values_near_it():
+    frame = monthly(30, level=2020).with_columns(fiscal_year=pl.col("time").dt.offset_by("6mo").dt.year())
+    assert experts(frame) == ["A", "B"]
+
+
+@pytest.mark.parametrize(
+    ("low", "high"),
+    [
+        ("_ql0.1", "_ql0.9"),
+        ("_p10", "_p90"),
+        (" P10", " P90"),
+        ("_q0.1", "_q0.9"),
+        ("_0.1", "_0.9"),
+        ("_lo80", "_hi80"),
+    ],
+)
+def test_other_libraries_quantiles_are_quantiles(low, high):
+    frame = monthly().with_columns(
+        (pl.col("A", "B") - 5).name.suffix(low), (pl.col("A", "B") + 7).name.suffix(high)
+    )
+    result = combined(frame, rule="mean")
+    assert result.summary["levels"] == [0.1, 0.9]
+    point, *ends = result.forecasts.select("^hedgecast.*$").row(0)
+    assert ends == pytest.approx([point - 5, point + 7])
+    assert combined(result.forecasts, rule="mean").forecasts.equals(result.forecasts)
+
+
+def test_models_that_give_no_point():
+    frame = pl.DataFrame({"y": 1, "NHITS_ql0.9": 4, "LSTM_ql0.9": 6, "NHITS_ql0.1": 0, "LSTM_ql0.1": 1})
+    result = combined(frame)
+    assert result.forecasts.select("hedgecast-q-10", "hedgecast-q-90").row(0) == (0.5, 5)
+    assert (result.summary["kind"], result.summary["roles"]["experts"]) == ("quantile", ["NHITS", "LSTM"])
+    frame = pl.DataFrame({"y": 1, "A": 2, "DeepAR-loc": 4, "DeepAR-scale": 9, "C_p50": 6, "C_p90": 8})
+    assert (experts(frame), values(frame)) == (["A", "DeepAR", "C"], [4])
+
+
+def test_smoothing_constants_are_no_quantiles():
+    frame = monthly().with_columns(y.ewm_mean(alpha=a).shift().alias(f"A_{a}") for a in (0.1, 0.9))
+    assert experts(frame) == ["A", "B", "A_0.1", "A_0.9"]
+
+
+def test_prophets_components_are_no_experts():
+    parts = ["trend", "yearly", "additive_terms"]
+    columns = {name + end: B + i for i, name in enumerate(parts) for end in ("", "_lower", "_upper")}
+    frame = monthly().with_columns(**columns, yhat_lower=B - 1, yhat_upper=B + 1).rename({"B": "yhat"})
+    assert experts(frame) == ["A", "yhat"]
+
+
+def test_one_end_of_an_interval_given_twice():
+    with pytest.raises(hc.HedgecastError, match=r"'A-lo-80' and 'A-lo-80\.0'"):
+        combined(given("one_end_twice"))
+    frame = monthly().with_columns((A - 1).alias("A-lo-80"), (A - 2).alias("A p10"))
+    result = combined(frame, **cured(frame))
+    assert result.summary["levels"] == [0.1] and "quantile-columns" not in codes(result, "note")
