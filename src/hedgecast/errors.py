@@ -19,6 +19,12 @@ class StateError(HedgecastError):
     """A state file cannot be used, or the input contradicts it."""
 
 
+class WarningsError(HedgecastError):
+    """A job has finished, with warnings, and was asked to fail on those. Its outputs have been written."""
+
+    result: Any
+
+
 class MissingExtraError(HedgecastError, ImportError):
     """An optional dependency is not installed."""
 

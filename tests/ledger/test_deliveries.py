@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 import polars as pl
 import pytest
 from combining import HALVING_RULE, table
-from feeding import RULE_H, facts, history, issue, sql, tell
+from feeding import RULE_H, facts, history, issue, tell
 from polars.testing import assert_frame_equal
 
 import hedgecast as hc
@@ -86,16 +86,21 @@ def test_a_stack_is_asked_for_again(state):
     )
 
 
-def test_an_old_file_does_not_undo_a_correction(state):
+def test_the_outcome_that_was_sent_last_holds(state):
     issue(state, time=[1], y=[0])
-    tell(state, time=[1], y=[1])
-    before = state.read_bytes()
-    assert tell(state, time=[1], y=[0])["state"]["superseded_outcomes"] == 1
-    assert issue(state, time=[1, 1], y=[0, 1]) == after(0, 0) and state.read_bytes() == before
+    assert not tell(state, time=[1], y=[1])["warnings"]
     assert issue(state, time=[2]) == after(-1)
-    tell(state, time=[1], y=[0], known_at=[2])
-    tell(state, time=[1], y=[1])
+    assert "went back to a value" in tell(state, time=[1], y=[0])["warnings"][0]
     assert issue(state, time=[3]) == after(1)
+    refused(state, "two outcomes", table(time=[1, 1], y=[0, 1]))
+
+
+def test_a_table_with_every_version_may_be_sent_again(state):
+    versions = {"time": [1, 1, 1], "origin": [0] * 3, "y": [0, 1, 0], "known_at": [None, 3, 4]}
+    issue(state, **versions)
+    before = state.read_bytes()
+    issue(state, **versions)
+    assert state.read_bytes() == before
 
 
 def test_an_older_version_does_not_replace_a_newer_one(state):
@@ -164,9 +169,9 @@ def test_series_delivered_apart_for_one_origin(state):
 
 def test_outcomes_that_never_come_cost_nothing_later(state, monkeypatch):
     issue(state, POOLED, series=["a", "b"], time=[0, 0])
-    sizes, stored = [], store.Ledger._stored
+    sizes, stored = [], store.Ledger.decoded
     monkeypatch.setattr(
-        store.Ledger, "_stored", lambda *given: sizes.append(given[1].height) or stored(*given)
+        store.Ledger, "decoded", lambda *given: sizes.append(given[1].height) or stored(*given)
     )
     for t in range(1, 12):
         sizes.clear()
@@ -179,7 +184,6 @@ def test_other_forecasts_for_an_issued_round_are_refused(state):
     hc.combine(frame, state=state, rule="mlpoly")
     changed = frame.with_columns(B=pl.when(pl.int_range(pl.len()) == 3).then(0.0).otherwise("B"))
     refused(state, "row 4.*series 'south', time 2025-01-02, expert 'B'", changed)
-    refused(state, "already issued.*expert 'D'", frame.with_columns(D=1.5))
     assert hc.combine(frame.drop("C"), state=state).summary["state"]["repeated_rounds"] == 6
 
 
@@ -291,7 +295,7 @@ def test_one_row_of_an_hourly_series_is_not_taken_for_one_step_ahead(state):
         ("no time column", table(y=[0])),
         ("two outcomes", pl.DataFrame({"time": [7, 7], "y": [0, 1]})),
         ("An outcome is inf.*time 7", pl.DataFrame({"time": [7], "y": [math.inf]})),
-        ("A forecast is inf.*time 2.*'A'", table(time=[2]).with_columns(A=math.inf)),
+        ("A forecast is inf.*time 2.*'A'", table(time=[2]).with_columns(A=math.inf, B=math.inf)),
         ("holds point forecasts", pl.DataFrame({"time": [2], "expert": "A", "quantile": 0.5, "value": 1})),
     ],
 )
@@ -315,13 +319,14 @@ def test_whole_times_may_become_fractions(state):
 
 
 def test_a_run_says_that_it_relearns_under_a_newer_release(state, monkeypatch):
+    monkeypatch.setattr("hedgecast.ledger.tables.__version__", "0.0.1")
     issue(state, time=[1], y=[0])
-    sql(state, "UPDATE runs SET release = '0.0.1'")
+    monkeypatch.undo()
     monkeypatch.setattr(checkpoint, "fingerprint", lambda: b"other code")
     result = hc.combine(table(time=[2]), state=state)
     assert result.forecasts["hedgecast"].to_list() == after(1)
     assert "last run was by release 0.0.1" in result.summary["notes"][-1]
-    assert facts(state)["runs"] == [(0, "0.0.1"), (1, hc.__version__)]
+    assert [run[:2] for run in facts(state)["runs"]] == [(0, "0.0.1"), (1, hc.__version__)]
 
 
 @pytest.mark.parametrize("cutoff", [True, False])

@@ -38,7 +38,7 @@ def another_database(path):
         (cut(-1), "damaged"),
         (lambda path: path.write_text("time,y\n" + "1,2\n" * 500), "not a hedgecast state file"),
         (another_database, "not a hedgecast state file"),
-        (lambda path: sql(path, "PRAGMA user_version = 2"), "format 2, from a newer release"),
+        (lambda path: sql(path, "PRAGMA user_version = 3"), "format 3, from a newer release"),
         (lambda path: sql(path, "UPDATE rounds SET forecasts = x'00'"), "damaged"),
         (lambda path: sql(path, "UPDATE rosters SET value = '{'"), "damaged"),
         (lambda path: sql(path, "DROP TABLE outcomes"), "damaged"),

@@ -1,6 +1,7 @@
 """Any sequence of deliveries, repeats, corrections and restarts agrees with a plain model."""
 
 import tempfile
+from copy import deepcopy
 from pathlib import Path
 
 import polars as pl
@@ -12,6 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 import hedgecast as hc
 from hedgecast.jobs.record import track_record
+from hedgecast.ledger import repair
 
 SLOTS = st.tuples(st.sampled_from("ab"), st.integers(1, 5))
 VALUES = st.sampled_from([0.0, 1.0, 3.0])
@@ -32,7 +34,7 @@ class Model:
 
     def tell(self, slot, y):
         versions = self.versions.setdefault(slot, [])
-        if y in [value for value, _ in versions]:
+        if versions and y == versions[-1][0]:
             return
         since = slot[1]
         if versions and any(key[:2] == slot for key in self.rounds):  # no origin so far knew of a correction
@@ -71,6 +73,7 @@ class Deliveries(RuleBasedStateMachine):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
         self.state, self.files = Path(self.folder.name, "s.db"), []
+        self.undone = []  # what each run would be taken back to
 
     def teardown(self):
         self.folder.cleanup()
@@ -82,7 +85,12 @@ class Deliveries(RuleBasedStateMachine):
 
     def send(self, rounds, outcomes, **options):
         model = self.model
+        before = self.files and (deepcopy(model), self.files.copy(), facts(self.state))
         result = hc.combine(self.frame(rounds, outcomes), state=self.state, **options)
+        if before and facts(self.state) != before[2]:
+            self.undone.append(before)
+        for key in rounds if options.get("reissue") else ():
+            del model.issued[key]
         model.deliver(rounds, outcomes)
         self.files.append((rounds, outcomes))
         forecasts, summary, scored = result.forecasts["hedgecast"].to_list(), result.summary, model.scored()
@@ -129,8 +137,27 @@ class Deliveries(RuleBasedStateMachine):
     @rule(data=st.data())
     def an_old_file(self, data):
         before = facts(self.state)
-        self.send(*data.draw(st.sampled_from(self.files)))
-        assert all(facts(self.state)[name] == before[name] for name in ("rounds", "outcomes"))
+        rounds, outcomes = data.draw(st.sampled_from(self.files))
+        self.send(
+            {key: self.model.rounds[key] for key in rounds}, outcomes
+        )  # A round may have been reissued.
+        assert facts(self.state)["rounds"] == before["rounds"]
+
+    @precondition(lambda self: self.undone)
+    @rule()
+    def an_undo(self):
+        self.model, self.files, before = self.undone.pop()
+        repair.undo(str(self.state))
+        assert facts(self.state) == before
+
+    @rule(data=st.data(), given=FORECASTS)
+    def a_reissue(self, data, given):
+        model = self.model
+        pending = [
+            key for key in model.rounds if key[:2] not in model.versions and model.rounds[key] != given
+        ]
+        if pending:
+            self.send({data.draw(st.sampled_from(pending)): given}, {}, reissue=True)
 
     @rule(data=st.data())
     def a_rewrite(self, data):
@@ -139,7 +166,7 @@ class Deliveries(RuleBasedStateMachine):
             hc.combine(self.frame({key: (7.0, 7.0)}, {key[:2]: 9.0}), state=self.state)
         assert self.state.read_bytes() == before
 
-    @rule(table=st.sampled_from(["checkpoint", "notes"]))
+    @rule(table=st.sampled_from(["checkpoint", "stages", "notes"]))
     def a_restart_without_its_checkpoint(self, table):
         sql(self.state, f"DELETE FROM {table}")
 

@@ -11,6 +11,8 @@ from hedgecast.cli import console, own_loss
 from hedgecast.messages import flag
 from hedgecast.tables.options import Options
 
+WARNED = 3  # the exit status under --fail-on-warning. A refusal has 1, and a wrong usage 2.
+
 
 def _with_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give the command an option for each field of `Options`."""
@@ -50,7 +52,9 @@ def combine(files: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
         for warning in result.summary["warnings"]:
             click.echo(f"Warning: {console.printable(warning)}", err=True)
     if keywords["output"] is None and not as_json:
-        _unsaved(result, keywords["state"], piped)
+        _unsaved(result, None if keywords["dry_run"] else keywords["state"], piped)
+    if keywords["fail_on_warning"] and result.summary["warnings"]:
+        sys.exit(WARNED)
 
 
 def _unsaved(result: Any, state: str | None, piped: bool) -> None:

@@ -5,9 +5,9 @@ import click
 from hedgecast.cli import console, own_loss
 
 
-@click.group(short_help="Look into a state file.")
+@click.group(short_help="Look into a state file, or repair it.")
 def state() -> None:
-    """Look into a state file that `combine --state` keeps. Neither command changes it."""
+    """Look into a state file that `combine --state` keeps, or repair it."""
 
 
 @state.command()
@@ -39,7 +39,10 @@ def show(file: str, loss: str | None, weights: str | None, report: str | None, a
 @click.option("-o", "--output", metavar="OUT", help="Write here, in the format of the extension.")
 @click.option("--json", "as_json", is_flag=True, help="Print the rows as one JSON array.")
 def export(file: str, output: str | None, as_json: bool) -> None:
-    """Write every stored fact as a table: by default, CSV on standard output."""
+    """Write every stored fact as a table: by default, CSV on standard output.
+
+    `hedgecast combine` reads that table, so the history can start again under another rule.
+    """
     from hedgecast.jobs import guards
     from hedgecast.ledger.export import export as facts
     from hedgecast.tables.files import write
@@ -53,3 +56,29 @@ def export(file: str, output: str | None, as_json: bool) -> None:
     else:
         for note in write.write(table, output or "-"):
             click.echo(f"Note: {note}", err=True)
+
+
+@state.command()
+@click.argument("file")
+def undo(file: str) -> None:
+    """Take back the last run that changed the file. Repeat it to take back earlier ones."""
+    from hedgecast.ledger import repair
+
+    undone = repair.undo(file)
+    what = f"which had added rounds: {undone['rounds']:,}, and versions of outcomes: {undone['outcomes']:,}"
+    if undone["action"].startswith("rename"):
+        what = f"which had renamed one {undone['action'].split()[1]}"
+    click.echo(console.printable(f"Took back run {undone['run']} of {file}, {what}."))
+
+
+@state.command()
+@click.argument("file")
+@click.argument("kind", type=click.Choice(["expert", "series"]))
+@click.argument("old")
+@click.argument("new")
+def rename(file: str, kind: str, old: str, new: str) -> None:
+    """Give an expert or a series a new name, with its record. If NEW has joined already, the two are merged."""
+    from hedgecast.ledger import repair
+
+    merged = ", and their records are one" if repair.rename(file, kind, old, new) else ", with its record"
+    click.echo(console.printable(f"The {kind} {old!r} is now {new!r}{merged}."))

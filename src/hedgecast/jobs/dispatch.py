@@ -7,6 +7,7 @@ from pathlib import Path
 from textwrap import fill, indent
 from typing import TYPE_CHECKING, Any, Protocol, overload
 
+from hedgecast.errors import WarningsError
 from hedgecast.jobs import forks, memory
 from hedgecast.jobs.learning import Progress, silent
 from hedgecast.jobs.results.result import Result
@@ -41,9 +42,15 @@ def combine(table: Any, **keywords: Any) -> "Result | ClusterResult":
     >>> combine(table, rule="mean").forecasts["hedgecast"].to_list()
     [13.0, 22.0]
     """
-    result = run(table, Options.of(**keywords))
-    for warning in result.summary["warnings"]:
+    options = Options.of(**keywords)
+    result = run(table, options)
+    warnings = result.summary["warnings"]
+    for warning in warnings:
         logging.getLogger("hedgecast").warning(warning)
+    if warnings and options.fail_on_warning:
+        error = WarningsError(" ".join(warnings))
+        error.result = result
+        raise error
     return result
 
 
@@ -65,6 +72,8 @@ def run(source: Any, options: Options, progress: Progress | None = None) -> "Res
     """`combine`, for options that are already gathered."""
     forks.refuse_dead_threads()
     progress = progress or silent
+    if options.state is None:
+        options.refuse(("dry_run", "reissue"), "a job that has no --state")
     if options.report is not None:
         destination.check(options.report)
     if options.cluster is not None:

@@ -9,13 +9,16 @@ import numpy as np
 import polars as pl
 
 from hedgecast.engine import Run, play
-from hedgecast.jobs.daily.resume import scored
+from hedgecast.jobs.daily.health import Recent
+from hedgecast.jobs.daily.resume import recent, scored
 from hedgecast.jobs.learning import learn, rule_of, silent
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import Summary, summarise
 from hedgecast.ledger import file, settings
 from hedgecast.ledger.history import History
+from hedgecast.ledger.schema import FORMAT
 from hedgecast.ledger.store import Ledger
+from hedgecast.messages import strict
 from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.layouts.long import Long
 from hedgecast.tables.layouts.wide import Wide
@@ -23,7 +26,7 @@ from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.table import Table
 from hedgecast.tables.values.codes import ranks
-from hedgecast.tracks import Tracks
+from hedgecast.tracks import FORECAST, Tracks
 
 
 def track_record(state: str | os.PathLike[str], **keywords: Any) -> Result:
@@ -52,14 +55,23 @@ def replayed(history: History, options: Options) -> Result:
 
     tracks = learn(panel, rule_of(options), replace(options, weights=None), silent, as_issued)
     tracks = {name: scored(history, track, ~np.isnan(rounds.outcomes)) for name, track in tracks.items()}
-    return Result(tracks, summary(history, tracks), _layout(panel), ledger.path)
+    lately = recent(history, tracks[FORECAST], ~np.isnan(rounds.outcomes))
+    result = summary(history, tracks, lately)
+    result["state"]["format"] = ledger.format
+    return Result(tracks, result, _layout(panel), ledger.path)
 
 
-def summary(history: History, tracks: Tracks) -> Summary:
+def summary(history: History, tracks: Tracks, lately: Recent) -> Summary:
+    """The summary of the whole record, with its recent part and any warnings on that."""
+    main, unit = tracks[FORECAST], "days" if history.ledger.calendar.dated else "times"
+    panel = main.panel
+    warnings = (*panel.warnings, *lately.warnings(panel.experts, panel.target, unit))
+    tracks = tracks | {FORECAST: replace(main, panel=replace(panel, warnings=warnings))}
     return summarise(tracks) | {
         "rounds": history.total,
         "series": history.streams["series"].n_unique(),
-        "state": {"path": history.ledger.path, "format": file.FORMAT},
+        "recent": strict(lately.summary(panel.experts) | {"unit": unit}),
+        "state": {"path": history.ledger.path, "format": FORMAT},
     }
 
 

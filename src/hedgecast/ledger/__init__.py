@@ -1,13 +1,16 @@
-"""The state file: the facts of a daily job, in SQLite, and a checkpoint that can be thrown away.
+"""The state file: the facts of a daily job, in SQLite, and checkpoints that can be thrown away.
 
 A run goes through these in order:
 
-    file        opens one transaction, and `store` reads and writes its tables
+    file        opens one transaction
     settings    holds the run to the options of the first
-    delivery    reads the day's table in the light of earlier ones
-    intake      stores what is new in it, by way of `rounds` and `outcomes`
+    delivery    reads the day's table in the light of earlier ones; `disguise` spots a renamed outcome
+    intake      adds what is new in it, by way of `rounds` and `outcomes`
+                `plausibility` holds its values against the record, and `notices` its names and times
     history     gives stored rounds back as a `Panel`
     checkpoint  keeps what was learned from them
 
-`roster` and `stamps` say what the stored arrays and times stand for. `export` lists every fact.
+Beneath them, `store` holds the facts as arrays, `tables` reads and writes checked rows, `schema` defines them,
+and `migration` upgrades older files. `roster` and `stamps` say what the stored arrays and times stand for.
+`repair` undoes and renames. `export` lists every fact, and `exported` reads that list as a table.
 """

@@ -1,11 +1,16 @@
-"""What was learned, kept only to save time. If it is missing, damaged or from other code, it is rebuilt."""
+"""What was learned, kept only to save time. If it is missing, damaged or from other code, it is rebuilt.
+
+Learning goes in stages, usually one for each run. The latest checkpoint follows the last stage. A few older ones
+are kept too, ever further apart, each with the rounds that lead on from it. So a correction goes back only a few
+times as far as its outcome lies.
+"""
 
 import hashlib
 import io
 import sqlite3
 import zlib
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
@@ -17,19 +22,50 @@ from hedgecast.hindsight import Scores
 from hedgecast.ledger.store import Ledger, packed, unpacked
 
 _SOURCES = ("compiled", "engine", "rules", "losses", "hindsight", "ledger", "jobs/daily")
+SPACING = 4  # how many times further back each older checkpoint lies
+ROUND_BYTES = 200  # An older checkpoint is kept if it is smaller than the history that it spares,
+SLIGHT = 2**17  # or than this.
+Arrays = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """Where learning stood after the last run. The dicts are by track."""
+    """Where learning stood after a stage. The dicts are by track."""
 
+    runs: int  # in the file by then
     experts: int
     streams: int
     horizons: int
     memories: dict[str, Floats]
     scores: dict[str, Scores]
     columns: dict[str, Ints]  # the track's columns in a pending round's row of notes
+    recent: Arrays  # the losses of the latest periods
     waiting: Ints  # rounds that are scored but not learned: their outcomes are known after the latest origin
+    parked: (
+        Ints  # rounds that the memory has not forecast: their origins are after the latest that is believed
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """The rounds that lead from one checkpoint to the next."""
+
+    forecast: Ints
+    told: Ints  # those whose first outcome came
+    held: Ints  # those that were forecast earlier, and were told or learned an outcome
+    notes: Floats  # a row for each of `held`
+
+    @property
+    def size(self) -> int:
+        return self.forecast.size + self.held.size
+
+    def __add__(self, later: "Stage") -> "Stage":
+        parts = [part for part in (self, later) if part.held.size] or [self]
+        held, first = np.unique(np.concatenate([part.held for part in parts]), return_index=True)
+        forecast = np.union1d(self.forecast, later.forecast)
+        earlier = ~np.isin(held, forecast)
+        notes = np.vstack([part.notes for part in parts])[first[earlier]]
+        return Stage(forecast, np.union1d(self.told, later.told), held[earlier], notes)
 
 
 @cache
@@ -40,36 +76,127 @@ def fingerprint() -> bytes:
     return hashlib.sha256(b"".join([hedgecast.__version__.encode(), *map(Path.read_bytes, files)])).digest()
 
 
-def _digest(value: bytes, runs: int) -> bytes:
-    return hashlib.sha256(b"%b %d %b" % (fingerprint(), runs, value)).digest()
+class Checkpoints:
+    """Those of one file. A stage has the number of the checkpoint that follows it."""
 
+    def __init__(self, ledger: Ledger) -> None:
+        self.db, self.runs = ledger.db, ledger.run
+        self.numbers = [
+            number for (number,) in self.db.execute("SELECT stage FROM checkpoint ORDER BY stage")
+        ]
 
-def load(ledger: Ledger) -> Checkpoint | None:
-    digest, value = ledger.db.execute("SELECT digest, value FROM checkpoint").fetchone() or (None, None)
-    if not isinstance(value, bytes) or digest != _digest(value, ledger.run):
-        return None
-    arrays = dict(np.load(io.BytesIO(value), allow_pickle=False))
+    def latest(self) -> Checkpoint | None:
+        kept = self._checkpoint(self.numbers[-1]) if self.numbers else None
+        return kept if kept and kept.runs == self.runs else None
 
-    def under(prefix: str) -> dict[str, Any]:
-        return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+    def rewound(self, corrected: Ints, reissued: Ints) -> tuple[Checkpoint, Stage] | None:
+        """The latest checkpoint from before these rounds were told an outcome or forecast, and what came since."""
+        since: list[Stage] = []
+        while corrected.size or reissued.size:
+            stage = self._stage(len(self.numbers) - 1)
+            if stage is None:
+                return None
+            since.insert(0, stage)
+            corrected, reissued = np.setdiff1d(corrected, stage.told), np.setdiff1d(reissued, stage.forecast)
+            self.numbers.pop()
+        kept = self._checkpoint(self.numbers[-1])
+        return (kept, reduce(Stage.__add__, since)) if kept else None
 
-    sizes: tuple[int, int, int] = arrays["sizes"].tolist()
-    scores = {name: Scores.from_arrays(under(f"scores.{name}.")) for name in under("memory.")}
-    return Checkpoint(*sizes, under("memory."), scores, under("columns."), arrays["waiting"])
+    def start_afresh(self) -> None:
+        self.numbers = []
 
+    def add(self, stages: list[tuple[Stage, Checkpoint]], rounds: int) -> None:
+        """Put these after the checkpoint that the run went on from. The file then has so many `rounds`."""
+        last = self.numbers[-1] if self.numbers else -1
+        for table in ("checkpoint", "stages"):
+            self.db.execute(f"DELETE FROM {table} WHERE stage > ?", (last,))
+        for number, (stage, kept) in enumerate(stages, last + 1):
+            arrays = {name: value for name, value in vars(kept).items() if not isinstance(value, dict)}
+            arrays |= {f"recent.{name}": array for name, array in kept.recent.items()}
+            for name, scores in kept.scores.items():
+                arrays |= {f"memory.{name}": kept.memories[name], f"columns.{name}": kept.columns[name]}
+                arrays |= {f"scores.{name}.{key}": array for key, array in scores.to_arrays().items()}
+            self._put("checkpoint", number, arrays)
+            if self.numbers:
+                self._put_stage(self.numbers[-1], number, stage)
+            self.numbers.append(number)
+        self._thin(rounds)
 
-def save(ledger: Ledger, kept: Checkpoint) -> None:
-    arrays: dict[str, Any] = {"sizes": [kept.experts, kept.streams, kept.horizons], "waiting": kept.waiting}
-    for name, scores in kept.scores.items():
-        arrays |= {f"memory.{name}": kept.memories[name], f"columns.{name}": kept.columns[name]}
-        arrays |= {f"scores.{name}.{key}": array for key, array in scores.to_arrays().items()}
-    np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays)
-    value = buffer.getvalue()
-    ledger.db.execute("DELETE FROM checkpoint")
-    if len(value) < ledger.db.getlimit(sqlite3.SQLITE_LIMIT_LENGTH) - 100:  # Else the next run relearns.
-        ledger.db.execute(
-            "INSERT INTO checkpoint VALUES (?, ?)", (_digest(value, ledger.count("runs")), value)
+    def _thin(self, rounds: int) -> None:
+        sizes = dict(self.db.execute("SELECT stage, size FROM stages"))
+        lengths = dict(self.db.execute("SELECT stage, length(value) FROM checkpoint"))
+        numbers, newer = self.numbers, 0
+        at = len(numbers) - 1
+        while at > 0:  # `newer` counts the rounds in the stages after the one at this position.
+            size = sizes.get(numbers[at])
+            spared = rounds - newer - (size or 0) / 2  # A round is in about two stages.
+            if not isinstance(size, int) or lengths.get(numbers[at - 1], 0) > max(
+                SLIGHT, ROUND_BYTES * spared
+            ):
+                self.db.execute("DELETE FROM checkpoint WHERE stage < ?", (numbers[at],))
+                self.db.execute("DELETE FROM stages WHERE stage <= ?", (numbers[at],))
+                return
+            before = sizes.get(numbers[at - 1]) if at > 1 else None
+            close = isinstance(before, int) and before + size <= (SPACING - 1) * newer
+            if close and (one := self._stage(at - 1)) and (other := self._stage(at)):
+                self._put_stage(numbers[at - 2], numbers[at], one + other)
+                sizes[numbers[at]] = (one + other).size
+                for table in ("checkpoint", "stages"):
+                    self.db.execute(f"DELETE FROM {table} WHERE stage = ?", (numbers[at - 1],))
+                del numbers[at - 1]
+            else:
+                newer += size
+            at -= 1
+
+    def _checkpoint(self, number: int) -> Checkpoint | None:
+        arrays = self._get("checkpoint", number)
+        if arrays is None:
+            return None
+
+        def under(prefix: str) -> Arrays:
+            return {
+                key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)
+            }
+
+        plain = {
+            name: array if array.ndim else array.item() for name, array in arrays.items() if "." not in name
+        }
+        scores = {name: Scores.from_arrays(under(f"scores.{name}.")) for name in under("memory.")}
+        return Checkpoint(
+            **plain,
+            memories=under("memory."),
+            scores=scores,
+            columns=under("columns."),
+            recent=under("recent."),
         )
+
+    def _stage(self, at: int) -> Stage | None:
+        """The stage that leads to the checkpoint at this position, if it starts from the one before."""
+        arrays = self._get("stages", self.numbers[at]) if at > 0 else None
+        return Stage(**arrays) if arrays and arrays.pop("start") == self.numbers[at - 1] else None
+
+    def _put_stage(self, start: int, number: int, stage: Stage) -> None:
+        self._put("stages", number, vars(stage) | {"start": start}, stage.size)
+
+    def _get(self, table: str, number: int) -> Arrays | None:
+        query = f"SELECT CAST(digest AS BLOB), CAST(value AS BLOB) FROM {table} WHERE stage = ?"
+        digest, value = self.db.execute(query, (number,)).fetchone() or (None, None)
+        if value is None or digest != _digest(number, value):
+            return None
+        return dict(np.load(io.BytesIO(value), allow_pickle=False))
+
+    def _put(self, table: str, number: int, arrays: Arrays, *more: int) -> None:
+        np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays)
+        value = buffer.getvalue()
+        if len(value) < self.db.getlimit(sqlite3.SQLITE_LIMIT_LENGTH) - 100:  # Else a later run relearns.
+            row = (number, *more, _digest(number, value), value)
+            self.db.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+
+
+def _digest(number: int, value: bytes) -> bytes:
+    digest = hashlib.sha256(b"%b %d " % (fingerprint(), number))
+    digest.update(value)
+    return digest.digest()
 
 
 def load_notes(ledger: Ledger, ids: Ints) -> Floats | None:
@@ -77,11 +204,12 @@ def load_notes(ledger: Ledger, ids: Ints) -> Floats | None:
 
     Notes have a row to a round, so those of rounds that never settle are never read.
     """
-    query = "SELECT digest, value FROM notes WHERE round = ?"
-    rows: list[Any] = [
-        ledger.db.execute(query, (round,)).fetchone() or (None, None) for round in ids.tolist()
-    ]
-    if not all(isinstance(value, bytes) and digest == zlib.crc32(value) for digest, value in rows):
+    query = "SELECT digest, CAST(value AS BLOB) FROM notes WHERE round = ?"
+    rows: list[Any] = [ledger.db.execute(query, (round,)).fetchone() or (None, b"") for round in ids.tolist()]
+    if any(
+        digest != zlib.crc32(value or b"", round)
+        for (digest, value), round in zip(rows, ids.tolist(), strict=True)
+    ):
         return None
     return unpacked([value for _, value in rows], -1) if rows else np.empty((0, 0))
 
@@ -91,8 +219,9 @@ def save_notes(ledger: Ledger, ids: Ints, notes: Floats, spent: Ints | None) -> 
     if spent is None:
         ledger.db.execute("DELETE FROM notes")
     else:
-        ledger.db.executemany("DELETE FROM notes WHERE round = ?", ((round,) for round in spent.tolist()))
-    rows = (
-        (round, zlib.crc32(value), value) for round, value in zip(ids.tolist(), packed(notes), strict=True)
+        ledger.db.executemany("DELETE FROM notes WHERE round = ?", zip(spent.tolist()))
+    rows = zip(ids.tolist(), packed(notes).to_list(), strict=True)
+    ledger.db.executemany(
+        "REPLACE INTO notes VALUES (?, ?, ?)",
+        ((round, zlib.crc32(value, round), value) for round, value in rows),
     )
-    ledger.db.executemany("INSERT INTO notes VALUES (?, ?, ?)", rows)

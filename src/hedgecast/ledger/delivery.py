@@ -1,5 +1,6 @@
 """Read a day's table in the light of earlier ones: a single row shows little about its columns."""
 
+import shlex
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -7,16 +8,17 @@ import numpy as np
 import polars as pl
 
 from hedgecast.errors import InputError, StateError
+from hedgecast.ledger import disguise
 from hedgecast.ledger.roster import Roster
 from hedgecast.ledger.store import Ledger
-from hedgecast.messages import flag, listed
+from hedgecast.messages import Message, flag, listed
 from hedgecast.tables import cells
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts import outcomes, reading, rows
 from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import Roles, assign, plain
-from hedgecast.tables.table import Table
+from hedgecast.tables.table import CellError, Table
 from hedgecast.tables.timing.steps import Steps
 from hedgecast.tables.values.codes import labelled
 
@@ -31,27 +33,26 @@ class Delivery:
     told: pl.DataFrame  # series, time, known_at and y; a class is its position in the ledger's roster
     layout: Layout
     rechosen: bool  # --experts or --ignore changed
+    disguised: list[str]  # new columns that behave like the outcome, and were left out
 
 
 def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -> Delivery:
     """The facts in a table and in its outcome file. The ledger's roster and roles grow to hold them."""
     before = stored_roles(ledger)
     fitted = replace(_fitted(ledger, before, table, options, apart=second is not None), outcome_file=None)
-    roles = assign(table, fitted)
-    if roles.horizon in ledger.roster.experts:  # A known expert may count 1, 2, 3 by chance.
-        roles = replace(roles, horizon=None, block=None)
-    named = roles.outcome if ledger.roster.classes else None
-    if named and not _books(ledger, table):
-        # The class that happened may be one that only earlier tables list, so it is read further down.
-        roles = replace(roles, outcome=None)
-    facts, layout = reading.gather(table, fitted, partial=True, roles=roles)
-    missed = [name for name in facts.roles.rest if name in ledger.roster.experts]
-    if missed and not roles.expert and fitted.experts is None:
-        found = [name for name in table.frame.columns if name in {*facts.experts, *missed}]
-        facts, layout = reading.gather(table, replace(fitted, experts=found), partial=True, roles=roles)
-    facts = replace(facts, roles=replace(facts.roles, outcome=named or roles.outcome))
+    table, facts, layout, warnings = _legible(ledger, table, fitted)
     _check(ledger, before, facts, table, options)
-    facts = replace(facts, experts=_as_known(facts.experts, ledger.roster.experts))
+    new = [i for i, name in enumerate(facts.experts) if name not in ledger.roster.experts]
+    disguised = []
+    if before and new and fitted.experts is None and not (facts.roles.expert or facts.classes):
+        beside = bool(facts.roles.outcome or second)
+        disguised = disguise.outcomes_among(ledger, facts, new, beside, options.reissue)
+    if disguised:
+        warnings += [_left_out(ledger, name) for name in disguised if table.column(name).count()]
+        fitted = replace(fitted, ignore=[*names(fitted.ignore), *disguised])
+        facts, layout = _gathered(ledger, table, fitted)
+    facts = replace(facts, warnings=(*facts.warnings, *warnings))
+    named = facts.roles.outcome if ledger.roster.classes else None
     if facts.keys.height:
         ledger.roster = ledger.roster.joined(Roster.of(facts))
 
@@ -70,9 +71,10 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
         facts = replace(facts, notes=attached.notes)
         reports.append(attached.reports)
     elif before is None and guessed and not (facts.roles.outcome or facts.roles.nixtla):
-        warning = (
+        warning = Message(
+            "no-outcome-column",
             f"{table.name} has no outcome column, so {listed(facts.experts)} were all taken for experts. "
-            "If one of them is the outcome, delete the state file and name it with --outcome."
+            "If one of them is the outcome, delete the state file and name it with --outcome.",
         )
         facts = replace(facts, warnings=(*facts.warnings, warning))
     told = outcomes.stacked(reports).drop_nulls("y")
@@ -82,7 +84,70 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
     if before and untimed and layout.extends_input and (before.origin or Steps.of(facts).under_a_day()):
         facts, layout = _without_bare_outcomes(facts, layout)
     notes = _remember(ledger, before, facts, table, options)
-    return Delivery(replace(facts, reports=None, notes=(*facts.notes, *notes)), told, layout, bool(notes))
+    return Delivery(
+        replace(facts, reports=None, notes=(*facts.notes, *notes)), told, layout, bool(notes), disguised
+    )
+
+
+def _gathered(ledger: Ledger, table: Table, options: Options) -> tuple[Facts, Layout]:
+    """The facts in a table, with the experts under the names that the file has for them."""
+    roles = assign(table, options)
+    if roles.horizon in ledger.roster.experts:  # A known expert may count 1, 2, 3 by chance.
+        roles = replace(roles, horizon=None, block=None)
+    outcome = roles.outcome
+    if ledger.roster.classes and not _books(ledger, table):
+        # The class that happened may be one that only earlier tables list, so it is read afterwards.
+        roles = replace(roles, outcome=None)
+    facts, layout = reading.gather(table, options, partial=True, roles=roles)
+    missed = [name for name in facts.roles.rest if name in ledger.roster.experts]
+    if missed and not roles.expert and options.experts is None:
+        found = [name for name in table.frame.columns if name in {*facts.experts, *missed}]
+        facts, layout = reading.gather(table, replace(options, experts=found), partial=True, roles=roles)
+    experts = _as_known(facts.experts, ledger.roster.experts)
+    return replace(facts, roles=replace(facts.roles, outcome=outcome), experts=experts), layout
+
+
+def _legible(ledger: Ledger, table: Table, options: Options) -> tuple[Table, Facts, Layout, list[Message]]:
+    """The table without the forecasts that cannot be read, what it says, and a warning for each such column.
+
+    In a running job, one vendor's bad cell must not cost the morning's forecast. With no forecast left it does.
+    """
+    refusals: list[CellError] = []
+    while True:
+        try:
+            facts, layout = _gathered(ledger, table, options)
+            break
+        except CellError as error:
+            value = (ledger.settings.get("roles") or {}).get("value")
+            known = tuple(expert.casefold() for expert in ledger.roster.experts)
+            roles = assign(table, options)
+            of_an_expert = error.column in roles.rest and error.column.casefold().startswith(known)
+            if not (of_an_expert or error.column == value) or error.column in (
+                one.column for one in refusals
+            ):
+                raise
+            refusals.append(error)
+            cleared = table.column(error.column).clone().scatter(error.rows, None).alias(error.column)
+            table = replace(table, frame=table.frame.with_columns(cleared))
+    if refusals and np.isnan(facts.forecasts).all():
+        raise refusals[0]
+    fate = "The expert sleeps there. To use a corrected file, send it with --reissue."
+    return (
+        table,
+        facts,
+        layout,
+        [Message("unreadable-forecast", f"{error.finding} {fate}") for error in refusals],
+    )
+
+
+def _left_out(ledger: Ledger, column: str) -> Message:
+    outcome = ledger.settings["roles"]["outcome"]
+    text = (
+        f"The new column {column!r} behaves like the outcome{f' {outcome!r}' if outcome else ''}, so it did not join "
+        f"as an expert, and nothing was taken from it. If it is the outcome, run again with --outcome "
+        f"{shlex.quote(column)}. If it is a forecast, list the experts with --experts."
+    )
+    return Message("outcome-in-disguise", text)
 
 
 def _without_bare_outcomes(facts: Facts, layout: Layout) -> tuple[Facts, Layout]:
@@ -217,24 +282,26 @@ def _check(ledger: Ledger, before: Roles | None, facts: Facts, table: Table, opt
 
 def _remember(
     ledger: Ledger, before: Roles | None, facts: Facts, table: Table, options: Options
-) -> list[str]:
+) -> list[Message]:
     """Store the roles and the choice of experts, and return notes on a change of that choice."""
     roles, notes = facts.roles, []
     for name in ("experts", "ignore"):
         given, stored = getattr(options, name), ledger.settings.get(name)
         now = stored if given is None else names(given, [*table.frame.columns, *facts.experts]) or None
         if before is not None and {*(now or ())} != {*(stored or ())}:
-            notes.append(f"From now on --{name} is {listed(now or []) or 'not set'}.")
+            notes.append(
+                Message("experts-chosen", f"From now on --{name} is {listed(now or []) or 'not set'}.")
+            )
         ledger.settings[name] = now
     # Numbers that were plainly no forecast in a long history must not become an expert in a single row.
     spare = [name for name in roles.rest if name != roles.horizon and not ledger.settings["experts"]]
     rest = [name for name in spare if table.column(name).count() and cells.looks_numeric(table, name)]
     if before is not None:
         rest = [*before.rest, *rest]
-        roles = replace(
-            before,
-            **{name: getattr(before, name) or getattr(roles, name) for name in (*_COLUMNS, "outcome_rows")},
-        )
+        found = {name: getattr(before, name) or getattr(roles, name) for name in (*_COLUMNS, "outcome_rows")}
+        if options.outcome and roles.outcome:  # The column may have been renamed.
+            found["outcome"] = roles.outcome
+        roles = replace(before, **found)
     unused = tuple(name for name in dict.fromkeys(rest) if name not in ledger.roster.experts)
     elsewhere = {name: getattr(roles, name) or getattr(options, name) for name in ("outcome", "known_at")}
     ledger.settings["roles"] = asdict(replace(roles, rest=unused, **elsewhere))

@@ -7,7 +7,7 @@ import polars as pl
 
 from hedgecast.compiled import Floats
 from hedgecast.ledger import file
-from hedgecast.ledger.store import SLOT, Ledger
+from hedgecast.ledger.store import SLOT, Ledger, Stored
 
 _COLUMNS = (
     "fact series time origin group pool expert quantile class value "
@@ -19,9 +19,15 @@ def export(path: str) -> pl.DataFrame:
     """A row for each setting, expert's forecast, issued forecast, and version of an outcome."""
     with file.reading(path) as db:
         ledger = Ledger(db, path)
-        stored, roster = ledger.everything(), ledger.roster
-        rounds = stored.rounds.hstack(ledger.streams().select("group", "pool")[stored.rounds["stream"]])
-        releases = ledger.select("runs", ("release",), "ORDER BY id")["release"]
+        stored, roster, streams = ledger.everything(), ledger.roster, ledger.streams().select("group", "pool")
+        releases, former = ledger.whole("runs")["release"], ledger.select("former_rounds")
+    # A round was reissued if a later run has forecast it. It may have been rewritten for other reasons too.
+    former = former.join(stored.rounds.select("id", now="run"), on="id").filter(pl.col("run") < pl.col("now"))
+    former = former.sort("written").unique(["id", "run"], keep="last").sort("id", "run")
+    former = former.with_columns(
+        stored.rounds["series"].gather(stored.rounds["id"].search_sorted(former["id"]))
+    )
+    replaced = ledger.decoded(former, stored.outcomes.clear())
     options, roles = ledger.settings["options"], ledger.settings["roles"]
     own = roster.levels or (None,) * roster.width
     parts = pl.DataFrame(
@@ -29,12 +35,12 @@ def export(path: str) -> pl.DataFrame:
         {"quantile": pl.Float64, "class": pl.String},
     )
 
-    def spread(fact: str, cells: Floats, names: tuple[str, ...]) -> pl.DataFrame:
+    def spread(fact: str, of: Stored, cells: Floats, names: tuple[str, ...]) -> pl.DataFrame:
         shown = ~np.isnan(cells)
         shown[:, 0, :1] |= fact == "issued"  # A round in which nobody forecast is a fact too.
         round, part, expert = np.nonzero(shown)
         return (
-            rounds[round]
+            of.rounds.hstack(streams[of.rounds["stream"]])[round]
             .hstack(parts[part])
             .with_columns(
                 fact=pl.lit(fact),
@@ -45,13 +51,18 @@ def export(path: str) -> pl.DataFrame:
 
     outcomes = stored.outcomes.with_columns(
         ledger.spelled(stored.outcomes["y"]).alias("class" if roster.classes else "value"),
-        fact=pl.lit("outcome"),
+        fact=pl.when("doubted").then(pl.lit("doubted outcome")).otherwise(pl.lit("outcome")),
     )
+    experts, ours = len(roster.experts), ("hedgecast",)
+    aside = np.where(np.isnan(stored.believed), stored.cells, np.nan)
     facts = pl.concat(
         [
-            spread("forecast", stored.cells[..., : len(roster.experts)], roster.experts),
-            spread("reference", stored.cells[..., len(roster.experts) :], roster.reference),
-            spread("issued", stored.issued[..., None], ("hedgecast",)),
+            spread("replaced forecast", replaced, replaced.cells[..., :experts], roster.experts),
+            spread("replaced issued", replaced, replaced.issued[..., None], ours),
+            spread("forecast", stored, stored.believed[..., :experts], roster.experts),
+            spread("forecast set aside", stored, aside[..., :experts], roster.experts),
+            spread("reference", stored, stored.cells[..., experts:], roster.reference),
+            spread("issued", stored, stored.issued[..., None], ours),
             outcomes,
         ],
         how="diagonal",
@@ -63,7 +74,7 @@ def export(path: str) -> pl.DataFrame:
     texts = [
         f"{name}={value if isinstance(value, str) else json.dumps(value)}"
         for name, value in chosen.items()
-        if value
+        if value or (name == "lag" and value == 0)
     ]
     unused = {
         "series": not roles["series"],

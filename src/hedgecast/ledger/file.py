@@ -1,42 +1,16 @@
-"""The file itself: its format, and one transaction on it."""
+"""The file itself: opening it, and one transaction on it."""
 
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from hedgecast.errors import StateError
+from hedgecast.ledger.schema import APPLICATION, CACHES, FORMAT, STATEMENTS
 from hedgecast.tables.files import write
 
-FORMAT = 1
-APPLICATION = int.from_bytes(b"hdgc")
 PATIENCE = 60.0  # seconds to wait for another run
-
-# Format 1. docs/daily.md says what the columns mean. Times have no declared type: they are whole or not.
-SCHEMA = f"""
-PRAGMA application_id = {APPLICATION};
-PRAGMA user_version = {FORMAT};
-CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
-CREATE TABLE runs (id INTEGER PRIMARY KEY, release TEXT NOT NULL);
-CREATE TABLE rosters (id INTEGER PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE series (id INTEGER PRIMARY KEY, name TEXT NOT NULL);
-CREATE TABLE streams (
-    id INTEGER PRIMARY KEY, series INTEGER NOT NULL, "group" TEXT NOT NULL, pool TEXT NOT NULL, latest
-);
-CREATE TABLE rounds (
-    id INTEGER PRIMARY KEY, series INTEGER NOT NULL, time NOT NULL, origin, stream INTEGER NOT NULL,
-    run INTEGER NOT NULL, roster INTEGER NOT NULL, forecasts BLOB NOT NULL, issued BLOB
-);
-CREATE INDEX rounds_by_time ON rounds (series, time);
-CREATE TABLE outcomes (
-    series INTEGER, time, version INTEGER, y NOT NULL, known_at, due, known, run INTEGER NOT NULL,
-    PRIMARY KEY (series, time, version)
-) WITHOUT ROWID;
-CREATE INDEX corrections ON outcomes (known) WHERE version > 1;
-CREATE TABLE checkpoint (digest BLOB NOT NULL, value BLOB NOT NULL);
-CREATE TABLE notes (round INTEGER PRIMARY KEY, digest INTEGER NOT NULL, value BLOB NOT NULL)
-"""
 
 
 class OvertakenError(StateError):
@@ -45,18 +19,29 @@ class OvertakenError(StateError):
 
 @contextmanager
 def reading(path: str) -> Iterator[sqlite3.Connection]:
-    """One consistent view of the file."""
-    if not os.access(path, os.F_OK):
-        raise StateError(f"There is no state file {path}. Check the path; `combine --state` creates one.")
+    """One consistent view of the file. That of an older format is a copy, which may be brought up to date."""
+    require(path)
     with _explained(path), closing(_connect(Path(path))) as db:
         db.execute("BEGIN")
         _recognise(db, path)
-        yield db
+        if format_of(db) == FORMAT:
+            yield db
+            return
+        with closing(sqlite3.connect("", isolation_level=None)) as copy:
+            db.backup(copy)
+            db.rollback()
+            copy.execute("BEGIN")
+            yield copy
+
+
+def require(path: str) -> None:
+    if not os.access(path, os.F_OK):
+        raise StateError(f"There is no state file {path}. Check the path; `combine --state` creates one.")
 
 
 @contextmanager
 def writing(path: str) -> Iterator[sqlite3.Connection]:
-    """One transaction, committed if the block ends without an error. Other writers wait.
+    """One transaction, committed if the block ends without an error or a rollback. Other writers wait.
 
     A new file is built under another name, so that a first run which fails leaves none.
     """
@@ -71,34 +56,65 @@ def writing(path: str) -> Iterator[sqlite3.Connection]:
                 yield db
                 db.commit()
             return
-        # The journal of a deleted file would be rolled back into this one.
-        Path(f"{target}-journal").unlink(missing_ok=True)
         draft = target.with_name(write.draft_name(target))
         draft.touch(exist_ok=False)
         try:
             with closing(_connect(draft)) as db:
-                db.execute("PRAGMA journal_mode = MEMORY")
-                db.executescript(f"BEGIN; {SCHEMA}")
+                db.executescript("PRAGMA journal_mode = MEMORY; BEGIN")
+                create(db)
                 yield db
+                wanted = db.in_transaction
                 db.commit()
-            os.link(draft, target)  # Unlike a rename, this never replaces a file.
-        except FileExistsError:
-            raise OvertakenError(f"Another run has just created {path}. Run this one again.") from None
+            if wanted:
+                _publish(draft, target, path)
         finally:
-            draft.unlink()
-        write.sync_folder(target.parent)
+            draft.unlink(missing_ok=True)
+
+
+def create(db: sqlite3.Connection) -> None:
+    marks = f"PRAGMA application_id = {APPLICATION}", f"PRAGMA user_version = {FORMAT}"
+    for statement in (*marks, *STATEMENTS, *(f"CREATE TABLE {name} ({row})" for name, row in CACHES.items())):
+        db.execute(statement)
+
+
+def format_of(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _publish(draft: Path, target: Path, path: str) -> None:
+    """Give a new file its name. First runs take turns under a lock, which the system frees if one is killed."""
+    lock = target.with_name(f".{target.name[:200]}.lock.tmp")
+    published = False
+    try:
+        with closing(sqlite3.connect(lock, timeout=PATIENCE, isolation_level=None)) as turn:
+            turn.executescript("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE")
+            if not target.exists():
+                # The journal of a deleted file would be rolled back into this one.
+                Path(f"{target}-journal").unlink(missing_ok=True)
+                draft.rename(target)
+                published = True
+    except sqlite3.Error:
+        if not target.exists():  # Else the run that came first has removed the lock.
+            raise
+    finally:
+        with suppress(OSError):
+            lock.unlink()
+    if not published:
+        raise OvertakenError(f"Another run has just created {path}. Run this one again.")
+    write.sync_folder(target.parent)
 
 
 def _connect(path: Path) -> sqlite3.Connection:
     # Readers ask for write access too: they may have to roll back what a killed run left.
-    db = sqlite3.connect(
-        f"{path.absolute().as_uri()}?mode=rw", timeout=PATIENCE, isolation_level=None, uri=True
-    )
+    db = sqlite3.connect(path.absolute(), timeout=PATIENCE, isolation_level=None)
     try:
         db.executescript("PRAGMA synchronous = EXTRA; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -65536")
     except sqlite3.Error:
         db.close()
         raise
+    except UnicodeDecodeError:  # SQLite's complaint quotes the damaged text.
+        db.close()
+        raise damaged(str(path), "its list of tables cannot be read") from None
     return db
 
 
@@ -121,6 +137,9 @@ def _recognise(db: sqlite3.Connection, path: str) -> None:
         )
     if length < pages * size:
         raise damaged(path, "it is truncated")
+    defined = {sql for (sql,) in db.execute("SELECT CAST(sql AS BLOB) FROM sqlite_master")}
+    if version < 1 or (version == FORMAT and not defined >= {sql.encode() for sql in STATEMENTS}):
+        raise damaged(path, "its tables are not those of its format")
 
 
 def _foreign(path: str) -> StateError:
@@ -144,7 +163,7 @@ def _explained(path: str) -> Iterator[None]:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code == sqlite3.SQLITE_NOTADB:
             raise _foreign(path) from None
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR):
+        if code == sqlite3.SQLITE_CORRUPT:
             raise damaged(path, str(error)) from None
         if code == sqlite3.SQLITE_BUSY:
             raise StateError(
@@ -153,5 +172,5 @@ def _explained(path: str) -> Iterator[None]:
             ) from None
         raise StateError(
             f"Cannot use the state file {path}: {getattr(error, 'strerror', None) or error}. Nothing was "
-            "changed. Check the disk and the permissions of the file and its folder, and run again."
+            "changed. Check the path, the disk and the permissions of the file and its folder, and run again."
         ) from None

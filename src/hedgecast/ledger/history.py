@@ -29,28 +29,48 @@ class History:
     def of(cls, ledger: Ledger, ids: Ints | None = None) -> "History":
         """These rounds, or all. Nothing else here reads the file."""
         stored = ledger.everything() if ids is None else ledger.these(ids)
-        return cls(ledger, stored, ledger.streams(), ledger.count("rounds"))
+        return cls(ledger, stored, ledger.streams(), ledger.total)
 
     @cached_property
     def ids(self) -> Ints:
         return self.stored.rounds["id"].to_numpy()
 
     @cached_property
-    def versions(self) -> pl.DataFrame:
+    def _told(self) -> pl.DataFrame:
         """A row for each round, by position, and version of its outcome."""
         rounds = self.stored.rounds.select(*SLOT, round=pl.int_range(pl.len()))
         return rounds.join(self.stored.outcomes, on=SLOT).sort("round", "version")
 
     @cached_property
+    def versions(self) -> pl.DataFrame:
+        """Those that are believed. One that replaces a doubted outcome takes its place in the order of events."""
+        told, arrival = self._told, pl.col("due", "known", "run")
+        if not told["doubted"].any():
+            return told
+        heir = (~pl.col("doubted")).cum_sum().over("round") == 1
+        inherited = (
+            pl.when(heir & pl.col("known_at").is_null())
+            .then(arrival.first().over("round"))
+            .otherwise(arrival)
+        )
+        believed = told.with_columns(inherited).filter(~pl.col("doubted"))
+        return believed.with_columns(version=pl.int_range(1, pl.len() + 1).over("round"))
+
+    @cached_property
     def keys(self) -> pl.DataFrame:
-        """The rounds, with their streams' columns, the latest `y`, and when the first was `known`."""
-        first = self.versions.filter(pl.col("version") == 1)
+        """The rounds, with their streams' columns, the latest `y`, and when the first was `known`.
+
+        A round has been `told` an outcome even if that is doubted, and it then has `known` but no `y`.
+        """
+        first = pl.concat([self._told.filter("doubted", version=1), self.versions.filter(version=1)])
+        first = first.unique("round", keep="last") if first["doubted"].any() else first
         last = self.versions.filter(pl.col("round").is_last_distinct())
         size = len(self.ids)
         return self.stored.rounds.with_columns(
             *self.streams.select("group", "pool", "frontier")[self.stored.rounds["stream"]],
             known=first["known"].clear(size).scatter(first["round"], first["known"]),
             y=last["y"].clear(size).scatter(last["round"], last["y"]),
+            told=pl.repeat(False, size, eager=True).scatter(first["round"], True),
         )
 
     @property
@@ -88,6 +108,7 @@ class History:
             Versions(round[changed], when[changed], versions["y"].to_numpy()[changed])
             if changed.any()
             else None,
+            horizon=keys["horizon"].to_numpy() if (keys["horizon"] > 1).any() else None,
             stamp=keys["origin"].cast(pl.Float64).to_numpy().view(np.int64),
             reference=self.reference.forecasts if self.reference else None,
         )
@@ -112,7 +133,7 @@ class History:
 
     @cached_property
     def _split(self) -> tuple[Floats, Bands | None]:
-        return self.ledger.roster.split(self.stored.cells)
+        return self.ledger.roster.split(self.stored.believed)
 
     def panel(self, options: Options, notes: tuple[str, ...] = (), warnings: tuple[str, ...] = ()) -> Panel:
         ledger, keys = self.ledger, self.keys

@@ -1,6 +1,7 @@
-"""Write one delivery into the ledger, and say what it changed."""
+"""Add one delivery to the ledger, and say what it changed."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,10 +10,10 @@ from hedgecast.compiled import Ints
 from hedgecast.engine import Target
 from hedgecast.engine.checks import check_outcomes
 from hedgecast.errors import InputError, RoundError
-from hedgecast.ledger import outcomes, rounds, settings
+from hedgecast.ledger import notices, outcomes, rounds, settings
 from hedgecast.ledger.delivery import Delivery
 from hedgecast.ledger.stamps import Calendar
-from hedgecast.ledger.store import SLOT, Ledger
+from hedgecast.ledger.store import SLOT, Ledger, Stored
 from hedgecast.messages import Message, code_of
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
@@ -27,10 +28,12 @@ class Intake:
     """Rounds are given by their ids."""
 
     given: Ints  # in the table's order
-    new: Ints
-    backfilled: Ints  # new, but with an origin that their pool had already passed
+    new: Ints  # to be forecast
+    reissued: Ints  # those among them that were forecast before
+    backfilled: Ints  # those among them with an origin that their pool had already passed
     settled: Ints  # stored before, and with an outcome since today
-    relearn: str | None  # why what was learned so far no longer holds
+    corrected: Ints  # stored before with an outcome, which has changed
+    relearn: str | None  # why nothing that was learned so far still holds
     revised: bool  # a new round must not see some correction
     changed: bool
     counts: dict[str, int]
@@ -39,91 +42,131 @@ class Intake:
 
 
 def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> Intake:
-    facts, told = delivery.facts, delivery.told
-    calendar = ledger.calendar if ledger.run else Calendar.of(facts.keys["time"])
-    for times in (facts.keys["time"], told["time"]):
-        calendar = calendar.joined(times)
-    for times in (facts.keys.get_column("origin", default=told["time"]), told["known_at"]):
-        wider = calendar.joined(times)
-        calendar = calendar if calendar.dated else wider
-    ledger.calendar = calendar
+    facts, streams = delivery.facts, ledger.streams()
+    _widen_calendar(ledger, delivery)
+    told = outcomes.stamped(ledger, delivery.told)
+    slots = pl.DataFrame([ledger.numbered(facts.keys["series"]), ledger.calendar.stamps(facts.keys["time"])])
+    warnings: list[str] = [*notices.far_ahead(ledger, pl.concat([slots["time"], told["time"]]))]
+    streams = streams.cast(dict.fromkeys(("latest", "frontier"), ledger.number))
+    near = _near(ledger, slots, told, options)
 
-    ahead, lag = Span.of(options.ahead or 0, "--ahead"), Span.of(options.lag or 0, "--lag")
-    issued = (
-        options.issued_at is not None or ledger.settings["roles"]["origin"] or (ahead and not ahead.steps)
-    )
-    on_the_calendar = (issued and calendar.dated) or (options.by or "").lower() == "horizon"
-    reach = max(ahead.steps or 1, lag.steps or 1, WEEK if on_the_calendar else 1)
-    told = outcomes.stamped(ledger, told)
-    slots = pl.DataFrame([ledger.numbered(facts.keys["series"]), calendar.stamps(facts.keys["time"])])
-    streams = ledger.streams()
-    if options.pool != "none" and between_times(options, bool(ledger.settings["roles"]["known_at"])):
-        # A step back then leads to the pool's previous time, which may be that of any series.
-        ends = slots.select(time=pl.concat([pl.min("time"), pl.max("time")])).drop_nulls()
-        slots = pl.concat([slots, streams.select("series").unique().join(ends, how="cross")])
-    near = ledger.around(pl.concat([slots, told.select(SLOT)]), reach)
     news = outcomes.sift(ledger, delivery, told, near)
     _check(ledger, news.versions, options)
-    entered = rounds.enter(ledger, facts, near, news.beside(near), options, pooled)
+    entered = rounds.enter(
+        ledger, facts, near, news.beside(near), options, pooled, not news.versions.is_empty()
+    )
     written = outcomes.enter(ledger, news, near, entered.due, streams, bool(entered.panel))
-    new, panel = entered.new, entered.panel
+    new, panel = entered.new.rounds, entered.panel
     if panel is not None:
         ledger.settings["timing"] = panel.timing
-    settings.remember(ledger, options, panel.pool if panel else "")
+    rechosen = settings.remember(ledger, options, panel.pool if panel else "")
+
+    warnings += [*_panel_warnings(panel, facts.warnings), *entered.warnings]
+    warnings += outcomes.warnings(ledger, news, told, ledger.with_unsaved(near))
+    first_issued = entered.new[np.flatnonzero(~np.isin(new["id"].to_numpy(), entered.reissued))]
+    warnings += notices.changes(ledger, streams, near, first_issued, news.versions, _lag(near, options))
+    if first_issued.rounds.height and ledger.run and not delivery.disguised:
+        ledger.settings["outcomes_inline"] = bool(facts.keys["y"].is_not_null().all())
 
     passed = streams.group_by("group", "pool").agg(pl.max("frontier"))
     pools = ledger.streams().select("stream", "group", "pool").join(passed, on=["group", "pool"])
     backfilled = new.join(pools, on="stream").filter(
         pl.coalesce(pl.col("origin") < pl.col("frontier"), pl.col("time") <= pl.col("frontier"))
     )
-    first, corrected = (
-        news.versions.filter(test) for test in (pl.col("version") == 1, pl.col("version") > 1)
+    first = news.versions.filter(version=1)
+    corrected = news.versions.filter(pl.col("version") > 1)
+    overturned = pl.concat([corrected.select(SLOT), written.released.select(SLOT)]).join(
+        first, on=SLOT, how="anti"
     )
-    overturned = corrected.join(near.rounds, on=SLOT, how="semi")
-    revised = ledger.db.execute(
-        "SELECT 1 FROM outcomes INDEXED BY corrections WHERE version > 1 AND known > ? LIMIT 1",
-        (new["origin"].min(),),
-    ).fetchone()
+    revised = _revised(ledger, new["origin"].min())
     reasons = {
-        "an outcome was corrected": overturned.height,
         "some rounds came after later ones": backfilled.height or entered.refilled,
         "some rounds were issued before a correction was known": revised,
+        "a new expert brought its backtest": entered.backtested,
     }
     counts = {
-        "new_rounds": new.height,
+        "new_rounds": first_issued.rounds.height,
         "repeated_rounds": len(entered.ids) - new.height,
+        "reissued_rounds": len(entered.reissued),
+        "backtested_rounds": entered.backtested,
         "new_outcomes": first.height,
-        "late_outcomes": written.filter(pl.col("version") == 1, pl.col("due") <= pl.col("frontier")).height,
+        "late_outcomes": written.late,
         "corrected_outcomes": corrected.n_unique(SLOT),
         "superseded_outcomes": news.stale,
+        "doubted_outcomes": written.doubted,
+        "borne_out_outcomes": written.released.height,
         "unmatched_outcomes": first.join(near.rounds, on=SLOT, how="anti")
         .join(new, on=SLOT, how="anti")
         .height,
     }
+    assert ledger.unsaved is not None
     return Intake(
         given=entered.ids,
-        new=np.sort(new["id"].to_numpy()),
+        new=new["id"].to_numpy(),
+        reissued=entered.reissued,
         backfilled=backfilled["id"].to_numpy(),
         settled=near.rounds.join(first, on=SLOT, how="semi")["id"].to_numpy(),
+        corrected=near.rounds.join(overturned, on=SLOT, how="semi")["id"].to_numpy(),
         relearn=next((reason for reason, holds in reasons.items() if holds), None),
-        revised=bool(revised),
-        changed=bool(new.height or written.height or delivery.rechosen),
+        revised=revised,
+        changed=bool(
+            ledger.unsaved.rounds.height or ledger.unsaved.outcomes.height or delivery.rechosen or rechosen
+        ),
         counts=counts,
         notes=(*facts.notes, *_notes(ledger, counts, corrected)),
-        warnings=_warnings(panel),
+        warnings=tuple(warnings),
     )
 
 
-def _warnings(panel: Panel | None) -> tuple[str, ...]:
+def _widen_calendar(ledger: Ledger, delivery: Delivery) -> None:
+    keys, told = delivery.facts.keys, delivery.told
+    calendar = ledger.calendar if ledger.run else Calendar.of(keys["time"])
+    for times in (keys["time"], told["time"]):
+        calendar = calendar.joined(times)
+    for times in (keys.get_column("origin", default=told["time"]), told["known_at"]):
+        wider = calendar.joined(
+            times
+        )  # It refuses what cannot be compared. Dates stay dates whatever their origins.
+        calendar = calendar if calendar.dated else wider
+    ledger.calendar = calendar
+
+
+def _near(ledger: Ledger, slots: pl.DataFrame, told: pl.DataFrame, options: Options) -> Stored:
+    """All that is stored which can bear on the times of the rounds in `slots`, and on the outcomes in `told`."""
+    roles = ledger.settings["roles"]
+    ahead, lag = Span.of(options.ahead or 0, "--ahead"), Span.of(options.lag or 0, "--lag")
+    issued = options.issued_at is not None or roles["origin"] or (ahead and not ahead.steps)
+    on_the_calendar = (issued and ledger.calendar.dated) or (options.by or "").lower() == "horizon"
+    if options.pool != "none" and between_times(options, bool(roles["known_at"])):
+        # A step back then leads to the pool's previous time, which may be that of any series.
+        ends = slots.select(time=pl.concat([pl.min("time"), pl.max("time")])).drop_nulls()
+        slots = pl.concat([slots, ledger.streams().select("series").unique().join(ends, how="cross")])
+    reach = max(ahead.steps or 1, lag.steps or 1, WEEK if on_the_calendar else 1)
+    return ledger.around(pl.concat([slots, told.select(SLOT)]), reach)
+
+
+def _lag(near: Stored, options: Options) -> tuple[int, float]:
+    """How long outcomes are meant to take: in steps, and as a difference of stamps."""
+    waits = near.outcomes.filter(version=1).select((pl.col("due") - pl.col("time")).median()).item()
+    return Span.of(options.lag or 0, "--lag").steps or 0, waits or 0
+
+
+def _revised(ledger: Ledger, origin: Any) -> bool:
+    """Whether some correction was known only after this origin."""
+    assert ledger.unsaved is not None
+    if origin is None:
+        return False
+    query = "SELECT 1 FROM outcomes INDEXED BY corrections WHERE version > 1 AND known > ? LIMIT 1"
+    today = ledger.unsaved.outcomes.filter(pl.col("version") > 1, pl.col("known") > origin)
+    return bool(today.height or ledger.db.execute(query, (origin,)).fetchone())
+
+
+def _panel_warnings(panel: Panel | None, otherwise: tuple[str, ...]) -> list[str]:
     """Those on the new rounds, less the ones that assume that the table is the whole history."""
-    if panel is None:
-        return ()
-    moot = (
-        {"unmatched-outcomes", "fitted-values"}
-        if np.isnan(panel.rounds.outcomes).all()
-        else {"unmatched-outcomes"}
-    )
-    return tuple(text for text in panel.warnings if code_of(text) not in moot)
+    moot = {"unmatched-outcomes"}
+    if panel is None or np.isnan(panel.rounds.outcomes).all():
+        moot.add("fitted-values")
+    return [text for text in (panel.warnings if panel else otherwise) if code_of(text) not in moot]
 
 
 def _check(ledger: Ledger, versions: pl.DataFrame, options: Options) -> None:
@@ -140,12 +183,17 @@ def _notes(ledger: Ledger, counts: dict[str, int], corrected: pl.DataFrame) -> l
     texts = {
         "corrected_outcomes": "Corrected outcomes: {count} (the first: {example}). The new values replace the "
         "old ones in all future learning and in the scores; forecasts already issued stay as they are.",
-        "superseded_outcomes": "Outcomes that an earlier correction has superseded, and that were left out: "
-        "{count}. To bring such a value back, send it with a later known_at.",
+        "superseded_outcomes": "Outcomes that were left out, because a version with a later known_at is stored: "
+        "{count}. To bring such a value back, send it with a later known_at, or with none.",
         "late_outcomes": "Outcomes that came after a forecast that could have used them: {count}. "
         "They count from now on.",
         "unmatched_outcomes": "Outcomes that match no round by series and time: {count}. "
         "They are kept until their forecasts come.",
+        "borne_out_outcomes": "Outcomes that were doubted, and that later ones have borne out: {count}. "
+        "They are learned and scored from now on.",
+        "reissued_rounds": "Rounds that were issued anew: {count}. `state export` lists both versions.",
+        "backtested_rounds": "Stored rounds that gained the forecasts of a new expert: {count}. It starts with the "
+        "trust that it earned there; forecasts already issued stay as they are.",
     }
     return [
         Message(key.replace("_", "-"), text, count=counts[key], example=example)

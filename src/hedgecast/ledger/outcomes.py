@@ -5,26 +5,37 @@
 | `known_at` | as the table gave it, if it did |
 | `due` | when it was known by the rules of timing; null while a --lag in steps has not passed |
 | `known` | when the learner has it: not before the origins that were issued without it |
+| `doubted` | it is far outside the record, so it is neither learned nor scored |
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
+from hedgecast.ledger import plausibility
 from hedgecast.ledger.delivery import Delivery
 from hedgecast.ledger.store import SAME, SLOT, Ledger, Stored
+from hedgecast.messages import Message
 from hedgecast.tables.timing.versions import two_outcomes
 
 
 @dataclass(frozen=True, eq=False)
 class News:
     versions: pl.DataFrame  # series, time, version, y, known_at
-    stale: int  # series and times for which only a superseded value was given
+    stale: int  # series and times for which only a version older than the stored one was given
+    reverted: pl.DataFrame  # those that go back to a value which a correction had replaced
 
     def beside(self, near: Stored) -> pl.DataFrame:
         """The first `known_at` and the latest `y` of each series and time, stored or new."""
         both = pl.concat([near.outcomes.select(self.versions.columns), self.versions])
         return both.group_by(SLOT).agg(pl.col("known_at").first(), pl.col("y").last())
+
+
+@dataclass(frozen=True, eq=False)
+class Written:
+    late: int  # outcomes that came after a forecast that could have used them
+    doubted: int
+    released: pl.DataFrame  # those that were doubted until today
 
 
 def stamped(ledger: Ledger, told: pl.DataFrame) -> pl.DataFrame:
@@ -33,21 +44,16 @@ def stamped(ledger: Ledger, told: pl.DataFrame) -> pl.DataFrame:
 
 
 def sift(ledger: Ledger, delivery: Delivery, told: pl.DataFrame, near: Stored) -> News:
-    """What `told` adds. A superseded value comes back only with a `known_at` later than its correction's."""
+    """What `told` adds. The value that was sent last holds, unless its `known_at` shows that it is older."""
     y, stated = pl.col("y"), pl.col("known_at")
-    latest = near.outcomes.unique(SLOT, keep="last").select(
-        *SLOT, "version", now="y", stated="known_at", since=pl.coalesce("known_at", "known")
+    latest = near.outcomes.group_by(SLOT).agg(
+        pl.col("version", "doubted").last(), now=y.last(), stated=stated.max()
     )
-    seen = near.outcomes.group_by(*SLOT, "y").agg(seen=pl.lit(True), then=pl.max("known_at"))
-    told = (
-        _as_stored(told, near)
-        .unique()
-        .join(latest, on=SLOT, how="left")
-        .join(seen, on=[*SLOT, "y"], how="left")
-    )
-    renewed = (stated > pl.max_horizontal("since", "then")).fill_null(False)
-    old = (y != pl.col("now")) & ((pl.col("seen").fill_null(False) & ~renewed) | (stated < pl.col("stated")))
-    current = told.filter(~old.fill_null(False))
+    told = _as_stored(told, near).unique().join(latest, on=SLOT, how="left")
+    # Within one table, a version with no known_at comes first.
+    undated = stated.is_null() & stated.is_not_null().any().over(SLOT) & pl.col("stated").is_not_null()
+    old = (y != pl.col("now")) & ((stated < pl.col("stated")).fill_null(False) | undated)
+    current = told.filter(~old.fill_null(False)) if latest.height else told
     stale = told.join(current, on=SLOT, how="anti").n_unique(SLOT) if current.height < told.height else 0
     _refuse_doubt(ledger, delivery, current)
 
@@ -58,7 +64,10 @@ def sift(ledger: Ledger, delivery: Delivery, told: pl.DataFrame, near: Stored) -
     current = current.filter(y.ne_missing(pl.when(opens.fill_null(True)).then("now").otherwise(y.shift())))
     position = pl.int_range(pl.len())
     nth = position - pl.when(opens.fill_null(True)).then(position).forward_fill()
-    return News(current.select(*SLOT, pl.col("version").fill_null(0) + nth + 1, y, stated), stale)
+    back = current.filter(pl.col("doubted").not_(), stated.is_null()).join(
+        near.outcomes, on=[*SLOT, "y"], how="semi"
+    )
+    return News(current.select(*SLOT, pl.col("version").fill_null(0) + nth + 1, y, stated), stale, back)
 
 
 def _as_stored(told: pl.DataFrame, near: Stored) -> pl.DataFrame:
@@ -78,13 +87,15 @@ def _refuse_doubt(ledger: Ledger, delivery: Delivery, told: pl.DataFrame) -> Non
 
 def enter(
     ledger: Ledger, news: News, near: Stored, due: pl.DataFrame, streams: pl.DataFrame, new_rounds: bool
-) -> pl.DataFrame:
-    """Store the news, and return what was written. `near` and `streams` are as they were before this run.
+) -> Written:
+    """Add the news to the run. `near` and `streams` are as they were before this run.
 
     `due` says when the outcome of each series and time is known by the rules of timing. That can change with
     `new_rounds`, which complete a --lag in steps or show how long a period is. So the outcomes that no
     forecast has used yet are timed again.
     """
+    doubted, released = plausibility.doubted(ledger, news.versions, near)
+    versions = news.versions.with_columns(doubted)
     passed = near.rounds.join(streams, on="stream").group_by(SLOT).agg(pl.max("frontier"))
     stored = near.outcomes.join(passed, on=SLOT, how="left")
     unused = pl.col("known").is_null()
@@ -92,7 +103,7 @@ def enter(
         unused |= (pl.col("known") > pl.col("frontier")).fill_null(True) & pl.col("known_at").is_null()
     before = stored.filter(~unused).group_by(SLOT).agg(before=pl.max("known"))
     rows = (
-        pl.concat([stored.filter(unused).select(news.versions.columns), news.versions])
+        pl.concat([stored.filter(unused).select(versions.columns), versions])
         .join(due, on=SLOT, how="left")
         .join(passed, on=SLOT, how="left")
         .join(before, on=SLOT, how="left")
@@ -104,5 +115,38 @@ def enter(
     undated = (pl.col("version") > 1) & pl.col("known_at").is_null()  # a correction was not there at its time
     rows = rows.with_columns(due=pl.when(undated).then("known").otherwise("due"))
     rows = rows.join(near.outcomes, on=[*SLOT, "version", "known"], how="anti", nulls_equal=True)
-    ledger.add_outcomes(rows)
-    return rows
+    late = rows.filter(pl.col("version") == 1, pl.col("due") <= pl.col("frontier")).height
+    rows = rows.with_columns(run=ledger.run).select(near.outcomes.columns).cast(near.outcomes.schema)
+    # An outcome may be both timed again and borne out.
+    rows = rows.update(released.select(*SLOT, "version", "doubted"), on=[*SLOT, "version"])
+    rows = (
+        pl.concat([rows, released.join(rows, on=[*SLOT, "version"], how="anti")]) if released.height else rows
+    )
+    ledger.add(replace(near[:0], outcomes=rows.sort(*SLOT, "version")))
+    return Written(late, int(doubted.sum()), released)
+
+
+def warnings(ledger: Ledger, news: News, told: pl.DataFrame, now: Stored) -> list[Message]:
+    """On the outcomes in `told` that went back to an earlier value, or that are doubted as things are `now`."""
+    doubted = now.outcomes.filter(pl.col("version") == pl.max("version").over(SLOT), "doubted")
+    texts = {
+        "outcomes-reverted": (
+            news.reverted,
+            "Outcomes went back to a value that a correction had replaced ({which}). The value sent last holds. "
+            "If an old file was sent by mistake, take this run back with `hedgecast state undo`.",
+        ),
+        "outcomes-doubted": (
+            doubted.join(told, on=SLOT, how="semi", maintain_order="left"),
+            "Outcomes are far outside the record ({which}). They are stored, but neither learned nor scored "
+            f"unless {plausibility.RUNS} runs in a row bring the like. If they are wrong, send the right ones.",
+        ),
+    }
+    return [
+        Message(code, text, which=_which(ledger, rows)) for code, (rows, text) in texts.items() if rows.height
+    ]
+
+
+def _which(ledger: Ledger, rows: pl.DataFrame) -> str:
+    value = ledger.spelled(rows["y"].head(1)).item()
+    shown = repr(value) if isinstance(value, str) else f"{value:.6g}"
+    return f"{rows.height:,} in all; {shown} at {ledger.place(*rows.select(SLOT).row(0))}"

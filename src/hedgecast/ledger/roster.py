@@ -26,6 +26,7 @@ class Roster:
     band_levels: tuple[float, ...] = ()
     band_suffixes: tuple[str, ...] = ()
     reference: tuple[str, ...] = ()  # its name, if there is one
+    extras: tuple[str, ...] = ()  # the names of a round's further numbers
 
     @classmethod
     def of(cls, facts: Facts) -> "Roster":
@@ -84,6 +85,7 @@ class Roster:
             tuple(sorted(bands)),
             tuple(bands[level] for level in sorted(bands)),
             self.reference or other.reference,
+            self.extras,
         )
 
     def places(self, old: "Roster") -> tuple[Ints, Ints]:
@@ -92,11 +94,15 @@ class Roster:
 
     def fit(self, cells: Floats, old: "Roster") -> Floats:
         """Cells (T, parts, experts) of a smaller roster, under this one."""
-        if old == self:
+        if (old.parts, old.columns) == (self.parts, self.columns):
             return cells
         parts, experts = self.places(old)
         wider = np.full((len(cells), len(parts), len(self.columns)), np.nan)
-        wider[:, :, experts] = cells
+        if len(set(old.columns)) == len(experts):
+            wider[:, :, experts] = cells
+        else:  # Two experts have been renamed to one. No round has a different forecast from each.
+            for column, expert in enumerate(experts):
+                wider[:, :, expert] = np.fmax(wider[:, :, expert], cells[:, :, column])
         return self.fit_parts(wider, old)
 
     def fit_parts(self, values: Floats, old: "Roster") -> Floats:

@@ -28,9 +28,9 @@ _DAY_AND_MONTH = r"^\s*(\d\d?)[-/.](\d\d?)[-/.]\d"
 
 def settle(ledger: Ledger, given: Options) -> Options:
     """The options that hold for this run. One that contradicts the file is refused."""
-    stored = ledger.settings.get("options")
-    if stored is None:
+    if "options" not in ledger.settings:
         return given
+    stored = dict.fromkeys(FIXED) | ledger.settings["options"]  # An older file lacks the newer options.
     for name in ("rule", "loss"):
         if name in ledger.settings["unstored"] and getattr(given, name) is None:
             raise StateError(
@@ -41,7 +41,7 @@ def settle(ledger: Ledger, given: Options) -> Options:
         stored["lag"] = 0  # It may be said at any time that a period's outcome is known at its label.
     for name in FIXED:
         value = getattr(given, name)
-        if value is None or value is False or _agrees(ledger, name, value):
+        if value is None or value is False or _agrees(ledger, name, value, stored[name]):
             continue
         option = flag(name)
         unset = stored[name] is None or stored[name] is False
@@ -55,12 +55,16 @@ def settle(ledger: Ledger, given: Options) -> Options:
     return replace(given, **kept, **{name: getattr(given, name) or stored.get(name) for name in HABITS})
 
 
-def remember(ledger: Ledger, options: Options, pool: str) -> None:
-    """Store the options with their defaults filled in, which a later release may choose otherwise."""
+def remember(ledger: Ledger, options: Options, pool: str) -> bool:
+    """Store the options with their defaults filled in, which a later release may choose otherwise.
+
+    Return whether --lag 0 is new, which is worth a run of its own.
+    """
     habits = {name: getattr(options, name) for name in HABITS}
     if "options" in ledger.settings:
-        ledger.settings["options"] |= habits
-        return
+        added = ledger.settings["options"]["lag"] != options.lag
+        ledger.settings["options"] |= habits | {"lag": options.lag}
+        return bool(added)
     options = replace(
         options, rule=options.rule or "auto", loss=options.loss or _default_loss(ledger), pool=pool
     )
@@ -71,6 +75,7 @@ def remember(ledger: Ledger, options: Options, pool: str) -> None:
         for name, resolve in (("rule", rules.resolve), ("loss", losses.resolve))
         if not _reads_back(resolve, getattr(options, name))
     ]
+    return False
 
 
 def with_date_order(options: Options, table: Table, column: str) -> Options:
@@ -132,8 +137,8 @@ def _spelled(ledger: Ledger, name: str, value: Any) -> Any:
     return str(value)
 
 
-def _agrees(ledger: Ledger, name: str, value: Any) -> bool:
-    stored, given = ledger.settings["options"][name], _spelled(ledger, name, value)
+def _agrees(ledger: Ledger, name: str, value: Any, stored: Any) -> bool:
+    given = _spelled(ledger, name, value)
     if name == "loss" and name in ledger.settings["unstored"]:
         return not _reads_back(losses.resolve, value)
     if stored is None or given is None or name not in ("ahead", "lag", "issued_at", "by", "pool"):

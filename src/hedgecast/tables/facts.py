@@ -49,7 +49,8 @@ class Facts:
 
     `reports` holds further outcomes by `series`, `time` and perhaps `known_at`: other versions, and outcomes
     that came apart from their rounds. An outcome holds for every round of its series and time.
-    `timeline` holds `series`, `time` and perhaps `origin` and `pool` of rounds kept elsewhere. They count as steps.
+    `timeline` holds `series`, `time` and perhaps `origin`, `pool` and `place` of rounds kept elsewhere.
+    They count as steps.
     """
 
     keys: pl.DataFrame

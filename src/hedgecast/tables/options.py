@@ -107,6 +107,9 @@ class Options:
     file_format: str | None = option("csv|parquet|arrow", "For a hub: the format of the files written.")
     # The run
     state: Path | None = option("FILE", "Add to this state file, and go on from what it holds.")
+    dry_run: bool = switch("With --state: show what the run would do, and write nothing to the state file.")
+    reissue: bool = switch("With --state: replace issued rounds that have no outcome yet.")
+    fail_on_warning: bool = switch("After writing all outputs, exit with status 3 if there is a warning.")
     weights: Path | None = option("FILE", "Write each round's weights, and the next round's, here.")
     report: Path | None = option("FILE", "Write a report here: one HTML page that opens offline.")
     threads: int | None = option("N", "Learn on at most this many threads.")

@@ -59,6 +59,7 @@ class Panel:
             stream.astype(np.int32, copy=False),
             pools.astype(np.int32),
             versions,
+            horizon=timing.place,
             reference=facts.reference.forecasts if facts.reference else None,
         )
 

@@ -12,6 +12,14 @@ from hedgecast.tables.survey import Survey
 from hedgecast.tables.values import numerals
 
 
+class CellError(InputError):
+    """Some cells of one column cannot be used."""
+
+    column: str
+    rows: pl.Series
+    finding: str  # the message without its cure
+
+
 @dataclass(frozen=True)
 class Dialect:
     """How a file spells things. What is left as None is settled from the file."""
@@ -79,9 +87,10 @@ class Table:
         value = str(self.frame[column][rows[0]])
         shown = repr(value if len(value) <= 60 else value[:60] + "...")
         more = f"; first of {len(rows):,} such cells" if len(rows) > 1 else ""
-        return InputError(
-            f"{cause.replace('{}', shown)} ({self.place(rows[0])}, column {column!r}{more}). {cure}"
-        )
+        finding = f"{cause.replace('{}', shown)} ({self.place(rows[0])}, column {column!r}{more})."
+        error = CellError(f"{finding} {cure}")
+        error.column, error.rows, error.finding = column, rows, finding
+        return error
 
 
 def literal(values: pl.Series) -> pl.Series:

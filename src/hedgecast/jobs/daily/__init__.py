@@ -2,5 +2,6 @@
 
 job         add a table to the file, and forecast its new rounds
 resume      carry the learner on from its checkpoint, or rebuild it
+health      the recent losses, and tests of whether something has gone wrong
 status      where a file stands, for `hedgecast state show`
 """

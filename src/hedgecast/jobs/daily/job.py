@@ -16,16 +16,18 @@ from hedgecast.jobs import guards, record
 from hedgecast.jobs.daily.resume import Resumption
 from hedgecast.jobs.learning import Progress, learn, rule_of
 from hedgecast.jobs.results.result import Result
-from hedgecast.ledger import checkpoint, delivery, file, intake, settings
-from hedgecast.ledger.checkpoint import Checkpoint
+from hedgecast.ledger import delivery, exported, file, intake, settings
+from hedgecast.ledger.checkpoint import Checkpoint, Checkpoints
 from hedgecast.ledger.history import History
 from hedgecast.ledger.roster import Roster
+from hedgecast.ledger.schema import FORMAT
 from hedgecast.ledger.store import Ledger
+from hedgecast.messages import Message
 from hedgecast.rules import Rule
 from hedgecast.tables.files import write
 from hedgecast.tables.layouts import reading
 from hedgecast.tables.layouts.base import Layout
-from hedgecast.tables.options import Options
+from hedgecast.tables.options import Options, several
 from hedgecast.tables.table import Table
 
 
@@ -42,7 +44,7 @@ def run(source: Any, options: Options, progress: Progress) -> Result:
     guards.spare_state(path, options.output, options.weights, options.report)
     tables: list[Table | None] = []  # Standard input can be read only once.
 
-    def attempt() -> Result:
+    def attempt(options: Options, replay: bool = False) -> Result:
         with write.staged() as stage, file.writing(path) as db:
             ledger = Ledger(db, path)
             settled = settings.settle(ledger, options)
@@ -52,23 +54,31 @@ def run(source: Any, options: Options, progress: Progress) -> Result:
                 tables.append(reading.load(source, settled))
                 tables.append(None if second is None else reading.load(second, settled))
             assert tables[0] is not None
-            delivered = delivery.read(ledger, tables[0], tables[1], settled)
-            settled = settings.with_date_order(settled, tables[0], str(delivered.facts.roles.time))
+            table, given = tables[0], source
+            if exported.is_export(table):
+                table, restored = exported.restored(table, options)
+                settled, given = settings.settle(ledger, restored), several(source)
+            delivered = delivery.read(ledger, table, tables[1], settled)
+            settled = settings.with_date_order(settled, table, str(delivered.facts.roles.time))
             guards.spare_inputs(source, options, delivered.layout)
-            result, changed = _day(ledger, delivered, source, settled, progress)
+            result, changed = _day(ledger, delivered, given, settled, progress)
+            if replay:
+                result = result.record
             progress("Writing", 0, None)
             result.stage(stage, settled)
-            if not changed:
+            if options.dry_run or not changed:
                 db.rollback()
-        if settled.weights or settled.report:  # Writing them has replayed the record already.
+        if settled.weights or settled.report or replay:  # The record has been replayed already.
             return result
+        if options.dry_run:
+            return replace(result, recall=cache(partial(attempt, replace(options, output=None), True)))
         later = partial(record.track_record, os.path.realpath(path), rule=options.rule, loss=options.loss)
         return replace(result, recall=cache(later))
 
     try:
-        return attempt()
+        return attempt(options)
     except file.OvertakenError:
-        return attempt()
+        return attempt(options)
 
 
 def _day(
@@ -77,19 +87,17 @@ def _day(
     """The result, and whether there is anything to commit."""
     rule = rule_of(options)
     before = ledger.rosters[-1] if ledger.rosters else ledger.roster
-    kept = checkpoint.load(ledger)
+    checkpoints = Checkpoints(ledger)
+    kept = checkpoints.latest()
     taken = intake.take(ledger, delivered, options, rule.pooled)
     why = taken.relearn or _outgrown(ledger, before, kept, rule, options)
-    resumed = Resumption(ledger, taken, None if why else kept)
-    why = why or (None if resumed.kept else "the checkpoint could not be used")
-    notes = taken.notes
-    if why and ledger.run:
-        release = ledger.earlier_release()
-        under = f" The last run was by release {release}, and this is {__version__}." if release else ""
-        notes += (
-            f"Relearned from the stored history, because {why}.{under} Issued forecasts are unchanged.",
-        )
+    resumed = Resumption(ledger, taken, checkpoints, None if why else kept)
+    if not why and (taken.corrected.size or taken.reissued.size):
+        why = "an outcome was corrected" if taken.corrected.size else "a round was issued anew"
+    if not (why or resumed.kept):
+        why = "the checkpoint could not be used"
 
+    notes = (*taken.notes, *_notes(ledger, options, why, resumed))
     panel = resumed.history.panel(options, notes, taken.warnings)
     settings.recognise_loss(ledger, panel.target, panel.rounds)
     tracks = learn(panel, rule, options, progress, resumed.play)
@@ -99,12 +107,34 @@ def _day(
         resumed.save(tracks)
 
     progress("Scoring", 0, None)
-    summary = record.summary(resumed.history, tracks)
+    summary = record.summary(resumed.history, tracks, resumed.recent[-1])
     summary["roles"]["unused"] = [*delivered.facts.roles.rest, *delivered.facts.roles.ignored]
-    summary["state"] |= {**taken.counts, "relearned": bool(why and ledger.run)}
+    summary["state"] |= {**taken.counts, "relearned": bool(why and ledger.run), "dry_run": options.dry_run}
     layout = _relaid(delivered, ledger.roster, resumed.history.ids.searchsorted(taken.given))
     recall = cache(lambda: record.replayed(History.of(ledger), options))
     return Result(tracks, summary, layout, source, recall, taken.given), changed
+
+
+def _notes(ledger: Ledger, options: Options, why: str | None, resumed: Resumption) -> list[Message]:
+    notes = []
+    if why and ledger.run:
+        what = (
+            f"the last {(resumed.forecast | resumed.held).sum():,} rounds"
+            if resumed.kept
+            else "the stored history"
+        )
+        other = ledger.release != __version__
+        under = f" The last run was by release {ledger.release}, and this is {__version__}." if other else ""
+        text = (
+            f"Relearned from {what}, because {why}.{under} Forecasts that were issued earlier are unchanged."
+        )
+        notes.append(Message("relearned", text))
+    if options.dry_run:
+        notes.append(Message("dry-run", f"This is a dry run: nothing was written to {ledger.path}."))
+    elif ledger.format < FORMAT:
+        text = f"{ledger.path} now has format {FORMAT}, which earlier releases cannot open."
+        notes.append(Message("format-upgraded", text))
+    return notes
 
 
 def _outgrown(
@@ -120,7 +150,7 @@ def _outgrown(
         return "a new quantile level or class came"
     targets = [Target.of(options.loss, roster.kind, roster.target_levels)]
     targets += [Target.of(None, "quantile", roster.band_levels)] * bool(roster.band_levels)
-    for target in targets:
+    for target in targets if roster.experts != before.experts else ():
         with suppress(SettingError):  # The intervals then have a rule that needs no roster.
             if Learner(rule, target, len(roster.experts), np.zeros(1, np.int32)).needs_roster:
                 return f"an expert joined, and the rule {rule.name} depends on the number of experts"

@@ -1,6 +1,8 @@
 """Carry the learner on from its checkpoint, or rebuild it from the facts."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import count, takewhile
 
 import numpy as np
 
@@ -9,35 +11,72 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Learner, Rounds, Run, Target, drive, play
 from hedgecast.engine.checks import check_rounds
 from hedgecast.engine.driver import Progress
+from hedgecast.jobs.daily.health import Recent
 from hedgecast.ledger import checkpoint
-from hedgecast.ledger.checkpoint import Checkpoint
+from hedgecast.ledger.checkpoint import Checkpoint, Checkpoints, Stage
 from hedgecast.ledger.history import History
 from hedgecast.ledger.intake import Intake
+from hedgecast.ledger.stamps import DAY
 from hedgecast.ledger.store import Ledger
 from hedgecast.rules import Rule
+from hedgecast.tables.timing.ticks import lasting
 from hedgecast.tables.values.codes import Mask
-from hedgecast.tracks import Track, Tracks
+from hedgecast.tracks import FORECAST, Track, Tracks
+
+MANY = 2000  # rounds, from which one run's learning is cut into stages
+
+
+@dataclass(frozen=True, eq=False)
+class _Step:
+    """One stage of a run, as masks of its rounds."""
+
+    forecast: Mask
+    learned: Mask
+    told: Mask
 
 
 class Resumption:
-    """One run's learning. With a checkpoint it reads only the rounds that the run is about; else all.
+    """One run's learning. With a checkpoint it reads only the rounds that have come since; else all.
 
     The learner that is kept stops at each pool's latest origin, and has had the latest version of every
-    outcome. `play` is called once for each track.
+    outcome. `play` and then `score` are called once for each track.
     """
 
-    def __init__(self, ledger: Ledger, intake: Intake, kept: Checkpoint | None) -> None:
-        self.ledger, self.intake = ledger, intake
-        held = np.setdiff1d(np.union1d(kept.waiting, intake.settled), intake.new) if kept else intake.new[:0]
-        notes = checkpoint.load_notes(ledger, held)
+    def __init__(
+        self, ledger: Ledger, intake: Intake, checkpoints: Checkpoints, kept: Checkpoint | None
+    ) -> None:
+        self.ledger, self.intake, self.checkpoints = ledger, intake, checkpoints
+        none = intake.new[:0]
+        since = Stage(none, none, none, np.empty((0, 0)))
+        if kept and (intake.corrected.size or intake.reissued.size):
+            kept, since = checkpoints.rewound(intake.corrected, intake.reissued) or (None, since)
+        forecast = reduce(np.union1d, (intake.new, since.forecast, kept.parked)) if kept else none
+        pending = np.union1d(kept.waiting, intake.settled) if kept else none
+        pending = np.setdiff1d(pending, np.union1d(forecast, since.held))
+        notes = checkpoint.load_notes(ledger, pending)
         self.kept = kept = None if notes is None else kept
-        self.history = history = History.of(ledger, np.union1d(held, intake.given) if kept else None)
-        self.new, self.held, self.notes = history.among(intake.new), history.among(held), notes
-        self.forecast = self.new if kept else np.ones(len(history.ids), bool)
-        settled = history.keys["y"].is_not_null().to_numpy() & (self.forecast | self.held)
-        self.learned, self.waiting = settled & history.reached, settled & ~history.reached
-        self.scored = settled & ~history.among(kept.waiting) if kept else settled
-        self.memories: dict[str, Floats] = {}
+        self.earlier = since + Stage(forecast, none, pending, notes) if kept and notes is not None else since
+        if not kept:
+            checkpoints.start_afresh()
+
+        wanted = reduce(np.union1d, (forecast, self.earlier.held, intake.given))
+        self.history = history = History.of(ledger, wanted if kept else None)
+        keys, everything = history.keys, np.ones(len(history.ids), bool)
+        self.new = history.among(intake.new)
+        self.forecast = history.among(forecast) if kept else everything
+        self.held = history.among(self.earlier.held) if kept else ~everything
+        self.blind = self.forecast & keys["origin"].is_null().to_numpy()
+        self.parked = (
+            self.forecast & ~self.blind & ~(keys["origin"] <= keys["frontier"]).fill_null(False).to_numpy()
+        )
+        told = keys["told"].to_numpy() & (self.forecast | self.held)
+        self.settled = told & keys["y"].is_not_null().to_numpy()
+        self.learned = self.settled & history.reached & ~self.parked
+        self.waited = history.among(kept.waiting) if kept else ~everything
+        self.steps = _steps(history, _Step(self.forecast & ~self.parked, self.learned, told & ~self.waited))
+        self.memories: dict[str, list[Floats]] = {}
+        self.scores: dict[str, list[hindsight.Scores]] = {}
+        self.recent: list[Recent] = []
         self.noted: dict[str, Floats] = {}
         self.horizons = 1
 
@@ -69,49 +108,99 @@ class Resumption:
                 sheet.issued[chosen] = play(then, target, rule, prior, False, threads, progress).predictions[
                     chosen
                 ]
-        blind = self.forecast & history.keys["origin"].is_null().to_numpy()
-        learner.copy().forecast(np.flatnonzero(blind), sheet)
+        learner.copy().forecast(np.flatnonzero(self.blind), sheet)
 
         if self.kept:
             experts, pools = self.kept.experts, rounds.pool[: self.kept.streams]
             old = Learner(rule, target, experts, pools, prior and prior[:experts], self.kept.horizons)
             old.memory[:] = self.kept.memories[track]
             learner = old.grown(learner.experts, rounds.pool, prior, learner.horizons)
-            if self.notes is not None and self.held.any():
-                notes = self.notes[:, self.kept.columns[track]]
+            if self.held.any():
+                notes = self.earlier.notes[:, self.kept.columns[track]]
                 sheet.notes[self.held] = notes.reshape(-1, *sheet.notes.shape[1:])
 
-        drive(learner, rounds, sheet, threads, progress, only=(self.forecast & ~blind, self.learned))
-        self.memories[track], self.horizons = learner.memory, learner.horizons
+        self.memories[track], self.horizons = [], learner.horizons
+        for step in self.steps:
+            drive(learner, rounds, sheet, threads, progress, only=(step.forecast & ~self.blind, step.learned))
+            self.memories[track].append(learner.memory.copy())
         self.noted[track] = sheet.notes.reshape(len(sheet.notes), -1)[: len(history.ids)]
 
-        final = learner.copy()
-        final.learn(np.flatnonzero(self.waiting), sheet)
-        return Run.of(rounds, final, sheet, keep_weights=False)
+        # What lies beyond the latest origins counts for this run's result, and is not kept.
+        drive(learner, rounds, sheet, threads, only=(self.parked, self.settled & ~self.learned))
+        return Run.of(rounds, learner, sheet, keep_weights=False)
 
     def score(self, name: str, track: Track) -> Track:
-        """The track with the scores of the whole record: those kept, and those of the rounds settled today."""
+        """The track with the scores of the whole record: those kept, and those of the rounds settled since."""
         before = self.kept.scores[name] if self.kept else None
         if before and len(track.panel.experts) > len(before.experts):
             experts: Ints = np.arange(len(track.panel.experts))
             before = before.renumbered(np.where(experts < len(before.experts), experts, -1))
-        return scored(self.history, track, self.scored, before)
+        self.scores[name], lately = [], Recent(**self.kept.recent) if self.kept else None
+        for step in self.steps:
+            track = scored(self.history, track, step.told & self.settled, before)
+            self.scores[name].append(before := track.totals.scores)
+            if name == FORECAST:
+                today = recent(self.history, track, step.told & self.settled)
+                self.recent.append(lately := lately + today if lately else today)
+        return track
 
     def save(self, tracks: Tracks) -> None:
-        """Store the new forecasts, end the run, and keep a checkpoint."""
+        """Store the run with its forecasts, if it has changed anything, and keep checkpoints."""
         ledger, ids = self.ledger, self.history.ids
-        issued = np.hstack([tracks[name].predictions for name in self.history.issued if name in tracks])
-        ledger.issue(ids[self.new], issued[self.new])
-        ledger.close_run()
-        pending, spent = self.forecast & ~self.learned, ids[self.held & self.learned] if self.kept else None
-        checkpoint.save_notes(
-            ledger, ids[pending], np.hstack([notes[pending] for notes in self.noted.values()]), spent
-        )
-        sizes = len(ledger.roster.experts), self.history.streams.height, self.horizons
-        ends = np.cumsum([notes.shape[1] for notes in self.noted.values()])
+        if self.intake.changed:
+            issued = np.hstack([tracks[name].predictions for name in self.history.issued if name in tracks])
+            ledger.issue(ids[self.new], issued[self.new])
+            ledger.save("combine")
+
+        def notes(rows: Mask) -> Floats:
+            return np.hstack([noted[rows] for noted in self.noted.values()])
+
+        pending = self.forecast & ~self.learned
+        spent = ids[(self.held | self.forecast & ~self.new) & self.learned] if self.kept else None
+        checkpoint.save_notes(ledger, ids[pending], notes(pending), spent)
+
+        sizes = ledger.sizes["runs"], len(ledger.roster.experts), self.history.streams.height, self.horizons
+        ends = np.cumsum([noted.shape[1] for noted in self.noted.values()])
         columns = dict(zip(self.noted, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
-        scores = {name: track.totals.scores for name, track in tracks.items()}
-        checkpoint.save(ledger, Checkpoint(*sizes, self.memories, scores, columns, ids[self.waiting]))
+        stages, waiting = [], self.waited
+        for at, step in enumerate(self.steps):
+            parked = self.parked & (step is self.steps[-1])
+            held = (step.told | step.learned) & ~step.forecast & ~parked
+            waiting = (waiting | step.told & self.settled) & ~step.learned
+            memories = {name: kept[at] for name, kept in self.memories.items()}
+            scores = {name: kept[at] for name, kept in self.scores.items()}
+            stages.append(
+                (
+                    Stage(ids[step.forecast | parked], ids[step.told], ids[held], notes(held)),
+                    Checkpoint(
+                        *sizes, memories, scores, columns, vars(self.recent[at]), ids[waiting], ids[parked]
+                    ),
+                )
+            )
+        self.checkpoints.add(stages, ledger.total)
+
+
+def _steps(history: History, whole: _Step) -> list[_Step]:
+    """A long run cut at origins that lie ever further back from its last, so that it leaves older checkpoints."""
+    if whole.forecast.sum() < MANY:
+        return [whole]
+    keys = history.keys
+    origins = keys["origin"].filter(whole.forecast).drop_nulls().unique().sort()
+    backs = takewhile(lambda back: 2 * back < len(origins), (2 * checkpoint.SPACING**k for k in count()))
+    steps, rest = [], whole
+    for back in reversed(list(backs)):
+        issued = (keys["origin"] < origins[-back]).fill_null(True).to_numpy()
+        known = (keys["known"] < origins[-back]).fill_null(False).to_numpy() & history.reached
+        steps.append(_Step(rest.forecast & issued, rest.learned & known, rest.told & known))
+        rest = _Step(rest.forecast & ~issued, rest.learned & ~known, rest.told & ~known)
+    return [*steps, rest]
+
+
+def recent(history: History, track: Track, chosen: Mask) -> Recent:
+    """The losses of the `chosen` rounds in the latest periods."""
+    times, rounds = history.keys["time"].filter(chosen), history.for_scoring(track.panel.rounds, chosen)[0]
+    periods = lasting(times // DAY if history.ledger.calendar.dated else times)
+    return Recent.of(periods, rounds, track.panel.target, track.predictions[chosen])
 
 
 def scored(history: History, track: Track, chosen: Mask, before: hindsight.Scores | None = None) -> Track:

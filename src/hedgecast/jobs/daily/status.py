@@ -11,7 +11,6 @@ from hedgecast.report.wording import describe, labelled
 
 Row = dict[str, Any]
 MOST_ROWS = 24
-MOST_EXPERTS = 5
 _WEIGHT = ("expert", "weight")
 
 
@@ -30,16 +29,18 @@ def described(summary: Summary) -> str:
     return "\n\n".join(
         [
             describe(summary),
-            _section("Weights", "For the next round, largest first", _trusted(summary["weights"])),
-            _section("Pending", "Rounds with no outcome yet", _waiting(summary["pending"])),
+            _section("Weights", "For the next round, largest first", _trusted(summary["weights"]), None),
+            _section("Pending", "Rounds with no outcome yet", _waiting(summary["pending"]), MOST_ROWS),
         ]
     )
 
 
-def _section(label: str, title: str, lines: list[str]) -> str:
-    more = [f"and {len(lines) - MOST_ROWS:,} more; --json lists them all"] * (len(lines) > MOST_ROWS)
+def _section(label: str, title: str, lines: list[str], most: int | None) -> str:
+    shown = lines[:most]
+    if len(shown) < len(lines):
+        shown.append(f"and {len(lines) - len(shown):,} more; --json lists them all")
     head = labelled([(label, f"{title}{':' if lines else ': none.'}")])
-    return "\n".join([*head, *(f"  {line}" for line in (*lines[:MOST_ROWS], *more))])
+    return "\n".join([*head, *(f"  {line}" for line in shown)])
 
 
 def _trusted(rows: list[Row]) -> list[str]:
@@ -47,8 +48,7 @@ def _trusted(rows: list[Row]) -> list[str]:
     lines = []
     for keys, group in groupby(rows, lambda row: [(k, v) for k, v in row.items() if k not in _WEIGHT]):
         ranked = sorted(group, key=lambda row: -abs(row["weight"]))
-        shares = [f"{row['expert']} {row['weight']:.2f}" for row in ranked[:MOST_EXPERTS]]
-        shares += [f"and {len(ranked) - MOST_EXPERTS:,} more"] * (len(ranked) > MOST_EXPERTS)
+        shares = [f"{row['expert']} {row['weight']:.2f}" for row in ranked]
         whose = ", ".join(f"{name} {value}" for name, value in keys)
         lines.append(safe(f"{whose}: " * bool(whose) + ", ".join(shares)))
     return lines

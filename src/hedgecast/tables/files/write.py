@@ -174,7 +174,8 @@ def _inherit(temporary: Path, target: Path) -> None:
     with suppress(OSError, AttributeError):
         os.chown(temporary, -1, old.st_gid)
         os.chown(temporary, old.st_uid, -1)
-    shutil.copymode(target, temporary)
+    with suppress(OSError):  # Some network disks have no permissions to set.
+        shutil.copymode(target, temporary)
 
 
 def sync_folder(folder: Path) -> None:

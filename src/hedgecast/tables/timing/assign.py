@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from hedgecast.compiled import Ints
 from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import Message
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
 from hedgecast.tables.timing.periods import Periods, named_like_an_issue_date
-from hedgecast.tables.timing.steps import Steps
+from hedgecast.tables.timing.steps import Steps, places
 from hedgecast.tables.timing.versions import Settled, settle
 from hedgecast.tables.values import clock
 from hedgecast.tables.values.clock import Span
@@ -33,6 +34,7 @@ class Timing:
     known_at: pl.Series
     versions: pl.DataFrame | None  # as in `Settled`, with `known_at` filled in
     horizon: pl.Series | None  # only for --by horizon
+    place: Ints | None  # from 1, among the times that the series forecasts at that origin; None if all are 1
     due: pl.Series  # when each of the `stored` outcomes is known, unless it has a `known_at`
     moments: bool  # origins fall within periods, so an outcome is known only when its period is over
     notes: tuple[str, ...]
@@ -44,7 +46,8 @@ def assign_times(
     """The times of the rounds in `facts`. `pooled` is the rule's default for --pool.
 
     What came earlier counts as if it were in the same table. Earlier rounds are in `facts.timeline`, and
-    `stored` has the `series` and `time` of the outcomes that are kept with them.
+    `stored` has the `series` and `time` of the outcomes that are kept with them, and whether each time is
+    `believed`. One that is not does not count as its series' last.
     """
     settled, steps, times = settle(facts), Steps.of(facts), facts.keys["time"]
     pool = facts.roles.pool or (options.pool or ("all" if pooled and facts.roles.time else "none")).lower()
@@ -90,7 +93,26 @@ def assign_times(
     horizon = None
     if (options.by or "").lower() == "horizon" and "group" not in facts.keys:
         horizon = steps.horizons(origin.set(ahead.is_not_null(), None)).fill_null(ahead)
-    return Timing(settled, pool, origin, known_at, versions, horizon, due, bool(periods), tuple(notes))
+    # An origin that was counted back from each round's own time is shared by no other time.
+    apart = not ahead.has_nulls() and ahead.min() == ahead.max() and facts.timeline is None
+    place = None if apart else _places(facts, origin)
+    return Timing(settled, pool, origin, known_at, versions, horizon, place, due, bool(periods), tuple(notes))
+
+
+def _places(facts: Facts, origin: pl.Series) -> Ints | None:
+    """Each round's place at its origin, after those of the earlier rounds that have the same one."""
+    place, earlier = places(facts.series, origin, facts.keys["time"]), facts.timeline
+    if earlier is None or "place" not in earlier or not len(origin):
+        return place
+    ours, theirs = clock.alike(origin, earlier["origin"])
+    own = facts.keys.select(pl.col("series").cast(pl.String), start="time", origin=ours)
+    issue = ["series", "origin"]
+    before = earlier.with_columns(origin=theirs).join(own.group_by(issue).min(), on=issue)
+    before = before.filter(pl.col("time") < pl.col("start")).group_by(issue).agg(pl.max("place"))
+    if before.is_empty():
+        return place
+    passed = own.join(before, on=issue, how="left", maintain_order="left")["place"].fill_null(0).to_numpy()
+    return passed + (1 if place is None else place)
 
 
 def between_times(options: Options, known_at: bool) -> bool:
@@ -213,7 +235,8 @@ class _Origins:
         if not (lacking & pending).any():
             return pl.DataFrame()
         rounds = facts.keys.select("series", "time")
-        seen = [rounds.filter(~pending), self.settled.unmatched, self.stored]
+        stored = self.stored if self.stored is None else self.stored.filter("believed")
+        seen = [rounds.filter(~pending), self.settled.unmatched, stored]
         ends = [
             part.group_by("series").agg(pl.max("time")).cast({"series": pl.String})
             for part in seen

@@ -13,7 +13,7 @@ import polars as pl
 from hedgecast.compiled import Floats, Ints
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.values import clock
-from hedgecast.tables.values.codes import Numbers, codes, firsts
+from hedgecast.tables.values.codes import Numbers, codes, count, firsts
 
 SHORTEST_DAY = 23 * 3600 * 10**6  # in microseconds, when the clocks go forward
 UNIX_FROM = 10**8  # seconds, in 1973
@@ -33,7 +33,9 @@ class Steps:
         own = facts.keys.select("series", "time")
         if facts.timeline is None:
             return cls(own, facts.series, facts.slots, own.height)
-        return cls._joined(own, facts.timeline)
+        # Only origins from a column are times of the series. Others may lie just before one.
+        names = ("series", "time", "origin") if facts.roles.origin else ("series", "time")
+        return cls._joined(own, facts.timeline.select(name for name in names if name in facts.timeline))
 
     @classmethod
     def of_pools(cls, facts: Facts) -> "Steps":
@@ -109,6 +111,23 @@ class Steps:
         if not np.isfinite(step):
             step = elapsed[elapsed > 0].min(initial=np.inf)
         return pl.Series(np.ceil(elapsed / step - 1e-6), nan_to_null=True).cast(pl.Int64).head(self.size)
+
+
+def places(series: Numbers, origins: pl.Series, times: pl.Series) -> Ints | None:
+    """Each round's place, from 1, among the times that its series forecasts at its origin. None if all are 1.
+
+    >>> places(np.zeros(4, int), pl.Series([5, 0, 0, None]), pl.Series([6, 7, 2, 1])).tolist()
+    [1, 2, 1, 1]
+    """
+    issue = codes(series, origins)
+    if count(issue) == len(issue):
+        return None
+    order = codes(issue, times)
+    issues = np.empty(count(order), issue.dtype)
+    issues[order] = issue
+    place = (order - np.flatnonzero(np.diff(issues, prepend=-1))[issue]) + 1
+    place[origins.is_null().to_numpy()] = 1
+    return place if place.max() > 1 else None
 
 
 def _on_the_calendar(series: Numbers, times: pl.Series, origins: pl.Series) -> tuple[pl.Series, pl.Series]:

@@ -1,0 +1,146 @@
+"""The recent part of the record: its losses, an expert whose error has grown, and hedgecast falling behind.
+
+These are looked at every day, so the tests are e-values: products of daily factors whose mean is at most 1
+while nothing has changed. Unlike p-values, they stay valid however often one looks.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hedgecast import hindsight
+from hedgecast.compiled import Floats, Ints
+from hedgecast.engine import Rounds, Target
+from hedgecast.messages import Message
+
+WINDOWS = (5, 7, 10, 14, 21, 28)  # periods ago that a change may have begun
+BASELINE = 180  # periods before that
+FEWEST = 14
+EVIDENCE = 6.0  # the logarithm of the e-value that is believed
+OURS, MEAN, REFERENCE, EXPERTS = range(4)  # the columns of `Recent`
+
+
+@dataclass(frozen=True, eq=False)
+class Recent:
+    """The losses of the latest periods, which are days if times are dates. Those of separate rounds add up."""
+
+    periods: Ints  # (P,), increasing
+    sums: Floats  # (P, 3 + experts)
+    counts: Floats  # the rounds in each sum
+    beside_reference: Floats  # (P,), our summed loss in the rounds that the reference forecast
+
+    @classmethod
+    def of(cls, periods: Ints, rounds: Rounds, target: Target, predictions: Floats) -> "Recent":
+        kept = np.unique(periods)[-BASELINE - WINDOWS[-1] :]
+        rows = np.flatnonzero(periods >= kept[0]) if kept.size else kept
+        forecasts, outcomes, origin = rounds.forecasts[rows], rounds.outcomes[rows], rounds.origin[rows]
+        some = Rounds(forecasts, outcomes, origin, rounds.known[rows], rounds.stream[rows], rounds.pool)
+        ours = predictions[rows]
+        reference = np.full_like(ours, np.nan) if rounds.reference is None else rounds.reference[rows]
+        rivals = [ours, hindsight.baselines(some, target)[0], reference, *np.moveaxis(forecasts, 2, 0)]
+        losses = np.array([hindsight.round_losses(target, outcomes, one) for one in rivals])
+        scored, period = np.isfinite(losses), kept.searchsorted(periods[rows])
+
+        def summed(values: Floats) -> Floats:
+            return np.array([np.bincount(period, row, kept.size) for row in values], float).T
+
+        beside = np.where(scored[OURS] & scored[REFERENCE], losses[OURS], 0)
+        return cls(
+            kept, summed(np.where(scored, losses, 0)), summed(scored * 1.0), summed(beside[None])[:, 0]
+        )
+
+    def __add__(self, other: "Recent") -> "Recent":
+        periods = np.union1d(self.periods, other.periods)
+        sums, counts = np.zeros((2, periods.size, max(self.sums.shape[1], other.sums.shape[1])))
+        beside = np.zeros(periods.size)
+        for part in (self, other):
+            rows, width = periods.searchsorted(part.periods), part.sums.shape[1]
+            sums[rows, :width] += part.sums
+            counts[rows, :width] += part.counts
+            beside[rows] += part.beside_reference
+        kept = slice(-BASELINE - WINDOWS[-1], None)
+        return Recent(periods[kept], sums[kept], counts[kept], beside[kept])
+
+    def summary(self, experts: tuple[str, ...]) -> dict[str, Any]:
+        """The mean losses over the last periods."""
+        sums, counts = (values[-WINDOWS[-1] :].sum(axis=0) for values in (self.sums, self.counts))
+        means = [float(total / count) if count else None for total, count in zip(sums, counts, strict=True)]
+        return {
+            "periods": min(len(self.periods), WINDOWS[-1]),
+            "scored": int(counts[OURS]),
+            "loss": dict(zip(("combined", "mean", "reference"), means, strict=False)),
+            "by_expert": dict(zip(experts, means[EXPERTS:], strict=False)),
+        }
+
+    def warnings(self, experts: tuple[str, ...], target: Target, unit: str) -> list[Message]:
+        with np.errstate(all="ignore"):
+            errors = (self.sums / self.counts) ** (0.5 if target.loss.name in ("squared", "brier") else 1)
+            grown = _grown(errors[:, EXPERTS:])
+        found = [
+            Message(
+                "error-grew",
+                f"The error of expert {experts[i]!r} over the last {window} {unit} is {ratio:.1f} times what it "
+                "was before, unlike the others'. Check its forecasts.",
+            )
+            for i, (window, ratio) in grown.items()
+        ]
+        for rival, ours, name in (
+            (MEAN, self.sums[:, OURS], "the plain mean"),
+            (REFERENCE, self.beside_reference, "the reference"),
+        ):
+            if behind := _behind(ours, self.sums[:, rival]):
+                text = (
+                    f"hedgecast has fallen behind {name}: over the last {behind[0]} {unit} its loss is "
+                    f"{behind[1]:.1f} times as large. Check the latest outcomes, or try another rule."
+                )
+                found.append(Message("falling-behind", text))
+        return found
+
+
+def _grown(errors: Floats) -> dict[int, tuple[int, float]]:
+    """The experts whose errors (periods, experts) have at least doubled, each with the window and the factor.
+
+    A day's factor is the likelihood ratio for a tripled error, divided by its mean over that day and the
+    baseline. If those days are exchangeable its own mean is 1, whatever their distribution. The evidence is
+    discounted for a short baseline, and for errors that come in spells.
+    """
+    found: dict[int, tuple[int, float]] = {}
+    for window in WINDOWS:
+        before, since = errors[:-window][-BASELINE:], errors[-window:]
+        days = np.isfinite(before).sum(axis=0)
+        level = np.nansum(before, axis=0) / days
+        growth = np.nansum(since, axis=0) / np.isfinite(since).sum(axis=0) / level
+        # Student's t with 6 degrees of freedom, so that one wild day proves little.
+        usual, recent = (
+            ((6 + (x / level / 1.25) ** 2) / (6 + (x / level / 3.75) ** 2)) ** 3.5 for x in (before, since)
+        )
+        factors = recent * (days + 1) / (np.nansum(usual, axis=0) + recent)
+        swings = np.nan_to_num(before - level)
+        spells = (swings[1:] * swings[:-1]).sum(axis=0) / (swings**2).sum(axis=0)
+        spells = np.nan_to_num(spells).clip(0, 0.8)
+        evidence = (
+            np.nansum(np.log(factors).clip(max=3), axis=0) / (1 + window / days) * (1 - spells) / (1 + spells)
+        )
+        for i in np.flatnonzero((evidence >= EVIDENCE) & (growth >= 2) & (days >= max(window, FEWEST))):
+            others = np.delete(growth, i)
+            others = others[np.isfinite(others)]
+            if not others.size or growth[i] >= 1.5 * np.median(others):  # Else the series has become harder.
+                found[int(i)] = window, float(growth[i])
+    return found
+
+
+def _behind(ours: Floats, theirs: Floats) -> tuple[int, float] | None:
+    """The last so many periods in which our summed losses were clearly larger, and by what factor.
+
+    It bets that the day's difference, as a share of both losses, is above 5%. The bet is fair if it is not.
+    """
+    told = (ours + theirs > 0) & (theirs > 0)
+    ours, theirs = ours[told][::-1], theirs[told][::-1]
+    if not ours.size:
+        return None
+    evidence = np.log1p(0.8 * ((ours - theirs) / (ours + theirs) - 0.05)).cumsum()
+    window = int(evidence.argmax()) + 1
+    ratio = ours[:window].sum() / theirs[:window].sum()
+    still = ours[: WINDOWS[1]].sum() > theirs[: WINDOWS[1]].sum()
+    return (window, float(ratio)) if evidence.max() >= EVIDENCE and ratio > 1.1 and still else None

@@ -1,0 +1,170 @@
+"""Warnings that come of comparing a delivery with the record. What they remember is kept with the settings."""
+
+import shlex
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+import numpy as np
+import polars as pl
+
+from hedgecast.ledger.stamps import DAY
+from hedgecast.ledger.store import Ledger, Stored
+from hedgecast.messages import Message, listed
+
+TIMES = 30  # the latest ones, which show the usual step
+FAR = 10  # usual steps
+
+
+def far_ahead(ledger: Ledger, given: pl.Series) -> list[Message]:
+    """Move `ledger.present` on to the latest of the `given` times, unless a leap leads there.
+
+    A time beyond a leap is likely mistyped. It is believed once a later run goes on from it.
+    """
+    settings = ledger.settings
+    if "times" not in settings:  # A file of format 1 did not keep them.
+        latest = ledger.db.execute(f"SELECT DISTINCT time FROM rounds ORDER BY time DESC LIMIT {TIMES}")
+        settings["times"] = sorted(time for (time,) in latest)
+    known = settings["times"]
+    later = (given.filter(given > known[-1]) if known else given).unique().sort().to_list()
+    if not ledger.run:  # Within one table, the times that follow a leap bear it out.
+        known, later = later[:-1][-TIMES:], later[-1:]
+    far: list[float] = []
+    if len(known) >= 3 and later:
+        limit = max(FAR * _usual_step(known), 7 * DAY if ledger.calendar.dated else 0)
+        leaps = np.flatnonzero(np.diff(np.array([known[-1], *later], float)) > limit)
+        doubted = settings.get("far")
+        if leaps.size and not (doubted and any(doubted < time <= doubted + limit for time in later)):
+            later, far = later[: leaps[0]], later[leaps[0] :]
+    settings["times"] = [*known, *later][-TIMES:]
+    if not far:
+        return []
+    settings["far"] = far[-1]
+    show = ledger.calendar.show
+    text = (
+        f"The time {show(far[0])} is far ahead of {show(settings['times'][-1])}, the latest before it. It was "
+        "taken in, but nothing is learned from it until a later run goes on from there. If it is mistyped, "
+        "take this run back with `hedgecast state undo`, and send the corrected table."
+    )
+    return [Message("time-far-ahead", text)]
+
+
+def _usual_step(times: Sequence[float]) -> float:
+    """The longest gap that is part of the routine, such as a weekend."""
+    gaps = np.sort(np.diff(np.array(times, float)))
+    return float(gaps[-2] if len(gaps) >= 8 else gaps[-1])
+
+
+def changes(
+    ledger: Ledger,
+    streams: pl.DataFrame,
+    near: Stored,
+    new: Stored,
+    news: pl.DataFrame,
+    lag: tuple[int, float],
+) -> list[Message]:
+    """Who has come or gone. `streams` and `near` are as before the run, and `new` and `news` are what it adds."""
+    found = _experts_changed(ledger, near, new) if ledger.run else []
+    found += _series_changed(ledger, streams, new) if new.rounds.height else []
+    return found + _outcomes_stopped(ledger, near, news, new, lag)
+
+
+def _experts_changed(ledger: Ledger, near: Stored, new: Stored) -> list[Message]:
+    """The experts that are new, and those that forecast a series' previous round and none of the `new` ones."""
+    experts = np.array(ledger.roster.experts)
+    awake = ~np.isnan(new.cells[..., : len(experts)]).all(axis=(0, 1))
+    speaking = near.rounds.with_columns(spoken=np.asarray(~np.isnan(near.cells).all(axis=(1, 2))))
+    starts = new.rounds.group_by("series").agg(start=pl.min("time"))
+    earlier = (
+        speaking.with_row_index()
+        .join(starts, on="series")
+        .filter("spoken", pl.col("time") <= pl.col("start"))
+    )
+    earlier = earlier.filter(pl.col("run") == pl.max("run").over("series"))
+    previous = earlier.filter(pl.col("time") == pl.max("time").over("series"))["index"].to_numpy()
+    was_awake = ~np.isnan(near.cells[previous][..., : len(experts)]).all(axis=(0, 1))
+    joined = experts[len(ledger.rosters[-1].experts) :].tolist()
+    return _changes(
+        ledger, "expert", experts[was_awake & ~awake].tolist(), joined, "It is asleep until it returns."
+    )
+
+
+def _series_changed(ledger: Ledger, streams: pl.DataFrame, new: Stored) -> list[Message]:
+    """The series that are new, and those that came with the previous forecasts and not with the `new` ones.
+
+    Series may be sent in turns, so a table that shares none with the previous one says nothing of those.
+    """
+    today = set(new.rounds["series"].unique().to_list())
+    joined = sorted(today - set(streams["series"].to_list())) if ledger.run else []
+    latest, gone = streams["latest"].max(), []
+    if latest is None or (new.rounds["origin"] > latest).any():
+        usual = set(ledger.settings.get("series_sent", ()))
+        gone = sorted(usual - today) if usual & today or joined else []
+        current = (
+            new.rounds.filter(pl.col("origin").eq_missing(pl.max("origin"))) if not ledger.run else new.rounds
+        )
+        ledger.settings["series_sent"] = current["series"].unique().sort().to_list()
+    names = [ledger.names.gather(numbers).to_list() for numbers in (gone, joined)]
+    return _changes(ledger, "series", names[0], names[1], "It keeps its record.")
+
+
+def _changes(ledger: Ledger, kind: str, gone: list[str], joined: list[str], fate: str) -> list[Message]:
+    found = []
+    if gone:
+        found.append(
+            Message(f"{kind}-vanished", f"No new forecasts came for the {kind} {listed(gone)}. {fate}")
+        )
+    if joined:
+        found.append(Message(f"{kind}-joined", f"The {kind} {listed(joined)} joined."))
+    folded = {name.casefold(): name for name in gone}
+    for name in joined[:3]:
+        alike = get_close_matches(name.casefold(), folded, 1, 0 if len(gone) == len(joined) == 1 else 0.6)
+        if alike:
+            command = shlex.join(["hedgecast", "state", "rename", ledger.path, kind, folded[alike[0]], name])
+            text = (
+                f"The {kind} {name!r} may be {folded[alike[0]]!r} renamed. To keep its record, run: {command}"
+            )
+            found.append(Message("likely-rename", text))
+    return found
+
+
+def _outcomes_stopped(
+    ledger: Ledger, near: Stored, news: pl.DataFrame, new: Stored, lag: tuple[int, float]
+) -> list[Message]:
+    """The series whose last outcome is much older than is usual when they are forecast.
+
+    `lag` says how long outcomes are meant to take: in steps, and as a difference of stamps.
+    """
+    settings = ledger.settings
+    stored = near.outcomes.group_by("series").agg(last=pl.max("time"))
+    # How long the outcomes that came today were waited for.
+    waits = news.group_by("series").agg(pl.max("time")).join(stored, on="series")
+    wait = (
+        waits.filter(pl.col("time") > pl.col("last"))
+        .select((pl.col("time") - pl.col("last")).median())
+        .item()
+    )
+    if wait is not None:
+        settings["waits"] = [*settings.get("waits", []), wait][-5:]
+    if len(settings["times"]) < 3 or not ledger.run:
+        return []
+    told = pl.concat([near.outcomes.select("series", "time"), news.select("series", "time")])
+    origins = new.rounds.filter(pl.col("time") <= ledger.present).group_by("series").agg(pl.max("origin"))
+    ages = origins.join(told.group_by("series").agg(last=pl.max("time")), on="series", how="left")
+    if not (ledger.sizes["outcomes"] or news.height):
+        ages = ages.with_columns(last=settings["times"][0])
+    step = _usual_step(settings["times"])
+    usual = max(
+        3 * step, 3 * DAY if ledger.calendar.dated else 0, 2 * float(np.median(settings.get("waits", [0])))
+    )
+    stopped = ages.filter(pl.col("origin") - pl.col("last") > usual + max(lag[0] * step, lag[1])).sort(
+        "series"
+    )
+    if not stopped.height:
+        return []
+    names = ledger.names.gather(stopped["series"]).to_list()
+    whose = f" for the series {listed(names)}" if any(names) else ""
+    text = (
+        f"No outcome has come{whose} since {ledger.calendar.show(stopped['last'][0])}, so nothing new is learned. "
+        "Check the step that sends them, and the name of their column."
+    )
+    return [Message("outcomes-stopped", text)]

@@ -1,0 +1,133 @@
+"""Values so far outside a series' record that to take them at their word would wreck the forecasts.
+
+The usual cause is a file in other units. Every value is first held against the little that the run has read
+anyway. Only a series with a suspect is then held against a longer record, which can only clear it.
+"""
+
+import numpy as np
+import polars as pl
+
+from hedgecast.compiled import Floats
+from hedgecast.ledger.store import SLOT, Ledger, Stored
+from hedgecast.tables.values.codes import Mask
+
+FAR = 30  # widths of the record's range
+RECORD = 200  # steps
+FEWEST = 8  # outcomes that show how wide that range is
+RUNS = 3  # that must bring such outcomes in a row to bear them out
+
+
+def far_outside(values: Floats, low: Floats, high: Floats, short: Mask | bool = False) -> Mask:
+    """Whether values are far beyond a range, or a tiny fraction of it. A zero or a probability never is.
+
+    >>> far_outside(np.array([0, 0.1, 20, 400, 1000, -999]), np.array(90), np.array(110)).tolist()
+    [False, True, False, False, True, True]
+    """
+    with np.errstate(invalid="ignore", over="ignore"):
+        size, magnitude = np.maximum(np.abs(low), np.abs(high)), np.abs(values)
+        width = np.where(short, size, np.maximum(high - low, size / 8))
+        beyond = (values > high + FAR * width) | (values < low - FAR * width)
+        tiny = (values != 0) & (magnitude * FAR < np.maximum(low, -high)) & np.logical_not(short)
+        return np.asarray((beyond | tiny) & (size > 0) & (np.maximum(size, magnitude) > 1))
+
+
+def wild_forecasts(ledger: Ledger, rounds: pl.DataFrame, cells: Floats, near: Stored) -> tuple[Mask, Mask]:
+    """Which experts are far outside the record in each of some `rounds`, and which of those to set aside.
+
+    An expert is left in if the others bear it out: if it is near one of them, or if most are far outside too.
+    """
+    experts = len(ledger.roster.experts)
+    values = cells[:, : ledger.roster.width, :experts]
+    wild = np.zeros((len(cells), experts), bool)
+    if ledger.roster.classes or not ledger.run:
+        return wild, wild
+    low, high, _ = _range(near, rounds["series"])
+    suspects = np.flatnonzero(far_outside(values, low[:, None, None], high[:, None, None]).any(axis=(1, 2)))
+    if not suspects.size:
+        return wild, wild
+    rounds, values = rounds[suspects], values[suspects]
+    record = ledger.around(rounds.select(SLOT), RECORD)
+    low, high, short = _range(record, rounds["series"])
+
+    # What an expert has said before is no news.
+    said = record.believed[:, : ledger.roster.width, :experts]
+    least, most = np.full((2, len(ledger.names), experts), np.nan)
+    np.fmin.at(least, record.rounds["series"].to_numpy(), np.fmin.reduce(said, axis=1))
+    np.fmax.at(most, record.rounds["series"].to_numpy(), np.fmax.reduce(said, axis=1))
+    series = rounds["series"].to_numpy()
+    low, high = np.fmin(low[:, None], least[series]), np.fmax(high[:, None], most[series])
+
+    def outside(low: Floats, high: Floats) -> Mask:
+        far = far_outside(values, low[:, None], high[:, None], short[:, None, None])
+        return np.asarray((far | np.isnan(values)).all(axis=1) & far.any(axis=1))
+
+    far = outside(low, high)
+    sane = np.where(far[:, None], np.nan, values)
+    alone = outside(
+        np.fmin(low, np.fmin.reduce(sane, axis=(1, 2))[:, None]),
+        np.fmax(high, np.fmax.reduce(sane, axis=(1, 2))[:, None]),
+    )
+    outvoted = 2 * far.sum(axis=1) <= (~np.isnan(values).all(axis=1)).sum(axis=1)
+    aside = wild.copy()
+    wild[suspects], aside[suspects] = alone, alone & outvoted[:, None]
+    return wild, aside
+
+
+def doubted(ledger: Ledger, news: pl.DataFrame, near: Stored) -> tuple[pl.Series, pl.DataFrame]:
+    """Whether each new version of an outcome is doubted, and the stored ones that today's bear out."""
+    doubt, none = np.zeros(news.height, bool), near.outcomes.clear()
+    if ledger.roster.classes or not ledger.run or not news.height:
+        return pl.Series("doubted", doubt), none
+    forecast = ledger.with_unsaved(near)
+    suspects = np.flatnonzero(_far_outcomes(ledger, news, near, forecast, sensitive=True))
+    if not suspects.size:
+        return pl.Series("doubted", doubt), none
+    record = ledger.around(news[suspects].select(SLOT), RECORD)
+    doubt[suspects] = _far_outcomes(ledger, news[suspects], record, forecast, sensitive=False)
+
+    # A streak is made of doubted outcomes that have no believed one after them.
+    today = news.with_columns(doubted=doubt, run=ledger.run)
+    columns = [*SLOT, "doubted", "run"]
+    latest = pl.concat([record.outcomes.select(columns), today.select(columns)], how="vertical_relaxed")
+    believed = pl.col("time").filter(~pl.col("doubted")).max().over("series")
+    streaks = latest.unique(SLOT, keep="last").filter("doubted", (pl.col("time") > believed).fill_null(True))
+    borne_out = (
+        streaks.group_by("series")
+        .agg(runs=pl.n_unique("run"), since=pl.min("run"), until=pl.max("run"))
+        .filter(pl.col("runs") >= RUNS, until=ledger.run)
+    )
+    released = record.outcomes.unique(SLOT, keep="last").join(borne_out, on="series")
+    released = released.filter("doubted", pl.col("run") >= pl.col("since")).select(none.columns)
+    doubt &= ~news["series"].is_in(borne_out["series"].implode()).to_numpy()
+    return pl.Series("doubted", doubt), released.with_columns(doubted=False)
+
+
+def _far_outcomes(
+    ledger: Ledger, news: pl.DataFrame, record: Stored, rounds: Stored, sensitive: bool
+) -> Mask:
+    low, high, short = _range(record, news["series"])
+    said = rounds.believed[:, : ledger.roster.width]
+    forecasts = rounds.rounds.select(
+        *SLOT,
+        least=pl.Series(np.fmin.reduce(said, axis=(1, 2)), nan_to_null=True),
+        most=pl.Series(np.fmax.reduce(said, axis=(1, 2)), nan_to_null=True),
+    )
+    forecasts = forecasts.group_by(SLOT).agg(pl.min("least"), pl.max("most"))
+    least, most = (
+        news.join(forecasts, on=SLOT, how="left", maintain_order="left")["least", "most"].to_numpy().T
+    )
+    # Experts may foresee a leap, but not of any size: a whole file in other units agrees with itself.
+    size = np.maximum(np.abs(low), np.abs(high))
+    reach = np.where(size > 0, 10 * size, np.inf)
+    least, most = least.clip(-reach, reach), most.clip(-reach, reach)
+    return far_outside(
+        news["y"].to_numpy(), np.fmin(low, least), np.fmax(high, most), short & (not sensitive)
+    )
+
+
+def _range(stored: Stored, series: pl.Series) -> tuple[Floats, Floats, Mask]:
+    """The lowest and highest believed outcome of each of these series, and whether there are only a few."""
+    believed = stored.outcomes.filter(~pl.col("doubted")).unique(SLOT, keep="last")
+    ranges = believed.group_by("series").agg(low=pl.min("y"), high=pl.max("y"), count=pl.len())
+    found = series.to_frame().join(ranges, on="series", how="left", maintain_order="left")
+    return found["low"].to_numpy(), found["high"].to_numpy(), found["count"].fill_null(0).to_numpy() < FEWEST
