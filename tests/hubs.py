@@ -48,15 +48,18 @@ def model_task(target, output_type, **task_ids):
     }
 
 
+def samples(least=1, most=100, compound=None, required=False, index="character", **value):
+    counts = {"min_samples_per_task": least, "max_samples_per_task": most}
+    params = {"type": index, "max_length": 6, **counts} | (
+        {"compound_taskid_set": compound} if compound else {}
+    )
+    return {"output_type_id_params": params, "is_required": required, "value": {"type": "double", **value}}
+
+
 def usual_tasks():
-    draws = {
-        "output_type_id_params": {"type": "character"},
-        "is_required": False,
-        "value": {"type": "double"},
-    }
     cases = {"quantile": output(LEVELS, minimum=0), "mean": output(), "median": output()}
     return [
-        model_task("cases", cases | {"cdf": output([10, 20]), "sample": draws}),
+        model_task("cases", cases | {"cdf": output([10, 20], minimum=0, maximum=1), "sample": samples()}),
         model_task("trend", {"pmf": output(TRENDS, minimum=0, maximum=1)}),
         model_task("peak", {"quantile": output(LEVELS)}, horizon=optional(), target_end_date=optional()),
     ]
@@ -183,8 +186,10 @@ def _file_faults(config, path, round_id):
         }
         kinds = [kind for task in tasks for kind in task["output_type"].values()]
         declared = {"character": pl.String, "double": pl.Float64}.get(config.get("output_type_id_datatype"))
+        indices = [k["output_type_id_params"]["type"] for k in kinds if "output_type_id_params" in k]
         types["output_type_id"] = declared or _dtype(
             [v for k in kinds for v in _allowed(k.get("output_type_id", {}))]
+            + [{"character": "a", "integer": 1}[index] for index in indices]
         )
         if any(frame.schema.get(name) != dtype for name, dtype in types.items()):
             yield "types"
@@ -194,7 +199,7 @@ def _file_faults(config, path, round_id):
     if round["round_id_from_variable"] and {row[round["round_id"]] for row in rows} != {round_id}:
         yield "round"
 
-    forecasts = defaultdict(list)
+    forecasts, sampled = defaultdict(list), defaultdict(list)
     for row in rows:
         forecasts[row["output_type"], *(row[name] for name in ids)].append(row)
     for (kind, *cells), some in forecasts.items():
@@ -219,14 +224,49 @@ def _file_faults(config, path, round_id):
             ):
                 yield "required task"
         yield from _forecast_faults(kind, fitting[0]["output_type"][kind], some)
+        if any(
+            one["is_required"] and (other, *cells) not in forecasts
+            for other, one in fitting[0]["output_type"].items()
+        ):
+            yield "required type"
+        if kind == "sample":
+            sampled[tasks.index(fitting[0])] += some
+    indices = [index for some in sampled.values() for index in {row["output_type_id"] for row in some}]
+    if len(set(indices)) < len(indices):
+        yield "index in two model tasks"
+    for number, some in sampled.items():
+        yield from _sample_faults(tasks[number]["output_type"]["sample"]["output_type_id_params"], ids, some)
+
+
+def _sample_faults(params, ids, rows):
+    """The checks of hubValidations on the samples of one model task."""
+    compound = params.get("compound_taskid_set", ids)
+    others = [name for name in ids if name not in (*compound, "target_end_date")]
+    owners, steps, indices = defaultdict(set), defaultdict(set), defaultdict(set)
+    for row in rows:
+        index, owner = row["output_type_id"], tuple(row[name] for name in compound)
+        owners[index].add(owner)
+        steps[index].add(tuple(row[name] for name in others))
+        indices[owner].add(index)
+    if any(len(some) > 1 for some in owners.values()):
+        yield "index in two compound tasks"
+    if len(set(map(frozenset, steps.values()))) > 1:
+        yield "trajectories differ"
+    counts = {len(some) for some in indices.values()}
+    if len(counts) > 1 or not params["min_samples_per_task"] <= min(counts) <= params["max_samples_per_task"]:
+        yield "sample count"
+    if any(
+        _number(i) is None if params["type"] == "integer" else len(i) > params["max_length"] for i in owners
+    ):
+        yield "index"
 
 
 def _forecast_faults(kind, declared, rows):
     given, values = [row["output_type_id"] for row in rows], [float(row["value"]) for row in rows]
-    ids, limits = declared["output_type_id"], declared["value"]
+    ids, limits = declared.get("output_type_id", {"required": None}), declared["value"]
     if len(set(given)) < len(given):
         yield "duplicate"
-    if not all(_fits(cell, ids) for cell in given):
+    if kind != "sample" and not all(_fits(cell, ids) for cell in given):
         yield "id"
     if not all(any(_is(cell, value) for cell in given) for value in ids["required"] or []):
         yield "required id"
@@ -234,9 +274,9 @@ def _forecast_faults(kind, declared, rows):
         yield "limits"
     if limits["type"] == "integer" and any(value % 1 for value in values):
         yield "integer"
-    if kind == "quantile" and [v for _, v in sorted(zip(map(float, given), values, strict=True))] != sorted(
-        values
-    ):
-        yield "crossing"
+    if kind in ("quantile", "cdf"):
+        places = [[_is(cell, value) for value in _allowed(ids)] for cell in given]
+        if [value for _, value in sorted(zip(places, values, strict=True), reverse=True)] != sorted(values):
+            yield "crossing"
     if kind == "pmf" and abs(sum(values) - 1) > 1e-9:
         yield "sum"

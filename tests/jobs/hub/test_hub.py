@@ -179,8 +179,7 @@ def test_teams_differ_in_format_order_quoting_and_spelling(tmp_path):
                 (1, "0.100", "quantile"),
                 (2, ".5", "quantile"),
                 (3, "9e-1", "quantile"),
-                (7, "ca_s1", "sample"),
-                (0.5, 10, "cdf"),
+                (7, "NA", "point"),
             ]
         ),
     )
@@ -198,8 +197,8 @@ def test_teams_differ_in_format_order_quoting_and_spelling(tmp_path):
         *[("06", 0, str(level), value) for level, value in zip(LEVELS, (2, 3, 4), strict=True)],
         *[("06", None, str(level), value) for level, value in zip(LEVELS, (7, 8, 9), strict=True)],
     ]
-    assert result.summary["hub"]["not_combined"] == {"sample": 1, "cdf": 1}
-    assert "cdf (1 rows), sample (1 rows)" in str(result)
+    assert result.summary["hub"]["not_combined"] == {"point": 1}
+    assert "point (1 rows)" in str(result)
 
 
 def test_a_collected_table_names_its_models_in_a_column(tmp_path):

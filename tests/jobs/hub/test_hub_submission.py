@@ -1,8 +1,11 @@
 """Hubs: the files that are written."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
+import yaml
 from combining import HALVING_RULE
 from hubs import LEVELS, TRENDS, Hub, faults, model_task, optional, output, said, week
 
@@ -26,6 +29,8 @@ def season(root, rounds=8):
                 levels = np.sort(y[n + h] + rng.uniform(0, 6 * (i + 1), 3))
                 rows += said(n, dict(zip(LEVELS, levels, strict=True)), "quantile", horizon=h)
                 rows += said(n, levels[1], "mean", horizon=h)
+                rows += said(n, dict(zip((10, 20), np.sort(rng.random(2)), strict=True)), "cdf", horizon=h)
+                rows += said(n, dict(enumerate(levels)), "sample", horizon=h)
             if (n + i) % 4:
                 hub.submit(model, n, rows, "parquet" if i == 2 else "csv")
     return hub
@@ -43,7 +48,7 @@ def test_the_files_are_a_valid_submission(tmp_path, file_format):
     assert sorted(path.name for path in tmp_path.glob("out/*/*")) == [
         f"{week(n)}-{OURS}.{file_format}" for n in range(8)
     ]
-    assert set(result.forecasts["output_type"]) == {"quantile", "mean", "pmf"}
+    assert set(result.forecasts["output_type"]) == {"quantile", "mean", "pmf", "cdf", "sample"}
 
 
 @pytest.mark.parametrize(
@@ -53,6 +58,10 @@ def test_the_files_are_a_valid_submission(tmp_path, file_format):
         (said(1, {0.1: -1, 0.5: 2, 0.9: 4}, "quantile"), "limits"),
         (said(1, {0.1: 1, 0.5: 2}, "quantile"), "required id"),
         (said(1, dict.fromkeys(TRENDS, 0.33), "pmf", "trend"), "sum"),
+        (said(1, {10: 0.6, 20: 0.5}, "cdf"), "crossing"),
+        (said(1, dict.fromkeys(range(101), 1), "sample"), "sample count"),
+        (said(1, {"too_long": 1}, "sample"), "index"),
+        (said(1, {1: 1}, "sample") + said(1, {1: 1}, "sample", location="US"), "index in two compound tasks"),
         (said(1, 1) * 2, "duplicate"),
         (said(1, 1, location="6"), "task"),
         (said(2, 1), "round"),
@@ -112,17 +121,19 @@ def test_requirements_that_no_model_meets_are_warned_of(tmp_path):
     Hub(tmp_path, [model_task("cases", kinds, horizon={"required": [0, 1], "optional": None})]).duel([1])
     warned = " ".join(hc.combine(tmp_path, rule="mean", output=tmp_path / "out").summary["warnings"])
     assert "requires cdf output" in warned and "every horizon" in warned
-    assert faults(tmp_path, tmp_path / "out" / OURS) == ["required task"]
+    assert faults(tmp_path, tmp_path / "out" / OURS) == ["required task", "required type"]
 
 
 def test_weights_rebuild_the_ensemble_as_hub_ensembles_would(tmp_path):
     hub = season(tmp_path / "hub")
     result = hc.combine(hub.root, rule="mlpoly", weights=tmp_path / "weights.parquet")
-    weights = pl.read_parquet(tmp_path / "weights.parquet")
+    weights = pl.read_parquet(tmp_path / "weights.parquet").remove(output_type="sample")
     keys = result.forecasts.drop("model_id", "value").columns
     assert weights.columns == ["model_id", *keys, "weight"]
     alone = [
-        hc.combine(hub.root, rule="mean", experts=m).forecasts.with_columns(model_id=pl.lit(m))
+        hc.combine(hub.root, rule="mean", experts=m)
+        .forecasts.remove(output_type="sample")
+        .with_columns(model_id=pl.lit(m))
         for m in ("a-x", "b-x", "c-x")
     ]
     joined = pl.concat(alone).join(weights, on=["model_id", *keys], nulls_equal=True)
@@ -130,7 +141,7 @@ def test_weights_rebuild_the_ensemble_as_hub_ensembles_would(tmp_path):
     rebuilt = joined.group_by(keys).agg((pl.col("value") * pl.col("weight")).sum())
     uncrossed = pl.col("value").sort().over(keys[:-1])
     rebuilt = rebuilt.sort(keys).with_columns(
-        pl.when(output_type="quantile").then(uncrossed).otherwise("value")
+        pl.when(pl.col("output_type").is_in(["quantile", "cdf"])).then(uncrossed).otherwise("value")
     )
     both = rebuilt.join(result.forecasts, on=keys, nulls_equal=True)
     assert both["value"].to_list() == pytest.approx(both["value_right"].to_list(), abs=1e-3)
@@ -146,12 +157,34 @@ def test_weekly_runs_into_the_hub_add_one_file_and_change_none(tmp_path, out, na
         before = contents(tmp_path)
         result = hc.combine(tmp_path, rule=HALVING_RULE, output=tmp_path / out, model_id=name)
         after = contents(tmp_path)
-        (new,) = after.keys() - before.keys()
+        (new,) = (path for path in after.keys() - before.keys() if n > 1 or path.suffix != ".yml")
         assert before.items() <= after.items()
         assert pl.read_csv(new)["value"].item() == pytest.approx(1 / (1 + 2 ** (n - 1)))
         assert result.summary["hub"]["models"] == ["a-low", "b-high"] and not result.summary["warnings"]
     assert new.parent == tmp_path / "model-output" / (OURS if out == "." else "us-mix")
     assert faults(tmp_path, new.parent) == []
+
+
+def test_a_draft_of_the_metadata_follows_the_hubs_schema_and_replaces_nothing(tmp_path):
+    hub = Hub(tmp_path / "hub").duel([1])
+    fields = {name: {} for name in ("team_abbr", "model_abbr", "methods", "ensemble_of_hub_models")}
+    fields |= {"license": {"enum": ["CC0-1.0"]}, "team_name": {"description": "Who?\nleak: true"}}
+    hub.write(
+        "hub-config/model-metadata-schema.json", json.dumps({"properties": fields, "required": [*fields]})
+    )
+    for out, path in ((tmp_path / "out", "out/no-1.yml"), (hub.root, "hub/model-metadata/no-1.yml")):
+        result = hc.combine(hub.root, rule="mean", output=out, model_id="no-1")
+        draft = yaml.safe_load((tmp_path / path).read_text())
+        assert draft.keys() == fields.keys() and result.summary["hub"]["metadata_draft"] == str(
+            tmp_path / path
+        )
+        assert [draft[name] for name in fields if name != "methods"] == ["no", "1", True, None, None]
+        (tmp_path / path).write_text("team_name: mine")
+        assert (
+            hc.combine(hub.root, rule="mean", output=out, model_id="no-1").summary["hub"]["metadata_draft"]
+            is None
+        )
+        assert (tmp_path / path).read_text() == "team_name: mine"
 
 
 def test_the_report_is_of_the_part_with_most_scored_rounds(tmp_path):

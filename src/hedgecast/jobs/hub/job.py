@@ -18,13 +18,15 @@ from hedgecast.jobs.results.summary import summarise
 from hedgecast.losses import LossLike
 from hedgecast.messages import listed
 from hedgecast.tables.files import write
-from hedgecast.tables.hub import models, parts, submission
+from hedgecast.tables.hub import models, parts, samples, submission
+from hedgecast.tables.hub.calendar import Calendar
 from hedgecast.tables.hub.config import ID, MODEL, POINTS, ROUND, TASK, TYPE, VALUE, Config
 from hedgecast.tables.hub.parts import Part
+from hedgecast.tables.hub.samples import WEIGHT
 from hedgecast.tables.hub.truth import Truth
 from hedgecast.tables.options import Options, priors
 from hedgecast.tables.panel import Panel
-from hedgecast.tracks import FORECAST
+from hedgecast.tracks import FORECAST, Track
 
 _SETTLED_BY_THE_HUB = ("origin", "series", "ahead", "issued_at", "odds")
 
@@ -33,28 +35,28 @@ _SETTLED_BY_THE_HUB = ("origin", "series", "ahead", "issued_at", "odds")
 class HubResult(Result):
     """An ensemble of a hub's models. Each part is a track; the main one has the most scored rounds."""
 
-    config: Config
+    calendar: Calendar
     parts: dict[str, Part]
-    rows: pl.DataFrame
+    rows: pl.DataFrame  # of the submission
+    chances: pl.DataFrame | None  # each model's chance of being drawn, for the tasks that have samples
 
     @cached_property
     def forecasts(self) -> pl.DataFrame:
-        """All rounds in one table, with `model_id`, as R's collect_hub() would give them."""
-        model = pl.lit(self.summary["hub"][MODEL]).alias(MODEL)
-        return self.config.typed(self.rows.select(model, *self.config.task_ids, TYPE, ID, VALUE))
+        """The submission's rounds in one table, with `model_id`, as R's collect_hub() would give them."""
+        config, model = self.calendar.config, pl.lit(self.summary["hub"][MODEL]).alias(MODEL)
+        return config.typed(self.rows.select(model, *config.task_ids, TYPE, ID, VALUE))
 
     @cached_property
     def weights(self) -> pl.DataFrame:
         """As hubEnsembles takes them: `model_id`, the task ids, the output type and its id, and `weight`."""
-        frames = []
-        for name, part in self.parts.items():
-            at, weights = (part.layout.round, part.layout.part), self.tracks[name].explained.weights
-            assert weights is not None
-            row, model = np.nonzero(~np.isnan(part.facts.forecasts[at]))
-            names = pl.Series(MODEL, part.facts.experts, pl.Categorical).gather(model)
-            keys = part.rows.select(*self.config.task_ids, TYPE, ID)[row]
-            frames.append(keys.select(names, pl.all(), weight=weights[at][row, model]))
-        return self.config.typed(pl.concat(frames)).cast({MODEL: pl.String})
+        config = self.calendar.config
+        frames = [
+            _weights(part, self.tracks[name]) for name, part in self.parts.items() if part.samples is None
+        ]
+        rows = pl.concat([*frames, *([] if self.chances is None else [self.chances])], how="diagonal")
+        rows = rows if ID in rows else rows.with_columns(pl.lit(None, pl.String).alias(ID))
+        rows = rows.select(MODEL, *config.task_ids, TYPE, ID, WEIGHT)
+        return config.typed(rows).cast({MODEL: pl.String})
 
     def _repr_html_(self) -> None:
         """A notebook shows the text, which has all the parts."""
@@ -80,27 +82,42 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
     prior = dict(zip(experts, priors(options.prior, experts) or (), strict=False))
     loss_for = _losses(options.loss, set(submitted.rows[TYPE].unique()))
 
-    combined, tracks, frames, summaries = {}, {}, [], []
+    combined, tracks = {}, {}
     for part in parts.split(submitted, truth, options):
         own = {name: weight for name, weight in prior.items() if name in part.facts.experts}
         chosen = replace(options, loss=loss_for[part.output_type], prior=own or None, lag=0)
         panel = replace(Panel.of(part.facts, chosen, rule.pooled), timing=(part.timing,))
-        track = learn(panel, rule, chosen, progress)[FORECAST]
-        track = replace(track, predictions=part.issued(track.predictions, config))
-        values = pl.Series(VALUE, track.predictions[part.layout.round, part.layout.part])
-        frames.append(part.rows.select(ROUND, TASK, *config.task_ids, TYPE, ID, values))
-        summaries.append(of_part(part, track, summarise({FORECAST: track}), config))
-        combined[summaries[-1]["name"]], tracks[summaries[-1]["name"]] = part, track
+        combined[part.name], tracks[part.name] = part, learn(panel, rule, chosen, progress)[FORECAST]
+
+    calendar, warnings = submitted.calendar, truth.warnings()
+    frames, chances = [], None
+    if sampled := {name: part.samples for name, part in combined.items() if part.samples is not None}:
+        # A trajectory may run through several targets, so all the parts with samples are drawn from at once.
+        learned = pl.concat(_weights(combined[name], tracks[name]) for name in sampled)
+        drawn, chances, unused = samples.draw(pl.concat(sampled.values()), learned, calendar)
+        frames, warnings = [drawn], [*warnings, *unused]
+    summaries = {}
+    for name, part in combined.items():
+        if part.samples is None:
+            issued = part.issued(tracks[name].predictions, config)
+            values = pl.Series(VALUE, issued[part.layout.round, part.layout.part])
+            frames.append(part.rows.select(ROUND, TASK, *config.task_ids, TYPE, ID, values))
+        else:
+            issued = part.placed(samples.quantiles(drawn, config), config)
+        track = tracks[name] = replace(tracks[name], predictions=issued)
+        summaries[name] = of_part(part, track, summarise({FORECAST: track}), config)
     rows, unmet = submission.complete(pl.concat(frames), config)
 
-    main = max(range(len(combined)), key=lambda i: (summaries[i]["scored"], summaries[i]["rounds"]))
+    main = max(
+        summaries,
+        key=lambda name: (name not in sampled, summaries[name]["scored"], summaries[name]["rounds"]),
+    )
     progress("Writing", 0, None)
-    with submission.staged(rows, submitted.calendar, destination, file_format) as (stage, files):
-        summary = of_hub(summaries, main, submitted, destination, files, [*truth.warnings(), *unmet])
-        name = summaries[main]["name"]
-        tracks = {name: tracks[name]} | tracks
+    with submission.staged(rows, calendar, destination, file_format, str(rule)) as (stage, files):
+        summary = of_hub(summaries, main, submitted, destination, files, [*warnings, *unmet])
+        tracks, layout = {main: tracks[main]} | tracks, combined[main].layout
         result = HubResult(
-            tracks, summary, combined[name].layout, root, config=config, parts=combined, rows=rows
+            tracks, summary, layout, root, calendar=calendar, parts=combined, rows=rows, chances=chances
         )
         if options.weights is not None:
             stage.table(result.weights, os.fspath(options.weights))
@@ -108,20 +125,31 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
     return result
 
 
+def _weights(part: Part, track: Track) -> pl.DataFrame:
+    """The part's rows, once for each model that gave a value there, with that model's weight."""
+    at, weights = (part.layout.round, part.layout.part), track.explained.weights
+    assert weights is not None
+    row, model = np.nonzero(~np.isnan(part.facts.forecasts[at]))
+    names = pl.Series(MODEL, part.facts.experts, pl.Categorical).gather(model)
+    return part.rows[row].with_columns(names, pl.Series(WEIGHT, weights[at][row, model]))
+
+
 def _losses(given: LossLike | None, output_types: set[str]) -> dict[str, Any]:
     """The loss for each output type. One that is asked for goes to the types that it is made for."""
-    chosen: dict[str, Any] = {"quantile": None, "mean": "squared", "median": "absolute", "pmf": None}
+    chosen: dict[str, Any] = {"mean": "squared", "median": "absolute", "cdf": "brier"}
+    chosen |= dict.fromkeys(("quantile", "sample", "pmf"))
     if given is None:
         return chosen
     loss = losses.resolve(given)
     suited = {*POINTS}
     if isinstance(loss, losses.Pinball):
-        suited = {"quantile"}
-    elif loss.probabilities and "pmf" in output_types:
-        suited = {"pmf"}
+        suited = {"quantile", "sample"}
+    elif loss.probabilities and output_types & {"pmf", "cdf"}:
+        suited = {"pmf", "cdf"}
     if not suited & output_types:
         raise SettingError(
-            f"The loss {loss} is for {listed(sorted(suited))} output, which the hub does not have. Drop --loss."
+            f"The loss {loss} is for {listed(sorted(suited - {'sample'}))} output, "
+            "which the hub does not have. Drop --loss."
         )
     return chosen | dict.fromkeys(suited, loss)
 

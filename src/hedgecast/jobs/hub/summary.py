@@ -1,12 +1,13 @@
 """A hub's summary: the usual one for each target and output type, and what became of the files."""
 
 import numpy as np
+import polars as pl
 
 from hedgecast.jobs.results.summary import Summary
 from hedgecast.messages import Message, listed, listing, safe
 from hedgecast.report import wording
-from hedgecast.tables.hub.config import MODEL, TYPE, Config
-from hedgecast.tables.hub.models import Submitted, label
+from hedgecast.tables.hub.config import MODEL, ROUND, TYPE, Config
+from hedgecast.tables.hub.models import Submitted
 from hedgecast.tables.hub.parts import Part
 from hedgecast.tables.hub.submission import Destination, Files
 from hedgecast.tracks import Track
@@ -18,27 +19,37 @@ def of_part(part: Part, track: Track, summary: Summary, config: Config) -> Summa
     at, run = (part.layout.round, part.layout.part), track.run
     notes = list(track.panel.notes)
     moved = np.count_nonzero(~np.isclose(track.predictions[at], run.predictions[at], ROUNDING, 0))
-    if moved and part.output_type != "pmf":
+    if part.samples is not None:
+        text = (
+            "The weights are learned from the quantiles of each model's samples. Losses are of the quantiles of "
+            "the samples drawn; regret and its bound are of the combined quantiles, which are not written."
+        )
+        notes.append(Message("hub-samples-drawn", text))
+    elif moved and part.output_type != "pmf":
         text = (
             f"Values moved to fit the limits or the type in tasks.json: {moved:,}. "
             "Losses are of the values as written; regret and its bound are of those before."
         )
         notes.append(Message("hub-values-moved", text))
-    if run.offsets is not None and (abs(run.offsets[at]) > ROUNDING * abs(run.predictions[at])).any():
+    if (
+        part.samples is None
+        and run.offsets is not None
+        and (abs(run.offsets[at]) > ROUNDING * abs(run.predictions[at])).any()
+    ):
         text = (
             "The rule also shifts the weighted mean, so the weights alone do not give the ensemble. "
             "With --rule auto:convex=true they do, once any quantiles are sorted."
         )
         notes.append(Message("hub-weights-incomplete", text))
     target = dict(zip(config.target_columns, part.key, strict=False))
-    return {"name": label(part.key), "target": target, TYPE: part.output_type, **summary} | listing(
+    return {"name": part.name, "target": target, TYPE: part.output_type, **summary} | listing(
         notes, track.panel.warnings
     )
 
 
 def of_hub(
-    parts: list[Summary],
-    main: int,
+    parts: dict[str, Summary],
+    main: str,
     submitted: Submitted,
     to: Destination,
     files: Files,
@@ -52,12 +63,24 @@ def of_hub(
             "different. To issue it again, delete it and rerun."
         )
         warnings.append(Message("hub-submission-outdated", text))
+    calendar, rounds = submitted.calendar, [*submitted.calendar.origins]
+    present = dict(submitted.rows.group_by(ROUND).agg(pl.n_unique(MODEL)).iter_rows())
+    before = present[rounds[max(rounds.index(calendar.due) - 1, 0)]]
+    if 2 * present[calendar.due] < before:
+        text = (
+            f"Only {wording.count(present[calendar.due], 'model')} forecast in round {calendar.due}, where the "
+            f"round before had {before}."
+        )
+        warnings.append(Message("hub-few-models", text))
     hub = {
         MODEL: to.model_id,
         "models": roster.experts,
         "own_output": roster.own,
         "ensembles": roster.ensembles,
         "not_combined": submitted.other_types,
+        "round": calendar.due,
+        "models_in_round": present[calendar.due],
+        "metadata_draft": to.draft and str(to.draft),
         "folder": None if to.folder is None else str(to.folder),
         "written": [path.name for path in files.written],
         "kept": [path.name for path in files.kept],
@@ -67,7 +90,7 @@ def of_hub(
     notes = [Message(one["code"], one["text"]) for one in parts[main]["messages"] if one["level"] == "note"]
     named = [
         Message(one["code"], f"{part['name']}: {one['text']}")
-        for part in parts
+        for part in parts.values()
         for one in part["messages"]
         if one["level"] == "warning"
     ]
@@ -75,7 +98,7 @@ def of_hub(
         **parts[main],
         **listing([*roster.notes, *notes], [*warnings, *named]),
         "hub": hub,
-        "parts": parts,
+        "parts": [*parts.values()],
     }
 
 
@@ -88,9 +111,12 @@ def describe(summary: Summary) -> str:
     if hub["not_combined"]:
         kinds = ", ".join(f"{kind} ({rows:,} rows)" for kind, rows in sorted(hub["not_combined"].items()))
         items.append(("Left out", f"Output types that are not combined: {kinds}."))
+    items.append(("Due", f"Round {hub['round']}, from {wording.count(hub['models_in_round'], 'model')}."))
     if hub["folder"]:
         kept = f"; kept as they were issued: {len(hub['kept']):,}" if hub["kept"] else ""
         items.append(("Files", f"In {hub['folder']}, written: {len(hub['written']):,}{kept}."))
+    if hub["metadata_draft"]:
+        items.append(("Metadata", f"A draft is in {hub['metadata_draft']}. Fill in its empty fields."))
     items += [("Note", text) for text in hub["notes"]]
     items += [("WARNING", text) for text in hub["warnings"]]
     sections = [f"The ensemble {hub[MODEL]}", "\n".join(wording.labelled(items))]

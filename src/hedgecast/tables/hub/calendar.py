@@ -6,7 +6,8 @@ from datetime import date, timedelta
 import polars as pl
 
 from hedgecast.errors import InputError
-from hedgecast.tables.hub.config import MODEL, ROUND, Config, is_date
+from hedgecast.tables.hub.config import MODEL, ROUND, TASK, Config, is_date
+from hedgecast.tables.options import Options
 
 # Task ids that say when a forecast was made. Horizons count from the first of them that a hub has.
 ORIGIN_DATES = ("origin_date", "reference_date")
@@ -22,8 +23,8 @@ class Calendar:
     date_column: str | None  # the task id that says when the outcome happens, if one does
 
     @classmethod
-    def of(cls, config: Config, rows: pl.DataFrame, time: str | None) -> "Calendar":
-        """The dates of the rounds in the models' rows. `time` is the value of --time."""
+    def of(cls, config: Config, rows: pl.DataFrame, options: Options) -> "Calendar":
+        """The dates of the rounds in the models' rows."""
         origins, deadlines = {}, {}
         earliest = rows.select(ROUND, *config.dates).unique().group_by(ROUND).agg(day(*config.dates).min())
         for days in earliest.iter_rows(named=True):
@@ -41,13 +42,26 @@ class Calendar:
                 )
             origins[name], deadlines[name] = origin, deadline or origin
         in_order = sorted(origins, key=lambda name: (origins[name], deadlines[name], name))
-        return cls(
-            config, {name: origins[name] for name in in_order}, deadlines, _date_column(config, rows, time)
-        )
+        origins = {name: origins[name] for name in in_order}
+        return cls(config, origins, deadlines, _date_column(config, rows, options.time))
 
     @property
-    def latest(self) -> str:
+    def due(self) -> str:
+        """The round to submit: the latest."""
         return next(reversed(self.origins))
+
+    @property
+    def _starts(self) -> list[str]:
+        """The task ids that a horizon may count from, the likeliest first."""
+        usual = (*ORIGIN_DATES, *self.config.round_columns, *(() if self.date_column else ISSUE_DATES))
+        return [name for name in usual if name in self.config.dates]
+
+    def aligned(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows with one value in each round, the latest, for dates such as the day of a model's run."""
+        spare = {*self.config.dates} - {self.date_column, *self.config.round_columns, *self._starts[:1]}
+        return rows.with_columns(
+            pl.col(name).cast(pl.String).max().over(ROUND, TASK).cast(pl.Categorical) for name in spare
+        )
 
     def origin(self) -> pl.Expr:
         """The date of each row's round."""
@@ -60,10 +74,7 @@ class Calendar:
             return day(self.date_column)
         if not (config.has_horizon and unit in _UNITS):
             return pl.lit(None, pl.Date)
-        starts = [
-            name for name in (*ORIGIN_DATES, *config.round_columns, *ISSUE_DATES) if name in config.dates
-        ]
-        start = pl.coalesce(*map(day, starts), self.origin())
+        start = pl.coalesce(*map(day, self._starts), self.origin())
         return start.dt.offset_by(pl.col("horizon").cast(pl.String) + _UNITS[unit])
 
 

@@ -12,16 +12,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import InputError
 from hedgecast.tables.layouts.long import LEVEL_DIGITS
 
 TYPE, ID, VALUE, MODEL = "output_type", "output_type_id", "value", "model_id"
 # Columns that we add to the rows. They cannot clash with a task id, since none starts with a point.
-ROUND, TASK, FILE, ROW = ".round", ".task", ".file", ".row"
+ROUND, TASK, FILE, ROW, RANK = ".round", ".task", ".file", ".row", ".rank"
 POINTS = ("mean", "median")
-COMBINED_TYPES = ("quantile", *POINTS, "pmf")
+COMBINED_TYPES = ("quantile", *POINTS, "pmf", "cdf", "sample")
 _MISSING = ("", "NA")
 _DECLARED = {
     "character": pl.String(),
@@ -71,6 +73,7 @@ class Task:
     required: bool
     ids: Values
     value: dict[str, Any]  # type, minimum, maximum
+    samples: dict[str, Any]  # for the sample type: its indices' type, their number, and compound_taskid_set
     targets: list[dict[str, Any]]  # their metadata
 
 
@@ -87,7 +90,7 @@ class Config:
     @classmethod
     def read(cls, root: Path) -> "Config":
         path = root / "hub-config" / "tasks.json"
-        declared = _json(path)
+        declared = read_json(path)
         try:
             rounds = declared["rounds"]
             tasks = [[*_tasks(round)] for round in rounds]
@@ -102,8 +105,8 @@ class Config:
                 },
                 frozenset(name for one in (declared, *rounds) for name in one.get("derived_task_ids") or ()),
                 declared.get("output_type_id_datatype", "auto"),
-                _json(path.with_name("admin.json")),
-                _json(path.with_name("target-data.json")),
+                read_json(path.with_name("admin.json")),
+                read_json(path.with_name("target-data.json")),
             )
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             what = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
@@ -131,7 +134,7 @@ class Config:
     def schema(self) -> dict[str, pl.DataType]:
         """The declared type of each column of a submission."""
         types = {name: _simplest(values) for name, values in self._values.items()}
-        samples = {task.value["ids"] for task in self.tasks if "ids" in task.value}
+        samples = {task.samples.get("type") for task in self.tasks if task.samples}
         ids = types.pop(ID)
         if "character" in samples:
             ids = pl.String()
@@ -184,6 +187,27 @@ class Config:
             )
         return frame
 
+    def ranked(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows with a column `RANK` that orders the ids of a forecast: by number, or else as declared."""
+        declared = [
+            (number, text, float(place))
+            for number in rows[TASK].unique()
+            for place, text in enumerate(self.spelled(ID, self.tasks[number].ids.allowed))
+        ]
+        schema = {TASK: pl.Int32(), ID: pl.Categorical(), RANK: pl.Float64()}
+        places = pl.DataFrame(declared, schema, orient="row").unique([TASK, ID], keep="first")
+        number = pl.col(ID).cast(pl.String).cast(pl.Float64, strict=False)
+        rows = rows.join(places, on=[TASK, ID], how="left", maintain_order="left")
+        return rows.with_columns(pl.coalesce(pl.when(pl.col(TYPE) != "pmf").then(number), RANK).alias(RANK))
+
+    def limited(self, values: Floats, tasks: Ints) -> Floats:
+        """Values within the limits of their tasks, and whole where a task asks for integers."""
+        declared = [task.value for task in self.tasks]
+        low = np.array([one.get("minimum", -np.inf) for one in declared], float)[tasks]
+        high = np.array([one.get("maximum", np.inf) for one in declared], float)[tasks]
+        whole = np.array([one.get("type") == "integer" for one in declared])[tasks]
+        return np.where(whole, values.round().clip(np.ceil(low), np.floor(high)), values.clip(low, high))
+
     def typed(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The frame with the declared types."""
 
@@ -233,7 +257,7 @@ def _simplest(values: list[Any]) -> pl.DataType:
     return pl.String()
 
 
-def _json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
     except (OSError, ValueError, TypeError) as error:
@@ -250,11 +274,9 @@ def _tasks(round: dict[str, Any]) -> Iterator[Task]:
         for kind, declared in task["output_type"].items():
             ids, value = Values.of(declared.get(ID) or {}), dict(declared.get(VALUE) or {})
             draws = declared.get("output_type_id_params") or {}
-            if "type" in draws:
-                value["ids"] = draws["type"]
             # Before version 4 of the schema, a type was required if one of its ids was.
             required = declared.get("is_required", draws.get("is_required", bool(ids.required)))
             ids = Values() if kind in POINTS else ids
             yield Task(
-                rounds, column, task_ids, kind, required, ids, value, task.get("target_metadata") or []
+                rounds, column, task_ids, kind, required, ids, value, draws, task.get("target_metadata") or []
             )

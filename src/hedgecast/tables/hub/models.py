@@ -115,14 +115,14 @@ def load(config: Config, options: Options, model_id: str) -> Submitted:
     if not rows.height:
         cause = f"{config.root} has no output of the types {listed(COMBINED_TYPES)} that tasks.json allows."
         raise InputError(" ".join([cause, *lost, *map(str, faults.values()), "Only those can be combined."]))
-    calendar = Calendar.of(config, rows, options.time)
+    calendar = Calendar.of(config, rows, options)
     for path, error in sorted(faults.items()):
         round = _round_in_name(path, owner.get(path))
-        if path in collected or not (isinstance(error, MisnamedError) or _is_past(round, calendar)):
+        if path in collected or (_is_due(round, calendar) and not isinstance(error, MisnamedError)):
             raise error
         warnings.append(Message("hub-file-left-out", f"{path.name} was left out. {error}"))
     formats = {files[number].suffix[1:] for number in places}
-    return Submitted(rows, places, formats, roster, calendar, others, [*warnings, *lost])
+    return Submitted(calendar.aligned(rows), places, formats, roster, calendar, others, [*warnings, *lost])
 
 
 def _round_in_name(path: Path, model: str | None) -> str | None:
@@ -130,11 +130,12 @@ def _round_in_name(path: Path, model: str | None) -> str | None:
     return named[1] if named else None
 
 
-def _is_past(round: str | None, calendar: Calendar) -> bool:
-    """Whether a round is before the latest. A bad file of the latest can still be mended, so it is an error."""
+def _is_due(round: str | None, calendar: Calendar) -> bool:
+    """Whether a round is the one to submit. A bad file of that round can still be mended, so it is an error."""
     if round is None or round in calendar.origins:
-        return round != calendar.latest
-    return is_date(round) and round < str(calendar.origins[calendar.latest])
+        return round == calendar.due
+    # No good file has this round, so only its name can show that it is an earlier one.
+    return not (is_date(round) and round < str(calendar.origins[calendar.due]))
 
 
 def _rows(table: Table, path: Path, model: str | None, config: Config) -> pl.DataFrame:
@@ -183,6 +184,8 @@ def _check_values(rows: pl.DataFrame, table: Table, cure: str) -> None:
     if rows.drop(VALUE).hash_rows().n_unique() < rows.height:
         first = value.drop_nulls().first().over(*task, ID)
         faults["{} is a second value for one forecast"] = rows.select(value != first).to_series()
+    if (chances := rows[TYPE].is_in(["pmf", "cdf"])).any():
+        faults["{} is not a probability"] = chances & ~rows[VALUE].is_between(-1e-9, 1 + 1e-9)
     if (pmf := rows[TYPE] == "pmf").any():
         # The tolerance grows with the number of categories, as the engine's does.
         off = ((value.sum() - 1).abs() > SUM_TOLERANCE * pl.col(ID).len()).over(task) & value.is_not_null()
@@ -204,7 +207,7 @@ def _allowed(rows: pl.DataFrame, config: Config, places: Places) -> tuple[pl.Dat
         pl.when(
             pl.col(TYPE) == task.output_type,
             pl.col(ROUND).is_in(task.rounds),
-            among(ID, task.ids),
+            pl.col(ID).is_not_null() if task.output_type == "sample" else among(ID, task.ids),
             *(among(name, task.task_ids.get(name, Values())) for name in config.task_ids),
         ).then(pl.lit(number, pl.Int32))
         for number, task in enumerate(config.tasks)

@@ -8,8 +8,9 @@ import polars as pl
 
 from hedgecast.compiled import Floats
 from hedgecast.tables.facts import Facts
+from hedgecast.tables.hub import samples
 from hedgecast.tables.hub.calendar import Calendar
-from hedgecast.tables.hub.config import ID, MODEL, ROUND, TASK, TYPE, VALUE, Config
+from hedgecast.tables.hub.config import ID, MODEL, RANK, ROUND, TASK, TYPE, VALUE, Config
 from hedgecast.tables.hub.models import Submitted, label
 from hedgecast.tables.hub.truth import ORIGIN, SERIES, TIME, Truth
 from hedgecast.tables.layouts import long
@@ -27,28 +28,39 @@ class Part:
     layout: long.Long
     rows: pl.DataFrame  # as in the layout: one for each round and level or class
     timing: str
+    samples: pl.DataFrame | None  # for the sample type, the models' own rows; `facts` has their quantiles
+
+    @property
+    def name(self) -> str:
+        return label(self.key)
 
     @property
     def output_type(self) -> str:
         return str(self.key[-1])
 
     def issued(self, predictions: Floats, config: Config) -> Floats:
-        """The forecasts (T, K) within the limits of tasks.json, and whole if it asks for integers."""
-        at, task = (self.layout.round, self.layout.part), self.rows[TASK].to_numpy()
-        values = pl.Series(predictions[at]).round_sig_figs(DIGITS).to_numpy()
-        issued = np.zeros_like(predictions)
-        declared = [one.value for one in config.tasks]
-        low = np.array([one.get("minimum", -np.inf) for one in declared], float)[task]
-        high = np.array([one.get("maximum", np.inf) for one in declared], float)[task]
-        whole = np.array([one.get("type") == "integer" for one in declared])[task]
+        """The forecasts (T, K) as valid distributions, within the limits and the type of tasks.json."""
+        at = self.layout.round, self.layout.part
+        values = pl.Series(VALUE, predictions[at]).round_sig_figs(DIGITS)
         if self.output_type == "pmf":
+            issued = np.zeros_like(predictions)
             issued[at] = values.clip(0)
             return issued / issued.sum(axis=1, keepdims=True)
-        issued[:] = np.nan
-        issued[at] = np.where(
-            whole, values.round().clip(np.ceil(low), np.floor(high)), values.clip(low, high)
-        )
+        if self.output_type == "cdf":  # Sorting a forecast's probabilities never raises their summed loss.
+            rows = config.ranked(self.rows).with_columns(values.clip(0, 1))
+            values = rows.select(pl.col(VALUE).sort().over(ROUND, *config.task_ids, order_by=RANK))[VALUE]
+        issued = np.full_like(predictions, np.nan)
+        issued[at] = config.limited(values.to_numpy(), self.rows[TASK].to_numpy())
         return issued
+
+    def placed(self, rows: pl.DataFrame, config: Config) -> Floats:
+        """The values of one forecaster's rows as forecasts (T, K), with NaN where it gave none."""
+        keys = [ROUND, *config.task_ids, ID]
+        given = rows.select(*keys, VALUE).unique(keys, keep="first")
+        found = self.rows.select(keys).join(given, keys, "left", nulls_equal=True, maintain_order="left")
+        forecasts = np.full(self.facts.forecasts.shape[:2], np.nan)
+        forecasts[self.layout.round, self.layout.part] = found[VALUE].to_numpy()
+        return forecasts
 
 
 def split(submitted: Submitted, truth: Truth, options: Options) -> Iterator[Part]:
@@ -62,11 +74,13 @@ def _part(
 ) -> Part:
     calendar, config, kind = truth.calendar, truth.calendar.config, str(key[-1])
     unit = _unit(config, rows)
-    tasks, series = _timed(rows.select(ROUND, *config.task_ids).unique(), calendar, unit)
-    rows = rows.join(tasks, on=[ROUND, *config.task_ids], nulls_equal=True, maintain_order="left")
-    # Teams may differ in a date such as the day of their run. The ensemble takes the latest.
-    spare = pl.col({*config.dates} - {calendar.date_column, *config.round_columns})
-    rows = rows.with_columns(spare.cast(pl.String).max().over(SERIES, TIME, ORIGIN).cast(pl.Categorical))
+    drawn = rows if kind == "sample" else None
+    if drawn is not None:
+        rows = samples.quantiles(drawn, config)
+    # Each threshold of a cdf is a forecast of its own: the chance that the outcome is no higher.
+    ids = [ROUND, *config.task_ids, *([ID] if kind == "cdf" else [])]
+    tasks, series = _timed(rows.select(ids).unique(), calendar, unit)
+    rows = rows.join(tasks, on=ids, nulls_equal=True, maintain_order="left")
 
     def group(given: str | None, option: str, *words: str) -> str | None:
         if given is None or (given.lower() in words and given.lower() not in series):
@@ -83,7 +97,7 @@ def _part(
         pool=pool,
         expert=MODEL,
         value=VALUE,
-        quantile=ID if kind == "quantile" else None,
+        quantile=ID if kind in ("quantile", "sample") else None,
         class_=ID if kind == "pmf" else None,
     )
     frame = rows.with_row_index(".at").select(
@@ -107,7 +121,7 @@ def _part(
     origin = next(iter(config.round_columns), "origin")
     named = replace(roles, series=tuple(series), time=calendar.date_column or "time", origin=origin)
     facts = replace(facts, reports=reports, roles=named, warnings=(*facts.warnings, *warnings))
-    return Part(key, facts, layout, rows[layout.table.frame[".at"]], timing)
+    return Part(key, facts, layout, rows[layout.table.frame[".at"]], timing, drawn)
 
 
 def _unit(config: Config, rows: pl.DataFrame) -> str | None:
@@ -133,6 +147,7 @@ def _timed(tasks: pl.DataFrame, calendar: Calendar, unit: str | None) -> tuple[p
     tasks = tasks.with_columns(calendar.origin().alias(ORIGIN), calendar.time(unit).alias(TIME))
     moving = {*config.round_columns, *config.dates, *config.derived}
     series = [name for name in config.task_ids if name not in moving or name == "horizon"]
+    series += [ID] if ID in tasks else []
     words = [pl.col(name).cast(pl.String) for name in series]
     if "horizon" not in series:
         words.append((pl.col(TIME) - pl.col(ORIGIN)).dt.total_days().cast(pl.String) + "d")

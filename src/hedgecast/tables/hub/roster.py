@@ -1,18 +1,15 @@
 """Which of a hub's models are combined, by the options and by what model-metadata/ says of them."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
-
-import yaml
 
 from hedgecast.errors import InputError, SettingError
-from hedgecast.messages import Message, gist, listed
+from hedgecast.messages import Message, listed
+from hedgecast.tables.hub import metadata
 from hedgecast.tables.hub.config import Config
+from hedgecast.tables.hub.metadata import DESIGNATED, HUB_ENSEMBLE
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import COMBINED, find
 
-HUB_ENSEMBLE, DESIGNATED = "ensemble_of_hub_models", "designated_model"
 ALL_DESIGNATED = "designated"  # a word for --experts; it cannot be a model id, which has a hyphen
 
 
@@ -27,15 +24,15 @@ class Roster:
     @classmethod
     def of(cls, everyone: list[str], config: Config, options: Options, model_id: str) -> "Roster":
         folder = config.model_output
-        metadata, warnings = _metadata(config, everyone)
+        own = [name for name in everyone if name == model_id or name.startswith(f"{COMBINED}-")]
+        stated, warnings = metadata.read(config.root, [name for name in everyone if name not in own])
 
         def stating(field: str, answer: bool) -> list[str]:
-            return [name for name in everyone if metadata.get(name, {}).get(field) is answer]
+            return [name for name in everyone if stated.get(name, {}).get(field) is answer]
 
         def named(given: list[str], option: str) -> set[str]:
             return {find(name, everyone, option, f"the models in {folder}") for name in given}
 
-        own = [name for name in everyone if name == model_id or name.startswith(f"{COMBINED}-")]
         asked = names(options.experts)
         wanted = named([name for name in asked if name != ALL_DESIGNATED], "--experts")
         if mine := sorted(wanted.intersection(own)):
@@ -60,7 +57,7 @@ class Roster:
             )
             notes.append(Message("hub-ensembles-left-out", text))
         guessed = [name for name in experts if name.lower().endswith(("-ensemble", "-hubensemble"))]
-        if guessed and not asked and not any(HUB_ENSEMBLE in fields for fields in metadata.values()):
+        if guessed and not asked and not any(HUB_ENSEMBLE in fields for fields in stated.values()):
             text = f"If {listed(guessed)} is made from the other models, leave it out with --ignore."
             notes.append(Message("hub-ensembles-unknown", text))
         if undesignated := [name for name in stating(DESIGNATED, False) if name in {*experts} - wanted]:
@@ -70,25 +67,3 @@ class Roster:
             )
             notes.append(Message("hub-models-not-designated", text))
         return cls(experts, own, ensembles, notes, warnings)
-
-
-def metadata_file(root: Path, model: str) -> Path:
-    """A model's metadata file under either of its extensions, or the path that a new one gets."""
-    paths = [root / "model-metadata" / f"{model}.{extension}" for extension in ("yml", "yaml")]
-    return next(filter(Path.exists, paths), paths[0])
-
-
-def _metadata(config: Config, models: list[str]) -> tuple[dict[str, dict[str, Any]], list[Message]]:
-    """The fields of each model that has a metadata file, and a warning for each file that cannot be read."""
-    found, warnings = {}, []
-    for model in models:
-        if (path := metadata_file(config.root, model)).exists():
-            try:
-                found[model] = dict(yaml.safe_load(path.read_bytes()))
-            except (OSError, yaml.YAMLError, TypeError, ValueError) as error:
-                text = (
-                    f"{path} cannot be read as YAML fields: {gist(error)}. Correct it; until then, "
-                    f"{model} counts as a model with no metadata."
-                )
-                warnings.append(Message("hub-metadata-unreadable", text))
-    return found, warnings

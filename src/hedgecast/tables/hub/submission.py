@@ -15,8 +15,9 @@ from hedgecast.messages import Message, listed
 from hedgecast.tables import cells
 from hedgecast.tables.files import folders, write
 from hedgecast.tables.files.folders import is_hub
+from hedgecast.tables.hub import metadata
 from hedgecast.tables.hub.calendar import Calendar
-from hedgecast.tables.hub.config import COMBINED_TYPES, ID, ROUND, TASK, TYPE, VALUE, Config
+from hedgecast.tables.hub.config import ID, RANK, ROUND, TASK, TYPE, VALUE, Config
 from hedgecast.tables.hub.models import EXTENSION, Submitted, table_in
 from hedgecast.tables.options import Options
 from hedgecast.tables.roles import COMBINED
@@ -30,11 +31,12 @@ class Destination:
     model_id: str
     folder: Path | None = None  # the folder of the ensemble's files
     in_a_hub: bool = False  # Files in a hub have been issued, so they are never replaced.
+    draft: Path | None = None  # where a draft of its metadata goes, if it has none
 
     @classmethod
     def of(cls, config: Config, options: Options) -> "Destination":
         """-o may name a hub, its model-output, a model's folder in that, or any other folder."""
-        model_id, folder, in_a_hub = options.model_id or DEFAULT_MODEL, None, False
+        model_id, folder, in_a_hub, draft = options.model_id or DEFAULT_MODEL, None, False, None
 
         def holds_models(path: Path) -> bool:
             path = path.resolve()
@@ -56,11 +58,16 @@ class Destination:
                 model_id, out = name, out.resolve().parent
             folder, in_a_hub = out if out.name == model_id else out / model_id, holds_models(out)
             folders.check(folder)
+            if in_a_hub:
+                own = out.resolve() == config.model_output.resolve()
+                draft = metadata.path_of(config.root if own else out.resolve().parent, model_id)
+            elif folder != out and not metadata.path_of(config.root, model_id).exists():
+                draft = out / f"{model_id}.yml"
         if not re.fullmatch(r"\w+-\w+", model_id, re.ASCII):
             raise SettingError(
                 f"{model_id!r} is no model id. Give --model-id TEAM-MODEL, each of letters, digits and _."
             )
-        return cls(model_id, folder, in_a_hub)
+        return cls(model_id, folder, in_a_hub, None if draft and draft.exists() else draft)
 
     def existing(self, round: str) -> list[Path]:
         assert self.folder is not None
@@ -93,15 +100,10 @@ def complete(rows: pl.DataFrame, config: Config) -> tuple[pl.DataFrame, list[Mes
                 f"because no model gave all the output type ids that tasks.json requires ({_first(short, config)})."
             )
             warnings.append(Message("hub-incomplete-forecasts", text))
-        order = {text: i for i, text in enumerate(config.spelled(ID, task.ids.allowed))}
-        rank = pl.col(ID).cast(pl.String)
-        rank = (
-            rank.cast(pl.Float64) if task.output_type == "quantile" else rank.replace_strict(order, default=0)
-        )
-        kept.append(some.filter(whole).with_columns(rank.cast(pl.Float64).alias(".rank")))
-    rows = pl.concat(kept)
-    keys = config.typed(rows.select(*config.task_ids, TYPE, ".rank"))
-    rows = rows[keys.select(pl.arg_sort_by(keys.columns, nulls_last=True)).to_series()].drop(".rank")
+        kept.append(some.filter(whole))
+    rows = config.ranked(pl.concat(kept))
+    keys = config.typed(rows.select(*config.task_ids, TYPE, RANK))
+    rows = rows[keys.select(pl.arg_sort_by(keys.columns, nulls_last=True)).to_series()].drop(RANK)
     unmet = dict.fromkeys(_unmet(rows, config))
     return rows, [*warnings, *(Message("hub-requirement-unmet", text) for text in unmet)]
 
@@ -118,12 +120,19 @@ def _unmet(rows: pl.DataFrame, config: Config) -> Iterator[str]:
             for name, values in task.task_ids.items()
             if name in free and name != task.round_column
         }
-        if rounds and task.required and task.output_type not in COMBINED_TYPES:
-            yield f"tasks.json requires {task.output_type} output, which is not combined: the hub may refuse the files."
-        elif (
-            task.required and wanted and all(wanted.values()) and (absent := rounds - {*mine[ROUND].unique()})
-        ):
-            yield f"tasks.json requires {task.output_type} forecasts that no model gave in round {min(absent)}."
+        if rounds and task.required:
+            # It is required in every round if its task ids are, and else beside its model task's other types.
+            beside = [n for n, other in enumerate(config.tasks) if other.task_ids is task.task_ids]
+            keys = [ROUND, *config.task_ids]
+            lacking = rows.filter(pl.col(TASK).is_in(beside)).join(mine, keys, "anti", nulls_equal=True)
+            absent = {*lacking[ROUND].unique()}
+            if wanted and all(wanted.values()):
+                absent |= rounds - {*mine[ROUND].unique()}
+            if absent:
+                yield (
+                    f"tasks.json requires {task.output_type} output that no model gave, so the hub may refuse "
+                    f"{len(absent):,} of the files (first in round {min(absent)})."
+                )
         for name, values in wanted.items():
             given = pl.col(name).filter(pl.col(name).is_in(values)).n_unique()
             if values and (short := mine.filter(given.over(ROUND, *{*free} - {name}) < len(values))).height:
@@ -146,15 +155,22 @@ class Files:
 
 @contextmanager
 def staged(
-    rows: pl.DataFrame, calendar: Calendar, to: Destination, kind: str
+    rows: pl.DataFrame, calendar: Calendar, to: Destination, kind: str, rule: str
 ) -> Iterator[tuple[write.Stage, Files]]:
-    """Stage a file for each round. They appear when the block ends, with whatever else was staged."""
+    """Stage a file for each round, and the draft. They appear when the block ends, with whatever else was staged."""
     config, files, last = calendar.config, Files(), None
     with ExitStack() as stack:
-        folder = to.folder
+        folder, draft = to.folder, to.draft
+        if draft is not None and not draft.parent.exists():
+            new = stack.enter_context(folders.whole(draft.parent))
+            if folder is not None and folder.parent == draft.parent:
+                folder = new / folder.name
+            draft = new / draft.name
         if folder is not None and not folder.exists():
             folder = stack.enter_context(folders.whole(folder))
         stage = stack.enter_context(write.staged())
+        if draft is not None:
+            stage.text(metadata.draft(config, to.model_id, rule), draft)
         rounds = {str(key): some for (key,), some in rows.partition_by(ROUND, as_dict=True).items()}
         for round in sorted(rounds, key=[*calendar.origins].index) if folder else ():
             assert folder is not None

@@ -165,27 +165,13 @@ class Truth:
         """Each task beside each version of its outcome, `y`, which is NaN where it was withdrawn."""
         rows = source.rows
         keys = [name for name in (*self.calendar.config.task_ids, TIME) if name in rows]
-        if source is self.oracle and TYPE in rows:
-            kinds = [output_type] if classes else ["quantile", "mean", "median", "sample"]
-            rows = rows.filter(pl.col(TYPE).is_in(kinds).fill_null(not classes))
-        found = tasks.join(rows, on=keys, nulls_equal=True)
-        if classes and source is self.oracle and ID in found:
-            happened = pl.col(Y).cast(pl.Float64, strict=False) == 1
-            found = found.filter(happened | pl.col(Y).is_null())
-            found = found.with_columns(pl.when(happened).then(ID).alias(Y))
-        text = found[Y].cast(pl.String)
-        if classes:
-            y = text.replace_strict(list(classes), range(len(classes)), default=None, return_dtype=pl.Float64)
-            if source is self.series and y.count() < text.count():
-                return None  # It holds the amounts that the classes are cut from.
-        else:
-            y = cells.numbers(
-                Table(text.alias("outcome").to_frame(), locate=lambda _: source.name), "outcome"
-            )
-        found = found.with_columns(y=y)
-        if (
-            source.versioned
-        ):  # For a task with no date, such as a season's peak, older versions are of other seasons.
+        found = tasks.clear()
+        if source is self.oracle and ID in rows and output_type in ("pmf", "cdf"):
+            found = _indicated(rows, tasks, keys, output_type, classes)
+        if not found.height:
+            found = _observed(source, tasks, keys, output_type, classes)
+        if source.versioned:
+            # For a task with no date, such as a season's peak, older versions are of other seasons.
             found = found.filter(pl.col(TIME).is_not_null() | (pl.col(AS_OF) >= pl.col(ORIGIN)))
         version = [name for name in (SERIES, TIME, ORIGIN, AS_OF) if name in found]
         found = found.unique([*version, "y"], maintain_order=True)
@@ -198,6 +184,49 @@ class Truth:
                 f"{source.name} has two outcomes for {which}. Remove one, or tell them apart by a task id or as_of."
             )
         return found.with_columns(pl.col("y").fill_null(float("nan"))) if found["y"].count() else None
+
+
+def _indicated(
+    rows: pl.DataFrame, tasks: pl.DataFrame, keys: list[str], output_type: str, classes: tuple[str, ...]
+) -> pl.DataFrame:
+    """Outcomes from the oracle output of a pmf or a cdf, which has a 0 or a 1 for each category or threshold."""
+    rows = rows.filter(pl.col(TYPE) == output_type) if TYPE in rows else rows.drop_nulls(ID)
+    indicator = pl.col(Y).cast(pl.Float64, strict=False)
+    if output_type == "cdf":
+        return tasks.join(rows, on=[*keys, ID], nulls_equal=True).with_columns(y=indicator)
+    found = tasks.join(rows.filter((indicator == 1) | pl.col(Y).is_null()), on=keys, nulls_equal=True)
+    return found.with_columns(y=pl.when(indicator == 1).then(_position(pl.col(ID), classes)))
+
+
+def _observed(
+    source: Source, tasks: pl.DataFrame, keys: list[str], output_type: str, classes: tuple[str, ...]
+) -> pl.DataFrame:
+    """Outcomes from rows that hold the observation itself."""
+    rows = source.rows
+    if TYPE in rows:
+        rows = rows.filter(~pl.col(TYPE).is_in(["pmf", "cdf"]).fill_null(False))
+    found = tasks.join(rows.drop(ID, strict=False), on=keys, nulls_equal=True)
+    if classes:
+        found = found.with_columns(y=_position(pl.col(Y), classes))
+        # If some are no category, they are the amounts that the categories are cut from.
+        return found if found["y"].count() == found[Y].count() else found.clear()
+    threshold = pl.col(ID).cast(pl.String).cast(pl.Float64, strict=False)
+    if (
+        output_type == "cdf"
+    ):  # Only the oracle output can say whether a threshold such as EW202240 was reached.
+        found = found.filter(threshold.is_not_null())
+    text = found[Y].cast(pl.String).alias("outcome")
+    found = found.with_columns(
+        y=cells.numbers(Table(text.to_frame(), locate=lambda _: source.name), "outcome")
+    )
+    if output_type == "cdf":
+        return found.with_columns(y=(pl.col("y") <= threshold).cast(pl.Float64))
+    return found
+
+
+def _position(text: pl.Expr, classes: tuple[str, ...]) -> pl.Expr:
+    places = range(len(classes))
+    return text.cast(pl.String).replace_strict(list(classes), places, default=None, return_dtype=pl.Float64)
 
 
 def _versions(told: pl.DataFrame) -> pl.DataFrame:
