@@ -68,7 +68,7 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
         attached = outcomes.attach(
             replace(facts, classes=ledger.roster.classes, reports=None), second, wanted
         )
-        facts = replace(facts, notes=attached.notes)
+        facts = replace(facts, notes=attached.notes, warnings=attached.warnings)
         reports.append(attached.reports)
     elif before is None and guessed and not (facts.roles.outcome or facts.roles.nixtla):
         warning = Message(

@@ -56,7 +56,7 @@ def _some(table: Table, rows: pl.Series) -> Table:
 
 def _may_count(values: pl.Series) -> bool:
     if values.dtype.is_float():
-        return bool((values.drop_nans() % 1 == 0).all())
+        return not any(value % 1 > 0 for value in values.to_list() if value is not None)
     if values.dtype in (pl.String, pl.Categorical, pl.Enum):
         return bool(values.cast(pl.String).str.contains(_COUNT).all())
     return values.dtype.is_integer() or values.dtype == pl.Duration

@@ -1,5 +1,6 @@
 """A column as numbers, times or labels, once its role is known."""
 
+import math
 from dataclasses import replace
 
 import polars as pl
@@ -48,7 +49,8 @@ def _without_missing(table: Table, column: str) -> pl.Series:
 def _numbers(table: Table, column: str) -> pl.Series:
     values = table.column(column)
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
-        return values.cast(pl.Float64).fill_nan(None)
+        values = values.cast(pl.Float64)
+        return values.fill_nan(None) if math.isnan(values.sum()) else values  # A sum is far quicker.
     if values.dtype not in _TEXT:
         raise InputError(
             f"Column {column!r} of {table.name} should hold numbers, but holds {values.dtype}. "

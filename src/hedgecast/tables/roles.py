@@ -80,11 +80,13 @@ def assign(table: Table, options: Options) -> Roles:
     ):
         known_at = None  # One name, such as vintage, may be the forecasts' origin and the outcomes' known_at.
     given = {"outcome": None if label else outcome, "time": options.time, "origin": options.origin}
-    given |= {"known_at": known_at, "expert": options.expert_column, "value": options.value_column}
-    for role, name in (given | {"quantile": options.quantile_column}).items():
+    given["known_at"] = known_at
+    if table.layout is None:  # An unfolded table is wide.
+        given |= {role: getattr(options, _option(role)) for role in ("expert", "value", "quantile")}
+    for role, name in given.items():
         if name is not None:
             claims.named(role, str(name))
-    series = tuple(claims.claim(name, "--series") for name in names(options.series, columns))
+    series = tuple(claims.claim(name, "--series") for name in names(options.series, columns) or table.series)
 
     roles = Roles(
         outcome=None if label and not elsewhere else claims.guess("outcome"),
@@ -96,7 +98,10 @@ def assign(table: Table, options: Options) -> Roles:
     marked = None
     if not roles.outcome and (label or not elsewhere):
         marked = _outcome_rows(table, claims, label)
-    roles = _with_long_columns(table, claims, roles, marked[0] if marked else None)
+    if table.layout:
+        roles = replace(roles, layout=table.layout)
+    else:
+        roles = _with_long_columns(table, claims, roles, marked[0] if marked else None)
     if marked and roles.expert and not roles.class_:
         roles = replace(roles, outcome_rows=marked[0], outcome=marked[1])
     elif label and not elsewhere:
@@ -339,7 +344,7 @@ def _refuse_doubt(table: Table, roles: Roles, options: Options) -> None:
             f"{table.name} has both quantiles ({roles.quantile!r}) and classes ({roles.class_!r}). "
             "Leave one of these columns out with --ignore."
         )
-    if roles.layout == "wide" and (levels := [name for name in roles.rest if plain(name) == "quantile"]):
+    if not roles.expert and (levels := [name for name in roles.rest if plain(name) == "quantile"]):
         raise InputError(
             f"{table.name} has a column {levels[0]!r}, but quantiles need the long layout. Name the column of "
             f"experts with --expert-column and that of forecasts with --value-column, "

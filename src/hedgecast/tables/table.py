@@ -56,6 +56,9 @@ class Table:
     semicolons: bool = False
     gaps: tuple[int, ...] = ()  # for each empty row that was left out, the row of `frame` below it
     omitted: str | None = None  # what its files hold beyond `frame`, such as "the lines above its header"
+    # If the table was unfolded from another shape: the layout that folds it back, and its series' columns.
+    layout: str | None = None
+    series: tuple[str, ...] = ()
     survey: Survey = field(default_factory=Survey)
 
     def column(self, name: str) -> pl.Series:

@@ -361,3 +361,33 @@ def test_a_loss_that_workers_cannot_import_is_refused(client, tmp_path, monkeypa
     with pytest.raises(hc.HedgecastError, match="only_here"):
         hc.combine(folder, output=tmp_path / "out", cluster=client, rule="mean", loss=miss)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "shape", ["actuals", "year and month", "quantile columns", "placeholders", "closed shop"]
+)
+def test_other_tools_tables_are_read_as_in_one_process(tmp_path, client, shape):
+    frame, time, y = panel().drop("region").filter(pl.col("time") < 36), pl.col("time"), pl.col("y")
+    melted = frame.unpivot(index=["series", "time", "y"], variable_name="model", value_name="mean")
+    frame = {
+        "actuals": frame.rename({"y": "Actual"}).unpivot(index=["series", "time"]),
+        "year and month": frame.with_columns(year=2020 + time // 12, month=1 + time % 12).drop("time"),
+        "quantile columns": melted.with_columns((pl.col("mean") + 1).alias("0.9")),
+        "placeholders": frame.with_columns(
+            y=pl.when(time == 20, series="s02").then(-999).otherwise(y * (time < 32))
+        ),
+        "closed shop": frame.with_columns(y * ((time < 32) | (pl.col("series") == "s03"))),
+    }[shape]
+    one, _ = agree(stored(frame, tmp_path / "in"), client, rule="mlpoly")
+    assert len(one.summary["warnings"]) == (2 if shape == "placeholders" else 0)
+
+
+def test_tables_that_need_reshaping_are_refused_by_name(tmp_path, client):
+    options = {"rule": "mlpoly", "cluster": client, "output": tmp_path / "out"}
+    for name in "AB":
+        panel().select("series", "time", "y", yhat=name).write_parquet(tmp_path / f"{name}.parquet")
+    with pytest.raises(hc.HedgecastError, match="--cluster cannot be used with a file for each model"):
+        hc.combine([tmp_path / "A.parquet", tmp_path / "B.parquet"], **options)
+    pl.DataFrame({"row": ["Actual", "A"], "Jan-24": 1, "Feb-24": 2}).write_parquet(tmp_path / "sheet.parquet")
+    with pytest.raises(hc.HedgecastError, match="--cluster cannot be used with periods across"):
+        hc.combine(tmp_path / "sheet.parquet", **options)

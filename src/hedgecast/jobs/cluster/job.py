@@ -129,7 +129,9 @@ def _sample(workers: Workers, chunks: list[Chunk], size: int, options: Options) 
         frame, at, notes = drawn
         return Table(frame, str(chunk.path), options.dialect, notes, lambda row: chunk.place(at[row]))
 
-    return stack(list(map(table, chunks, workers.map("Reading", shuffle.sample, arguments))))
+    return reading.stacked_for_cluster(
+        list(map(table, chunks, workers.map("Reading", shuffle.sample, arguments))), options
+    )
 
 
 def _plan(sample: Table, options: Options, rule: rules.Rule, scratch: Path) -> tuple[Plan, Summary]:

@@ -79,9 +79,9 @@ def rescore(pieces: list[Piece], number: int, plan: Plan, weights: Floats) -> fl
 
 
 def _panel(pieces: list[Piece], plan: Plan) -> tuple[Panel, Layout]:
-    table = replace(gathered(pieces, plan.name, plan.options.dialect), survey=plan.survey)
+    survey = replace(plan.survey, last_outcome=plan.times.last_outcome) if plan.times else plan.survey
+    table = replace(gathered(pieces, plan.name, plan.options.dialect), survey=survey)
     facts, layout = reading.gather(table, plan.options, roles=plan.roles)
     if plan.times:
-        survey = replace(plan.survey, last_outcome=plan.times.last_outcome)
-        facts = replace(facts, survey=survey, timeline=plan.times.timeline())
+        facts = replace(facts, timeline=plan.times.timeline())
     return Panel.of(facts, plan.options, plan.rule.pooled), layout

@@ -52,7 +52,7 @@ def run(source: Any, options: Options, progress: Progress) -> Result:
             if not tables:
                 second = options.outcome_file
                 tables.append(reading.load(source, settled))
-                tables.append(None if second is None else reading.load(second, settled))
+                tables.append(None if second is None else reading.load_outcomes(settled))
             assert tables[0] is not None
             table, given = tables[0], source
             if exported.is_export(table):

@@ -15,6 +15,7 @@ from hedgecast.tables.values import numerals
 SAMPLE_ROWS = 100
 _BLOCK_ROWS = 4  # So many rows of details may stand above a table that is even shorter.
 _VALUE = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?%?|\d+[-/.]\d+[-/.]\d+.*")
+_DAY = re.compile(r"\d+[-/.]\d+[-/.]\d+.*")
 # What pandas and readr call the row names of a file that they have read and written again.
 _ROW_NAMES = re.compile(r"|Unnamed: 0|\.\.\.1|__index_level_0__")
 
@@ -59,6 +60,9 @@ def _below_titles(rows: Sequence[Sequence[str]], filled: list[set[int]]) -> int:
     whole = next((i for i in range(first, len(rows)) if filled[i] >= used - {0}), first)
     if words(whole) == len(filled[whole]):
         return whole
+    days = sum(bool(_DAY.fullmatch(cell.strip())) for cell in rows[first])
+    if days > 1 and words(first) + days == len(filled[first]):  # Periods across the columns.
+        return first
     if 2 * words(first) <= len(filled[first]):  # Likely values, below a header that lacks names.
         return next((i for i in reversed(range(first)) if words(i) == len(filled[i]) > 1), first)
     return first

@@ -52,6 +52,7 @@ def stack(tables: Sequence[Table]) -> Table:
         locate,
         first.semicolons and not respell,
         tuple(start + gap for start, table in zip(starts, tables, strict=False) for gap in table.gaps),
+        series=next((table.series for table in tables if table.series), ()),
         omitted=next((table.omitted for table in tables if table.omitted), None),
     )
 

@@ -32,6 +32,11 @@ class Layout(ABC):
     roles: Roles
 
     @classmethod
+    def unfolded(cls, table: Table, options: Options) -> Table:
+        """The table with a column for each role, if it is in this layout and lacks them. Else it is unchanged."""
+        return table
+
+    @classmethod
     @abstractmethod
     def read(cls, table: Table, roles: Roles, options: Options) -> tuple[Facts, Self]:
         """What the table says, and where each of its rounds belongs in the output."""

@@ -1,6 +1,7 @@
 """Which columns of a wide table are the experts' point forecasts."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -100,7 +101,22 @@ def of(table: Table, roles: Roles, options: Options, keys: pl.DataFrame) -> Expe
     return Experts(columns, models, edges, tuple(notes), tuple(warnings))
 
 
-def _owner(columns: tuple[str, ...]) -> str | None:
+def by_name(table: Table, columns: Sequence[str]) -> list[str]:
+    """The numeric columns that their names do not show to be quantiles, parameters, errors or ids."""
+    numeric = [name for name in columns if cells.looks_numeric(table, name)]
+    owner = _owner(numeric)
+    edges = intervals.edges(table, numeric, owner)
+    points = intervals.points(numeric, edges)
+    others = {
+        *(edge.column for edge in edges),
+        *intervals.parameters(numeric, {*numeric, *points}),
+        *_components(numeric),
+    }
+    others -= {owner, *points.values()}
+    return [name for name in numeric if name not in others and not non_experts.is_named_otherwise(name)]
+
+
+def _owner(columns: Sequence[str]) -> str | None:
     """The point forecast to which quantiles without a model's name belong, such as AutoGluon's `mean`."""
     words = (*sorted(vocabulary.ROLES["value"]), *vocabulary.POINTS)
     named = {plain(name): name for name in columns}

@@ -78,10 +78,12 @@ class Long(Layout):
         cell = (round * shape[1] + part) * shape[2] + expert
         given = values.to_numpy()[at]
         forecasts = np.full(shape, np.nan)
-        present = ~np.isnan(given)  # An empty value must not wipe out a real one.
+        present = (
+            ~np.isnan(given) if values.has_nulls() else slice(None)
+        )  # An empty value must not wipe out another.
         forecasts.ravel()[cell[present]] = given[present]
         notes: tuple[str, ...] = ()
-        if np.count_nonzero(~np.isnan(forecasts)) < present.sum():
+        if np.count_nonzero(~np.isnan(forecasts)) < len(cell[present]):
             notes = repeats.check(table, roles, keys, at[present], cell[present], given[present, None])
 
         def locate(in_round: int, of_expert: int | None) -> str:

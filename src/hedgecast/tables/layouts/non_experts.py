@@ -91,6 +91,12 @@ def never_an_expert(name: str) -> str | None:
     return next((what for pattern, what in _NEVER.items() if pattern.fullmatch(plain(name))), None)
 
 
+def is_named_otherwise(name: str) -> bool:
+    """Whether a column is named like a weight, an error, an id or a part of a date."""
+    counting = any(re.fullmatch(pattern, plain(name)) for pattern, *_ in vocabulary.WHOLE_NUMBERS)
+    return counting or bool(never_an_expert(name)) or leaks.is_named_as_error(name)
+
+
 def interval_ends(columns: Sequence[str]) -> list[str]:
     """The columns that are named like two or more ends of one model's intervals.
 

@@ -1,6 +1,8 @@
 """From files or frames to facts, in whichever layout they come."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from os import PathLike, fspath
 from typing import Any
 
@@ -10,26 +12,60 @@ from hedgecast.tables import frames
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.files import folders
 from hedgecast.tables.files.stacking import stack
-from hedgecast.tables.layouts import long, outcomes, repeats, wide
+from hedgecast.tables.layouts import (
+    across,
+    joining,
+    long,
+    outcomes,
+    period_labels,
+    placeholders,
+    repeats,
+    wide,
+)
 from hedgecast.tables.layouts.base import Choice, Layout
 from hedgecast.tables.layouts.intervals import edges
 from hedgecast.tables.options import Options, several
 from hedgecast.tables.roles import Roles, assign
 from hedgecast.tables.table import Table
 
-LAYOUTS: dict[str, type[Layout]] = {"wide": wide.Wide, "long": long.Long}
+LAYOUTS: dict[str, type[Layout]] = {"wide": wide.Wide, "long": long.Long, "across": across.Across}
 _NEED_NO_OUTCOME = ("mean", "median")
 
 
-def load(source: Any, options: Options) -> Table:
-    """The table in a path or a frame, or in a list of them, stacked."""
-    tables = [
-        folders.table(fspath(one), options.dialect)
-        if isinstance(one, str | PathLike)
-        else frames.to_table(one, options.dialect)
-        for one in several(source)
-    ]
-    return stack(tables)
+def load(source: Any, options: Options, name: str = Table.name) -> Table:
+    """The table in a path or a frame, or in a list of them. A lone frame is called `name`, and several are numbered."""
+    sources, tables = several(source), []
+    for number, one in enumerate(sources, 1):
+        if isinstance(one, str | PathLike):
+            table = folders.table(fspath(one), options.dialect)
+        else:
+            called = name if len(sources) == 1 else f"{name.removeprefix('the ')} {number}"
+            table = replace(frames.to_table(one, options.dialect), name=called)
+        for layout in LAYOUTS.values():
+            table = layout.unfolded(table, options)
+        tables.append(table)
+    return joining.joined(tables, options)
+
+
+def load_outcomes(options: Options) -> Table:
+    """The table that --outcome-file names. The forecasts' series may be called otherwise there."""
+    return load(options.outcome_file, replace(options, series=None), "the outcome table")
+
+
+def stacked_for_cluster(samples: Sequence[Table], options: Options) -> Table:
+    """Samples of files as one table. Workers read rows as they lie, so what needs reshaping is refused."""
+    for sample in samples:
+        if any(layout.unfolded(sample, options) is not sample for layout in LAYOUTS.values()):
+            raise SettingError(
+                f"--cluster cannot be used with periods across the columns, as in {sample.name}. Drop it."
+            )
+    table = stack(samples)
+    files = [replace(stack(list(parts)), name=name) for name, parts in groupby(samples, lambda one: one.name)]
+    if joining.joined(files, options).frame.height != table.frame.height:
+        raise SettingError(
+            f"--cluster cannot be used with a file for each model, such as {files[0].name}. Drop it, or join them."
+        )
+    return table
 
 
 def gather(
@@ -64,10 +100,14 @@ def gather(
         raise SettingError(
             f"--origin and --known-at both name {roles.origin!r}, but an outcome comes after its origin. Drop one."
         )
-    if options.outcome_file is not None:
-        second = load(options.outcome_file, options)
-        second = replace(second, name="the outcome table") if second.name == Table.name else second
-        facts = outcomes.attach(facts, second, options, table.gaps if layout.extends_input else ())
+    period_labels.refuse_two_labels(facts)
+    facts = replace(facts, survey=table.survey)
+    if options.outcome_file is None:
+        facts = placeholders.cleared(facts, options)
+    else:
+        facts = outcomes.attach(
+            facts, load_outcomes(options), options, table.gaps if layout.extends_input else ()
+        )
     warnings = []
     if roles.nixtla and roles.outcome and not roles.origin and options.ahead is options.issued_at is None:
         warnings.append(

@@ -1,0 +1,194 @@
+"""A planner's sheet: periods across the columns, and for each series a row of actuals and one per forecast.
+
+It is unfolded into a wide table and read as one. The output is the sheet with a further row for each series.
+"""
+
+import re
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from hedgecast.compiled import Floats, Ints
+from hedgecast.errors import InputError
+from hedgecast.messages import listed
+from hedgecast.tables import cells, vocabulary
+from hedgecast.tables.layouts import intervals
+from hedgecast.tables.layouts.wide import Wide
+from hedgecast.tables.options import Options, names
+from hedgecast.tables.roles import find, is_ours, plain
+from hedgecast.tables.table import Table, headers
+from hedgecast.tables.values import dates, numerals
+from hedgecast.tables.values.codes import Numbers, by_appearance, codes, count, distinct, firsts, labelled
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """A sheet as it was read, and where its cells went."""
+
+    table: Table
+    periods: list[str]  # the columns that are times
+    label: str  # the column that says what a row holds
+    keys: pl.DataFrame  # the key columns, with a row for each block of rows that share them
+    block: Ints  # for each row of the sheet
+    cells: Ints  # for each unfolded row, its block times the number of periods, plus its period
+
+
+@dataclass(frozen=True, eq=False)
+class Unfolded(Table):
+    sheet: Sheet = field(kw_only=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Across(Wide):
+    @classmethod
+    def unfolded(cls, table: Table, options: Options) -> Table:
+        periods = _periods(table, options)
+        others = [name for name in table.frame.columns if name not in periods]
+        label = _label(table, others, options) if periods else None
+        outcomes = vocabulary.ROLES["outcome"].intersection(map(plain, others))
+        if not periods or outcomes or (label is None and periods[0].isdecimal()):
+            return table
+        who = (
+            labelled(table, label)
+            if label
+            else pl.Series(["value"] * table.frame.height, dtype=pl.Enum(["value"]))
+        )
+        if label and who.has_nulls():
+            raise table.refuse(label, who.is_null(), "A row has no label", "Fill it in, or remove the row.")
+        # A merged cell names its series only on the first of its rows.
+        ids = pl.DataFrame([table.column(n).forward_fill().alias(n) for n in others if n != label])
+        series, keys = _keys(table, ids, who, options)
+        block, first = by_appearance(codes(*(ids[name] for name in keys), np.zeros(len(who), np.int32)))
+        expert = who.to_physical().to_numpy().astype(np.int64)
+        _refuse_repeats(table, codes(block, expert), [*keys, *filter(None, [label])])
+
+        values = intervals.matrix(pl.DataFrame({name: cells.numbers(table, name) for name in periods}))
+        by_label = np.full((len(distinct(who)), len(first), len(periods)), np.nan)
+        by_label[expert, block] = values
+        order = [i for i in by_appearance(expert)[1] if not is_ours(who[int(i)])]
+        grid = by_label[expert[order]].reshape(len(order), len(first) * len(periods))
+        kept = np.flatnonzero(~np.isnan(grid).all(axis=0))
+        row, period = first[kept // len(periods)], kept % len(periods)
+        texts = [name for name in ids.columns if name in keys or not cells.looks_numeric(table, name)]
+        columns = [*(ids[name].gather(row) for name in texts), pl.Series("time", periods).gather(period)]
+        columns += [
+            pl.Series(who[int(i)], one[kept], nan_to_null=True) for i, one in zip(order, grid, strict=True)
+        ]
+        headers([column.name for column in columns], f"the labels and keys of {table.name}")
+        flat = replace(
+            table,
+            frame=_with_bare_outcomes(
+                pl.DataFrame(columns), [name for name in keys if name not in series], options
+            ),
+            locate=lambda at: f"{table.place(row[at])}, column {periods[period[at]]!r}",
+            gaps=(),
+            omitted="its layout",
+            series=tuple(series),
+            layout="across" if label else None,
+        )
+        if label is None:
+            return flat
+        sheet = Sheet(table, periods, label, pl.DataFrame([ids[name][first] for name in keys]), block, kept)
+        return Unfolded(**{name: getattr(flat, name) for name in Table.__dataclass_fields__}, sheet=sheet)
+
+    def output(
+        self, predictions: Floats, bands: Floats | None, outcomes: Floats, typed: bool
+    ) -> pl.DataFrame:
+        assert isinstance(self.table, Unfolded)
+        sheet, added = self.table.sheet, self.added(predictions, bands)
+        table, blocks = sheet.table, count(sheet.block)
+        grid = np.full((blocks * len(sheet.periods), added.width), np.nan)
+        grid[sheet.cells] = added.to_numpy()
+        grid = grid.reshape(blocks, -1, added.width).transpose(0, 2, 1).reshape(blocks * added.width, -1)
+        block, part = np.divmod(np.arange(len(grid)), added.width)
+        ours = {name: sheet.keys[name].gather(block) for name in sheet.keys.columns}
+        ours[sheet.label] = pl.Series(added.columns).gather(part)
+        theirs = table.frame.to_dict() | {sheet.label: numerals.spell(table.column(sheet.label))}
+        mark = cells.spelling(table).decimal or "."
+        for i, name in enumerate(sheet.periods):
+            ours[name] = pl.Series(grid[:, i], nan_to_null=True)
+            if typed:
+                theirs[name] = cells.numbers(table, name)
+            else:
+                for columns in (ours, theirs):
+                    if columns[name].dtype != pl.String:
+                        columns[name] = numerals.spell(columns[name]).str.replace(".", mark, literal=True)
+        # Each new row follows the last row of its block, and replaces that of an earlier run.
+        last = len(sheet.block) - 1 - firsts(sheet.block[::-1])
+        order = np.argsort([*range(len(sheet.block)), *last[block]], kind="stable")
+        stale = np.array([is_ours(name.strip()) for name in theirs[sheet.label]] + [False] * len(grid))
+        return pl.concat([pl.DataFrame(theirs), pl.DataFrame(ours)], how="diagonal")[order[~stale[order]]]
+
+    @property
+    def extends_input(self) -> bool:
+        return False
+
+
+def _periods(table: Table, options: Options) -> list[str]:
+    """The columns whose names are times, unless the table has a time column."""
+    columns = table.frame.columns
+    if options.time not in (None, "time") or vocabulary.ROLES["time"].intersection(map(plain, columns)):
+        return []
+    dated = [name for name in columns if re.search(r"\d\d", name) and len(name) < 40]
+    if len(dated) < 2:
+        return []
+    years = [name for name in dated if re.fullmatch(r"(19|20)\d\d", name)]
+    dated = pl.Series(dated).filter(dates.are_days(pl.Series(dated))).to_list()
+    if len(dated) < 2 and len(years) > 2 and (np.diff(list(map(int, years))) == 1).all():
+        return years
+    return dated if len(dated) > 1 else []
+
+
+def _label(table: Table, columns: list[str], options: Options) -> str | None:
+    """The column that says whether a row holds the actuals or whose forecasts."""
+    if options.expert_column is not None and plain(options.expert_column) in map(plain, columns):
+        return find(options.expert_column, columns, "--expert-column", f"the columns of {table.name}")
+    texts = [name for name in columns if table.column(name).dtype in (pl.String, pl.Categorical, pl.Enum)]
+    marks = {plain(options.outcome)} if options.outcome else vocabulary.ROLES["outcome"] - {"y"}
+    marked = (name for name in texts if marks.intersection(map(plain, distinct(labelled(table, name)))))
+    named = (name for name in texts if plain(name) in vocabulary.ROLES["expert"] | vocabulary.SOURCES)
+    return next(chain(marked, named), None)
+
+
+def _keys(table: Table, ids: pl.DataFrame, who: pl.Series, options: Options) -> tuple[list[str], list[str]]:
+    """The columns that name a series, and those with the origin's. Descriptions and totals are neither."""
+    origins = {plain(options.origin)} if options.origin else vocabulary.ROLES["origin"]
+    origin = [name for name in ids.columns if plain(name) in origins or dates.holds_dates(ids[name])]
+    if options.series is not None:
+        among = f"the columns of {table.name}"
+        series = [find(name, ids.columns, "--series", among) for name in names(options.series, ids.columns)]
+        return series, [*series, *(name for name in origin if name not in series)]
+    series, told = [], codes(who, *(ids[name] for name in origin))
+    for name in ids.columns:
+        if name in origin or ids[name].dtype.is_nested() or ids[name].dtype == pl.Object:
+            continue
+        own = codes(ids[name])
+        numbering = count(own) == len(own) and len(distinct(who)) > 1
+        alone = not series and count(own) == 1 and ids[name].count() > 0
+        if alone or (count(codes(told, own)) > count(told) and not numbering):
+            series, told = [*series, name], codes(told, own)
+    return series, [*series, *origin]
+
+
+def _refuse_repeats(table: Table, key: Numbers, columns: list[str]) -> None:
+    before = firsts(key)[key]
+    if (again := before != np.arange(len(key))).any():
+        places = " and ".join(table.place(row) for row in (before[again.argmax()], again.argmax()))
+        raise InputError(
+            f"Two rows of a sheet with periods across its columns have the same {listed(columns) or 'keys'} "
+            f"({places}). Remove one, or name the columns that tell them apart with --series and --expert-column."
+        )
+
+
+def _with_bare_outcomes(frame: pl.DataFrame, origins: list[str], options: Options) -> pl.DataFrame:
+    """In a snapshot, the periods that are over have actuals and no forecasts. Those have no origin."""
+    marks = {plain(options.outcome)} if options.outcome else vocabulary.ROLES["outcome"]
+    forecasts = [
+        column for column in frame[:, frame.get_column_index("time") + 1 :] if plain(column.name) not in marks
+    ]
+    if not (origins and forecasts):
+        return frame
+    bare = pl.Series(np.all([column.is_null().to_numpy() for column in forecasts], axis=0))
+    return frame.with_columns(frame[name].scatter(bare.arg_true(), None) for name in origins)

@@ -1,0 +1,259 @@
+"""Several tables as one. They are stacked, and joined on their keys where they hold other models' forecasts."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from pathlib import PurePath
+
+import numpy as np
+import polars as pl
+
+from hedgecast.compiled import Ints
+from hedgecast.errors import HedgecastError, InputError, SettingError
+from hedgecast.messages import Message, listed
+from hedgecast.tables import cells, vocabulary
+from hedgecast.tables.files.stacking import stack
+from hedgecast.tables.layouts import expert_columns, intervals, rows
+from hedgecast.tables.options import Options, names, passing
+from hedgecast.tables.roles import Roles, assign, plain
+from hedgecast.tables.table import Table
+from hedgecast.tables.values.codes import by_appearance, codes
+
+_UNNAMED = vocabulary.ROLES["value"] | {*vocabulary.POINTS}  # what a forecast is called if not by its model
+
+
+def joined(tables: Sequence[Table], options: Options) -> Table:
+    if len(tables) < 2:
+        return stack(tables)
+    tables = _with_expert_columns(_with_alike_keys(tables, options), options)
+    stacked = stack(tables)
+    try:
+        roles = _roles(stacked, options)
+    except HedgecastError:
+        return stacked  # Whoever assigns the roles in earnest knows more, or says what is wrong.
+    own = [_forecasts(table, roles) for table in tables]
+    if roles.expert:
+        _refuse_mixed(tables, own, roles)
+        return stacked
+    alike = len({frozenset(map(plain, columns)) for columns in own if columns}) < 2
+    if alike and not (sum(map(bool, own)) > 1 and max(map(len, own)) == 1):
+        return stacked
+    file = np.arange(len(tables)).repeat([table.frame.height for table in tables])
+    keys = rows.keyed(stacked, replace(roles, outcome=None), Options()).drop("y")
+    if not roles.time:
+        if not _same_rows(tables, own):
+            return stacked
+        keys = keys.with_columns(time=np.tile(np.arange(tables[0].frame.height), len(tables)))
+    number, first = by_appearance(codes(*keys.select(pl.exclude("group", "pool"))))
+    rounds = [np.unique(number[file == i]) for i in range(len(tables))]
+    if sum(map(len, rounds)) == len(first):
+        return stacked
+    unique = sum(map(len, rounds)) == len(number)
+    if unnamed := _unnamed(stacked, own, number):
+        if unique and roles.outcome and _clashes(stacked, roles.outcome, number):
+            return stacked if roles.series else _refuse_series(tables, roles)
+        _refuse_vintages([tables[i] for i in unnamed], [rounds[i] for i in unnamed], keys[first])
+        models = dict(zip(unnamed, _models([tables[i] for i in unnamed], options), strict=True))
+        tables = [
+            _renamed(t, own[i][0], models[i], roles) if i in models else t for i, t in enumerate(tables)
+        ]
+        own = [[models[i]] if i in models else columns for i, columns in enumerate(own)]
+        stacked = stack(tables)
+    elif alike:
+        return stacked
+    shared = [
+        name for name, times in Counter(name for columns in own for name in columns).items() if times > 1
+    ]
+    if not unique or any(
+        _clashes(stacked, name, number) for name in [*shared, *filter(None, [roles.outcome])]
+    ):
+        return stacked  # The reader of the layout names the rows that disagree.
+    return _collapsed(stacked, number, first, roles)
+
+
+def _roles(table: Table, options: Options) -> Roles:
+    """The keys of a table. Its experts may not have their names yet, and dates without a role may wait."""
+    here = set(map(plain, table.frame.columns))
+    ignore = [name for name in names(options.ignore, table.frame.columns) if plain(name) in here]
+    return assign(table, replace(options, experts=None, ignore=ignore, ahead=1, issued_at=None))
+
+
+def _named(table: Table, role: str) -> list[str]:
+    return [name for name in table.frame.columns if plain(name) in vocabulary.ROLES[role]]
+
+
+def _with_alike_keys(tables: Sequence[Table], options: Options) -> list[Table]:
+    """The tables with one name for each role, where one says ds and y, and another date and actual."""
+    renames: list[dict[str, str]] = [{} for _ in tables]
+    long = all(_named(table, "expert") for table in tables)
+    for role in (
+        "time",
+        "origin",
+        "known_at",
+        "outcome",
+        "series",
+        *(("expert", "value", "quantile") if long else ()),
+    ):
+        found = [_named(table, role) for table in tables]
+        chosen = getattr(options, role, None) or getattr(options, f"{role}_column", None)
+        if chosen is None and max(map(len, found)) == 1:
+            name = next(columns[0] for columns in found if columns)
+            for changes, columns in zip(renames, found, strict=True):
+                changes |= dict.fromkeys(columns, name)
+    return [replace(table, frame=table.frame.rename(one)) for table, one in zip(tables, renames, strict=True)]
+
+
+def _with_expert_columns(tables: list[Table], options: Options) -> list[Table]:
+    """Files that each hold one model's quantiles or classes, a row for each, as long tables."""
+    parts = {plain(options.quantile_column or "quantile"), *vocabulary.ROLES["quantile"], "class"}
+    if options.expert_column is not None or not all(
+        parts.intersection(map(plain, table.frame.columns))
+        and _named(table, "value")
+        and not _named(table, "expert")
+        for table in tables
+    ):
+        return tables
+    return [
+        replace(
+            table,
+            frame=table.frame.with_columns(expert=pl.lit(model)),
+            notes=(*table.notes, _note(table, model)),
+        )
+        for table, model in zip(tables, _models(tables, options), strict=True)
+    ]
+
+
+def _forecasts(table: Table, roles: Roles) -> list[str]:
+    """The columns of one table that may be point forecasts, as far as their names show."""
+    spare = set(map(plain, roles.rest))
+    columns = [name for name in table.frame.columns if plain(name) in spare and name != roles.horizon]
+    return expert_columns.by_name(table, [name for name in columns if table.frame[name].count()])
+
+
+def _refuse_mixed(tables: Sequence[Table], own: list[list[str]], roles: Roles) -> None:
+    for table, columns in zip(tables, own, strict=True):
+        if columns and plain(str(roles.expert)) not in map(plain, table.frame.columns):
+            raise InputError(
+                f"{table.name} has no column {roles.expert!r}, so its columns {listed(columns)} would be lost beside "
+                f"a long table. Give all tables one layout, or pass {passing('ignore', *roles.ignored, *columns)}."
+            )
+
+
+def _same_rows(tables: Sequence[Table], own: list[list[str]]) -> bool:
+    """Whether tables without a time have the same rounds row by row, as their shared columns show."""
+    shared = set.intersection(
+        *({*t.frame.columns} - {*columns} for t, columns in zip(tables, own, strict=True))
+    )
+    return bool(shared) and all(
+        t.frame[name].equals(tables[0].frame[name]) for t in tables for name in shared
+    )
+
+
+def _clashes(table: Table, column: str, number: Ints) -> bool:
+    """Whether two rows of one round differ in a column by more than Float32 rounds."""
+    if column not in table.frame or not cells.looks_numeric(table, column):
+        return column in table.frame and _distinct(number, cells.labels(table, column))
+    value = pl.col("value")
+    ends = pl.DataFrame({"round": number, "value": cells.numbers(table, column)}).group_by("round")
+    return bool(ends.agg(value.max() - value.min() > 1e-6 * value.abs().max())["value"].any())
+
+
+def _distinct(number: Ints, labels: pl.Series) -> bool:
+    pairs = pl.DataFrame({"round": number, "label": labels}).drop_nulls().unique()
+    return pairs["round"].is_duplicated().any()
+
+
+def _unnamed(stacked: Table, own: list[list[str]], number: Ints) -> list[int]:
+    """The tables whose one forecast only the file tells from the others'. Overlapping exports agree instead."""
+    single = {i: plain(columns[0]) for i, columns in enumerate(own) if len(columns) == 1}
+    column = {plain(name): name for name in reversed(stacked.frame.columns)}
+    times = Counter(single.values())
+    clashing = {name for name in times if times[name] > 1 and _clashes(stacked, column[name], number)}
+    generic = {name for name in times if name in _UNNAMED and times[name] == 1}
+    return [
+        i
+        for i, name in single.items()
+        if name in clashing or (name in generic and len(generic | clashing) > 1)
+    ]
+
+
+def _refuse_series(tables: Sequence[Table], roles: Roles) -> Table:
+    raise InputError(
+        f"{listed([table.name for table in tables])} have the same times, but different outcomes in column "
+        f"{roles.outcome!r}. If each holds a series, give them a column series that names it."
+    )
+
+
+def _refuse_vintages(tables: list[Table], rounds: list[Ints], keys: pl.DataFrame) -> None:
+    """Files of different models forecast the same rounds. Windows that move on are one model's, day after day."""
+    spans = [keys[own].select(pl.min("time"), end=pl.max("time")).row(0) for own in rounds]
+    moving = all(len({*ends}) == len(spans) for ends in zip(*spans, strict=True))
+    moving &= sorted(end for _, end in spans) == [end for _, end in sorted(spans)] and "origin" not in keys
+    if moving or not all(len(np.intersect1d(*pair)) for pair in combinations(rounds, 2)):
+        raise InputError(
+            f"{listed([table.name for table in tables])} give their forecasts the same name, and cover different "
+            "times, so it is unclear whose they are. If they are different models, name each file's column after "
+            "its model. If they are one model's forecasts from different days, give each a column origin."
+        )
+
+
+def _models(tables: list[Table], options: Options) -> list[str]:
+    """The experts that files stand for: their names, or their folders' if those are all that differs."""
+    paths = [PurePath(re.sub(r"(?i)\.[a-z]+(\.gz)?$", "", table.name)) for table in tables]
+    choices = ([path.name for path in paths], [path.parent.name for path in paths], list(map(str, paths)))
+    models = next((one for one in choices if all(one) and len({*one}) == len(one)), [t.name for t in tables])
+    if options.state is not None and (fleeting := [m for m in models if re.search(r"\d{4}|^table \d+$", m)]):
+        raise SettingError(
+            f"With --state an expert needs a name that lasts, but only {listed(fleeting)} would tell these apart. "
+            "Name each table's column of forecasts after its model."
+        )
+    return models
+
+
+def _note(table: Table, model: str, dropped: Sequence[str] = ()) -> Message:
+    rest = f" Its columns {listed(dropped)} were left out." if dropped else ""
+    return Message("file-names-expert", f"The forecasts of {table.name} are the expert {model!r}.{rest}")
+
+
+def _renamed(table: Table, column: str, model: str, roles: Roles) -> Table:
+    """The table with its forecast and its quantiles under the model's name, and without its other numbers."""
+    spare = [
+        name
+        for name in table.frame.columns
+        if plain(name) in map(plain, roles.rest) and name != roles.horizon
+    ]
+    edges = [edge for edge in intervals.edges(table, spare, column) if edge.model == column]
+    moved = {model: table.frame[column]} | {
+        f"{model}-{edge.suffix}": table.frame[edge.column] for edge in edges
+    }
+    gone = {column, *(edge.column for edge in edges)}
+    dropped = [name for name in spare if name not in gone and cells.looks_numeric(table, name)]
+    kept = {values.name: values for values in table.frame if values.name not in {*gone, *dropped}}
+    if taken := [name for name in moved if name in kept]:
+        raise InputError(
+            f"{table.name} would name its expert {taken[0]!r}, as one of its columns is. Rename the file."
+        )
+    return replace(
+        table, frame=pl.DataFrame(kept | moved), notes=(*table.notes, _note(table, model, dropped))
+    )
+
+
+def _collapsed(table: Table, number: Ints, first: Ints, roles: Roles) -> Table:
+    """A row for each round, with the first value that any of its rows has in each column."""
+    columns = []
+    for values in table.frame:
+        source, given = first.copy(), np.flatnonzero(table.column(values.name).is_not_null().to_numpy())[::-1]
+        source[number[given]] = given
+        columns.append(values.gather(source))
+    how = f"on {listed(roles.keys)}" if roles.time else "row by row"
+    note = Message("joined", f"{table.name} were joined {how}.")
+    return replace(
+        table,
+        frame=pl.DataFrame(columns),
+        notes=(*table.notes, note),
+        locate=lambda row: table.place(first[row]),
+        gaps=(),
+        omitted="the rows as each file has them",
+    )
