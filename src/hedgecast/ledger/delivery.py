@@ -222,6 +222,7 @@ def _fitted(ledger: Ledger, before: Roles | None, table: Table, options: Options
         unwanted += [name for name in [str(before.horizon)] if name not in (before.by, before.pool)]
     known = {*here, *map(plain, offered)}
     chosen["ignore"] = [name for name in unwanted if plain(name) in known]
+    chosen["reference"] = options.reference if plain(options.reference or "") in known else None
     return replace(options, **chosen, odds=options.odds and bool(long or books))
 
 

@@ -19,7 +19,7 @@ from hedgecast.tables.table import Table
 from hedgecast.tables.values.clock import Span, time_of_day
 
 # What is learned depends on these, so they never change.
-FIXED = ("rule", "loss", "prior", "ahead", "issued_at", "lag", "by", "pool", "odds")
+FIXED = ("rule", "loss", "prior", "ahead", "issued_at", "lag", "by", "pool", "odds", "reference")
 # These say how files are written. They are remembered, and a later run may give others.
 HABITS = ("decimal", "date_format", "encoding", "sheet", "missing")
 PROBES = 32
@@ -141,7 +141,11 @@ def _agrees(ledger: Ledger, name: str, value: Any, stored: Any) -> bool:
     given = _spelled(ledger, name, value)
     if name == "loss" and name in ledger.settings["unstored"]:
         return not _reads_back(losses.resolve, value)
-    if stored is None or given is None or name not in ("ahead", "lag", "issued_at", "by", "pool"):
+    if (
+        stored is None
+        or given is None
+        or name not in ("ahead", "lag", "issued_at", "by", "pool", "reference")
+    ):
         return bool(stored == given)
     if name in ("ahead", "lag"):
         return replace(Span.of(stored, name), text="") == replace(Span.of(given, name), text="")

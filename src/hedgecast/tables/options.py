@@ -26,7 +26,7 @@ _TYPES: tuple[tuple[tuple[type, ...], str, str], ...] = (
     (
         (str,),
         "one name",
-        "expert_column value_column quantile_column by pool decimal date_format encoding sheet",
+        "expert_column value_column quantile_column by pool reference decimal date_format encoding sheet",
     ),
     ((str, PathLike), "the path of a file", "state output weights report"),
     ((str, Mapping), "a dict of expert to weight", "prior"),
@@ -78,6 +78,11 @@ class Options:
     quantile_column: str | None = option("COL", "In a long table, the quantile levels. By default quantile.")
     outcome_file: Any = option("FILE", "Outcomes, joined on the keys, or by position if none.")
     odds: bool = switch("Values are decimal odds: remove each bookmaker's margin.")
+    # What ours is measured against
+    reference: str | None = option(
+        "COL|MODEL",
+        "The forecast to beat, such as the model in production. It is an expert too, unless ignored.",
+    )
     # Timing
     ahead: int | str | timedelta | None = option(
         "STEPS|DURATION", "Forecasts were issued this long before their time: 4, 36h."

@@ -10,6 +10,7 @@ from hedgecast.engine import Rounds, Target, Versions
 from hedgecast.errors import InputError, SettingError
 from hedgecast.losses import Pinball
 from hedgecast.messages import Message, listed
+from hedgecast.tables import reference
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts import intervals, non_experts
 from hedgecast.tables.options import Options, passing
@@ -43,6 +44,7 @@ class Panel:
     ) -> "Panel":
         """Put facts on a clock and into groups. `pooled` is the rule's default for --pool."""
         target = Target.of(options.loss, facts.kind, facts.levels)
+        reference.check(facts, target)
         timing = timing or assign_times(facts, options, pooled)
         settled, pool = timing.settled, timing.pool
         keys = facts.keys.drop("y", "local", strict=False)

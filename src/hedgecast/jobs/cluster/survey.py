@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from hedgecast.errors import InputError
-from hedgecast.tables import cells
+from hedgecast.tables import cells, reference
 from hedgecast.tables.layouts import long
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
@@ -21,6 +21,7 @@ def of_labels(table: Table, roles: Roles, options: Options) -> Survey:
     """The experts, levels and classes of a panel, given the distinct rows of the columns that name them."""
     if roles.expert is None:
         return Survey(outcomes=tuple(cells.labels(table, str(roles.outcome)).drop_nulls()))
+    options = reference.admitted(roles, options)[1]
     who = cells.labels(table, roles.expert)
     experts = who.drop_nulls().unique().sort().to_list()
     table = replace(table, frame=table.frame.filter(who.is_in(long.chosen(experts, table, roles, options))))

@@ -8,7 +8,7 @@ from typing import Any
 
 from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import Message, listed
-from hedgecast.tables import frames
+from hedgecast.tables import frames, reference
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.files import folders
 from hedgecast.tables.files.stacking import stack
@@ -25,7 +25,7 @@ from hedgecast.tables.layouts import (
 from hedgecast.tables.layouts.base import Choice, Layout
 from hedgecast.tables.layouts.intervals import edges
 from hedgecast.tables.options import Options, several
-from hedgecast.tables.roles import Roles, assign
+from hedgecast.tables.roles import Roles, assign, plain
 from hedgecast.tables.table import Table
 
 LAYOUTS: dict[str, type[Layout]] = {"wide": wide.Wide, "long": long.Long, "across": across.Across}
@@ -78,6 +78,8 @@ def gather(
     roles = roles or assign(table, options)
     if not partial:
         _refuse_incomplete(table, roles, options)
+    is_expert = reference.is_expert(options)
+    roles, options = reference.admitted(roles, options)
     in_its_layout = LAYOUTS[roles.layout].read
     try:
         facts, layout = in_its_layout(table, roles, options)
@@ -86,6 +88,12 @@ def gather(
             raise
         # The user has already named the column that tells the rows apart.
         facts, layout = in_its_layout(table, replace(roles, series=(*roles.series, error.column)), options)
+    if options.reference is not None:
+        if passed_over := [name for name in facts.roles.rest if plain(name) == plain(options.reference)]:
+            facts, layout = in_its_layout(
+                table, roles, replace(options, experts=[*facts.experts, *passed_over])
+            )
+        facts = reference.taken(facts, options.reference, is_expert, f"the forecasts in {table.name}")
     if partial and "event" in facts.keys:
         raise InputError(
             f"Rows of {table.name} share a time, and stored rounds need a name that finds them again. Pass "
