@@ -4,12 +4,12 @@ A job keeps its tracks in a dict by name. A table has FORECAST, and INTERVALS ar
 are any. A hub has a track for each target and output type. The first track is the main one.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from hedgecast import hindsight
 from hedgecast.compiled import Floats
-from hedgecast.engine import Certificate, Run, Target, play
+from hedgecast.engine import Audit, Certificate, Promise, Run, Target, play
 from hedgecast.rules import Rule
 from hedgecast.tables.panel import Panel
 
@@ -23,11 +23,11 @@ class Totals:
     target: Target
     certificate: Certificate
     scores: hindsight.Scores
+    promise: Audit | None = None
 
     def __add__(self, other: "Totals") -> "Totals":
-        return replace(
-            self, certificate=self.certificate + other.certificate, scores=self.scores + other.scores
-        )
+        promise = self.promise + other.promise if self.promise and other.promise else None
+        return Totals(self.target, self.certificate + other.certificate, self.scores + other.scores, promise)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,7 @@ class Track:
     prior: list[float] | None = None
     threads: int | None = None
     record: hindsight.Scores | None = None  # the scores of a state file's whole history, if there is one
+    promise: Promise | None = None
 
     @cached_property
     def totals(self) -> Totals:
@@ -48,7 +49,7 @@ class Track:
         scores = self.record or hindsight.score(
             panel.rounds, panel.target, self.predictions, panel.facts.series, self.threads
         )
-        return Totals(panel.target, self.run.certificate, scores)
+        return Totals(panel.target, self.run.certificate, scores, self.run.promise)
 
     @cached_property
     def verdict(self) -> hindsight.Verdict:
@@ -64,7 +65,10 @@ class Track:
         """The run with its weights, played again unless they were kept: they are as large as the input."""
         if self.run.weights is not None:
             return self.run
-        return play(self.panel.rounds, self.panel.target, self.rule, self.prior, True, self.threads)
+        panel, issued = self.panel, self.run.predictions if self.promise else None
+        return play(
+            panel.rounds, panel.target, self.rule, self.prior, True, self.threads, None, issued, self.promise
+        )
 
 
 Tracks = dict[str, Track]

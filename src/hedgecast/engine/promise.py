@@ -59,6 +59,8 @@ class Promise:
     # Where only some values may be issued: what makes forecasts (T, K) so, and the rounds that must be whole.
     conform: Callable[[Floats], Floats] | None = None
     whole: Mask | None = None
+    # For the forecasts that were issued earlier: the reference and the proposals (T, K) as they were then.
+    earlier: tuple[Floats, Floats] | None = None
 
     @classmethod
     def of(cls, never_worse_than: Any, each_series: bool = False) -> "Promise | None":
@@ -68,7 +70,7 @@ class Promise:
         True
         """
         if never_worse_than is not None:
-            return cls(_share(never_worse_than), bool(each_series))
+            return cls(read_share(never_worse_than), bool(each_series))
         if each_series:
             raise SettingError(
                 "--promise-each-series needs a promise. Add one, such as --never-worse-than 5%."
@@ -111,6 +113,9 @@ class Promise:
             proposals, reference = self.conform(proposals), self.conform(reference)
         standing = np.full(proposals.shape, np.nan) if issued is None else issued
         movable: Any = np.isnan(standing).all(axis=1)
+        if self.earlier:
+            reference = np.where(movable[:, None], reference, self.earlier[0])
+            proposals = np.where(movable[:, None], proposals, self.earlier[1])
         issued = np.where(movable[:, None], proposals, standing)
         parts = ~np.isnan(issued)
         outside = (parts & np.isnan(reference)).any(axis=1)
@@ -210,7 +215,7 @@ def _events(rounds: Rounds, bank: Ints, entered: Mask, settled: Mask, give_up: b
     return Events(kind[order], round[order], bank[round[order]], time[order], outcome[order], replaced[order])
 
 
-def _share(given: Any) -> float:
+def read_share(given: Any) -> float:
     """A share from 0.05, "0.05" or "5%". A bare 5 is refused: it would promise 500%."""
     share, most = np.nan, 1.0
     with suppress(ValueError):

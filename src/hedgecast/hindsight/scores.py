@@ -48,6 +48,12 @@ class Scores:
     def scored(self) -> int:
         return int(self.against_mean.series[:, 0].sum())
 
+    def own_loss(self, expert: int) -> float | None:
+        """An expert's summed loss on the rounds that it forecast, if that was kept."""
+        if self.awake[expert] == self.scored:
+            return float(self.experts[expert])
+        return None if self.pairs is None else float(self.pairs[expert, min(expert, self.pairs.shape[1] - 1)])
+
     def __add__(self, other: "Scores") -> "Scores":
         sums: dict[str, Any] = {
             name: None if mine is None or getattr(other, name) is None else mine + getattr(other, name)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from hedgecast import rules
-from hedgecast.engine import Run, play
+from hedgecast.engine import Promise, Run, play
 from hedgecast.errors import InputError, RoundError, SettingError
 from hedgecast.messages import Message
 from hedgecast.rules import Rule
@@ -27,27 +27,41 @@ def rule_of(options: Options) -> Rule:
     return rules.resolve(options.rule or "auto")
 
 
-def _afresh(name: str, *arguments: Any) -> Run:
-    return play(*arguments)
+def promise_of(options: Options) -> Promise | None:
+    return Promise.of(options.never_worse_than, options.promise_each_series)
+
+
+def _afresh(name: str, *arguments: Any, **keywords: Any) -> Run:
+    return play(*arguments, **keywords)
 
 
 def learn(
-    panel: Panel, rule: Rule, options: Options, progress: Progress, player: Callable[..., Run] = _afresh
+    panel: Panel,
+    rule: Rule,
+    options: Options,
+    progress: Progress,
+    player: Callable[..., Run] = _afresh,
+    promise: Promise | None = None,
 ) -> Tracks:
-    """Every track of a panel. For each, `player` is called with its name and then the arguments of `play`."""
+    """Every track of a panel. For each, `player` is called with its name and then the arguments of `play`.
+
+    The forecasts keep the `promise`, by default that of the options.
+    """
     prior, threads = priors(options.prior, panel.experts), options.threads
 
-    def track(name: str, panel: Panel, rule: Rule) -> Track:
+    def track(name: str, panel: Panel, rule: Rule, promise: Promise | None = None) -> Track:
         keep_weights = name == FORECAST and bool(options.weights or options.report)
         told = partial(progress, "Learning" if name == FORECAST else f"Learning {name}")
         try:
-            run = player(name, panel.rounds, panel.target, rule, prior, keep_weights, threads, told)
+            run = player(
+                name, panel.rounds, panel.target, rule, prior, keep_weights, threads, told, promise=promise
+            )
         except RoundError as error:
             raise InputError(error.at(panel.facts.place(error.round, error.expert))) from None
-        return Track(panel, rule, run, run.predictions, prior, threads)
+        return Track(panel, rule, run, run.predictions, prior, threads, promise=promise)
 
     progress("Learning", 0, None)
-    tracks = {FORECAST: track(FORECAST, panel, rule)}
+    tracks = {FORECAST: track(FORECAST, panel, rule, promise or promise_of(options))}
     if panel.facts.bands:
         edges = track(INTERVALS, *_for_quantiles(panel.banded(), rule))
         issued = intervals.around(edges.predictions, tracks[FORECAST].predictions, panel.facts.bands)

@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from hedgecast.engine import Run, play
+from hedgecast.jobs.daily import promised
 from hedgecast.jobs.daily.health import Recent
 from hedgecast.jobs.daily.resume import recent, scored
-from hedgecast.jobs.learning import learn, rule_of, silent
+from hedgecast.jobs.learning import learn, promise_of, rule_of, silent
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import Summary, summarise
 from hedgecast.ledger import file, settings
@@ -50,10 +51,12 @@ def replayed(history: History, options: Options) -> Result:
     panel = replace(panel, rounds=rounds)
     settings.recognise_loss(ledger, panel.target, rounds)
 
-    def as_issued(name: str, *arguments: Any) -> Run:
-        return partial(play, issued=history.issued[name])(*arguments)
+    def as_issued(name: str, *arguments: Any, **keywords: Any) -> Run:
+        return partial(play, issued=history.issued[name])(*arguments, **keywords)
 
-    tracks = learn(panel, rule_of(options), replace(options, weights=None), silent, as_issued)
+    promise = promise_of(options)
+    promise = promise and promised.recalled(promise, history)
+    tracks = learn(panel, rule_of(options), replace(options, weights=None), silent, as_issued, promise)
     tracks = {name: scored(history, track, ~np.isnan(rounds.outcomes)) for name, track in tracks.items()}
     lately = recent(history, tracks[FORECAST], ~np.isnan(rounds.outcomes))
     result = summary(history, tracks, lately)

@@ -44,6 +44,7 @@ class Checkpoint:
     parked: (
         Ints  # rounds that the memory has not forecast: their origins are after the latest that is believed
     )
+    banks: Any  # those of a promise; empty without one
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from hedgecast.tables import cells
 from hedgecast.tables.options import Options
 from hedgecast.tables.table import Table
 
-_CARRIED = ("loss", "prior", "ahead", "issued_at", "lag", "by", "reference")
+_CARRIED = ("loss", "prior", "ahead", "issued_at", "lag", "by", "reference", "never_worse_than")
 
 
 def is_export(table: Table) -> bool:
@@ -93,6 +93,8 @@ def restored(table: Table, given: Options) -> tuple[Table, Options]:
     carried |= {
         option: name for option, role in roles.items() if (name := names[role].replace(",", "_")) in frame
     }
+    if "promise_each_series" in stored:
+        carried["promise_each_series"] = True
     if "reference" in stored and stored["reference"] not in facts.filter(fact="forecast")["expert"]:
         carried["ignore"] = given.ignore or [stored["reference"]]
     table = replace(

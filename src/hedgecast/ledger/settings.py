@@ -9,6 +9,7 @@ import polars as pl
 
 from hedgecast import losses, rules
 from hedgecast.engine import Rounds, Target
+from hedgecast.engine.promise import read_share
 from hedgecast.errors import SettingError, StateError
 from hedgecast.ledger.store import Ledger
 from hedgecast.messages import flag
@@ -19,7 +20,8 @@ from hedgecast.tables.table import Table
 from hedgecast.tables.values.clock import Span, time_of_day
 
 # What is learned depends on these, so they never change.
-FIXED = ("rule", "loss", "prior", "ahead", "issued_at", "lag", "by", "pool", "odds", "reference")
+FIXED: tuple[str, ...] = ("rule", "loss", "prior", "ahead", "issued_at", "lag", "by", "pool", "odds")
+FIXED += ("reference", "never_worse_than", "promise_each_series")
 # These say how files are written. They are remembered, and a later run may give others.
 HABITS = ("decimal", "date_format", "encoding", "sheet", "missing")
 PROBES = 32
@@ -126,6 +128,8 @@ def _spelled(ledger: Ledger, name: str, value: Any) -> Any:
         return value
     if name in ("rule", "loss"):
         return str(rules.resolve(value) if name == "rule" else losses.resolve(value))
+    if name == "never_worse_than":
+        return f"{100 * read_share(value):.12g}%"
     if name == "prior":
         weights = zip(ledger.roster.experts, priors(value, ledger.roster.experts) or (), strict=True)
         return {expert: weight for expert, weight in weights if weight != 1} or None

@@ -83,6 +83,11 @@ class Options:
         "COL|MODEL",
         "The forecast to beat, such as the model in production. It is an expert too, unless ignored.",
     )
+    never_worse_than: float | str | None = option(
+        "5%",
+        "Promise that the summed loss is never more than this above the reference's, or else the plain mean's.",
+    )
+    promise_each_series: bool = switch("Keep that promise in every single series.")
     # Timing
     ahead: int | str | timedelta | None = option(
         "STEPS|DURATION", "Forecasts were issued this long before their time: 4, 36h."

@@ -108,6 +108,8 @@ def long(frame, **parts):
         {"pool": "none"},
         {"pool": "region", "ahead": 3},
         {"rule": "mlpoly", "loss": "absolute", "lag": 2},
+        {"rule": "mlpoly", "pool": "region", "never_worse_than": 0.05, "reference": "C", "ignore": "C"},
+        {"rule": "mlpoly", "pool": "region", "never_worse_than": 0.05, "promise_each_series": True},
     ],
     ids=str,
 )

@@ -3,14 +3,17 @@
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import count, takewhile
+from typing import Any
 
 import numpy as np
 
 from hedgecast import hindsight
 from hedgecast.compiled import Floats, Ints
-from hedgecast.engine import Learner, Rounds, Run, Target, drive, play
+from hedgecast.engine import Audit, Learner, Promise, Rounds, Run, Target, drive, play
 from hedgecast.engine.checks import check_rounds
 from hedgecast.engine.driver import Progress
+from hedgecast.engine.promise import reference_of
+from hedgecast.jobs.daily import promised
 from hedgecast.jobs.daily.health import Recent
 from hedgecast.ledger import checkpoint
 from hedgecast.ledger.checkpoint import Checkpoint, Checkpoints, Stage
@@ -79,6 +82,8 @@ class Resumption:
         self.recent: list[Recent] = []
         self.noted: dict[str, Floats] = {}
         self.horizons = 1
+        self.banks: list[Any] = []  # those of a promise after each step
+        self.extras: dict[str, Floats] = {}  # further numbers to store with the new rounds
 
     def play(
         self,
@@ -90,12 +95,11 @@ class Resumption:
         keep_weights: bool,
         threads: int | None,
         progress: Progress,
+        promise: Promise | None = None,
     ) -> Run:
         check_rounds(rounds, target)
         history = self.history
-        learner = Learner.of(rounds, target, rule, prior)
-        sheet = learner.sheet(rounds)
-        sheet.issued[:] = history.issued[track]
+        issued = history.issued[track].copy()
 
         # Rounds that must know less than the learner does get replays of their own.
         backfilled = history.among(self.intake.backfilled)
@@ -105,9 +109,58 @@ class Resumption:
         ):
             if chosen.any():
                 then = replace(history.timed(as_delivered), forecasts=rounds.forecasts)
-                sheet.issued[chosen] = play(then, target, rule, prior, False, threads, progress).predictions[
-                    chosen
-                ]
+                issued[chosen] = play(then, target, rule, prior, False, threads, progress).predictions[chosen]
+        run = self._resume(track, rounds, target, rule, prior, issued, threads, progress)
+        if promise is None:
+            return run
+        issued, audit = self._keep(promise, rounds, target, run.predictions)
+        # The rule learns the same again, and the certificate now counts the forecasts as they were issued.
+        return replace(
+            self._resume(track, rounds, target, rule, prior, issued, threads, progress), promise=audit
+        )
+
+    def _keep(
+        self, promise: Promise, rounds: Rounds, target: Target, proposals: Floats
+    ) -> tuple[Floats, Audit]:
+        """The forecasts to issue under a promise, and how it has been kept over the whole record."""
+        history, before = self.history, self.kept.banks if self.kept else None
+        reference, nothing = reference_of(rounds, target), np.zeros(len(proposals), bool)
+        self.extras |= promised.extras(history, reference[self.new], proposals[self.new])
+        promise = promised.recalled(promise, history)
+        assert promise.earlier
+        promise.earlier[0][self.new], promise.earlier[1][self.new] = reference[self.new], proposals[self.new]
+
+        # A round that is out of order gets nothing from the bank: that belongs to the rounds around it.
+        astray = self.new & (self.blind | self.parked | history.among(self.intake.backfilled))
+        issued = history.issued[FORECAST].copy()
+        issued[astray] = promise.keep(
+            promise.opened(rounds), rounds, target, proposals, issued, (astray, nothing)
+        )[astray]
+        in_order = self.forecast & ~self.parked, self.learned
+        issued = promise.keep(promise.opened(rounds, before), rounds, target, proposals, issued, in_order)
+
+        banks = promise.opened(rounds, before)
+        for step in self.steps:
+            promise.keep(banks, rounds, target, proposals, issued, (step.forecast, step.learned))
+            self.banks.append(banks.copy())
+        promise.keep(banks, rounds, target, proposals, issued, (self.parked, self.settled & ~self.learned))
+        return issued, promise.audit(banks)
+
+    def _resume(
+        self,
+        track: str,
+        rounds: Rounds,
+        target: Target,
+        rule: Rule,
+        prior: list[float] | None,
+        issued: Floats,
+        threads: int | None,
+        progress: Progress,
+    ) -> Run:
+        """Go on from the checkpoint, and forecast the rounds that have not been `issued`."""
+        history, learner = self.history, Learner.of(rounds, target, rule, prior)
+        sheet = learner.sheet(rounds)
+        sheet.issued[:] = issued
         learner.copy().forecast(np.flatnonzero(self.blind), sheet)
 
         if self.kept:
@@ -149,7 +202,7 @@ class Resumption:
         ledger, ids = self.ledger, self.history.ids
         if self.intake.changed:
             issued = np.hstack([tracks[name].predictions for name in self.history.issued if name in tracks])
-            ledger.issue(ids[self.new], issued[self.new])
+            ledger.issue(ids[self.new], issued[self.new], self.extras)
             ledger.save("combine")
 
         def notes(rows: Mask) -> Floats:
@@ -173,7 +226,14 @@ class Resumption:
                 (
                     Stage(ids[step.forecast | parked], ids[step.told], ids[held], notes(held)),
                     Checkpoint(
-                        *sizes, memories, scores, columns, vars(self.recent[at]), ids[waiting], ids[parked]
+                        *sizes,
+                        memories,
+                        scores,
+                        columns,
+                        vars(self.recent[at]),
+                        ids[waiting],
+                        ids[parked],
+                        self.banks[at] if self.banks else np.empty(0),
                     ),
                 )
             )

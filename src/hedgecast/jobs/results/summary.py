@@ -1,8 +1,9 @@
 """The summary of a job, as plain data that is valid JSON."""
 
+from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
-from hedgecast.engine import Certificate
 from hedgecast.hindsight import Verdict
 from hedgecast.hindsight.summary import intervals_judged, judged
 from hedgecast.messages import listing, strict
@@ -23,9 +24,12 @@ def summarise(tracks: Tracks) -> Summary:
 def assembled(setting: Summary, totals: Totals, verdicts: dict[str, Verdict]) -> Summary:
     """A summary from its parts: the setting, the totals of the forecasts, and the verdict on each track."""
     summary = {key: setting[key] for key in _HEADING}
-    summary |= (
-        certified(totals.certificate) | judged(verdicts[FORECAST], setting["roles"]["experts"]) | setting
-    )
+    experts = setting["roles"]["experts"]
+    summary |= certified(totals, experts) | judged(verdicts[FORECAST], experts) | setting
+    summary["promise"] = totals.promise and {
+        **asdict(totals.promise),
+        "reference": setting["reference"] or "mean",
+    }
     if INTERVALS in verdicts:
         summary["quantiles"] = intervals_judged(verdicts[INTERVALS])
     return strict(summary | listing(setting["notes"], setting["warnings"]))
@@ -46,14 +50,20 @@ def setting(tracks: Tracks) -> Summary:
     }
 
 
-def certified(certificate: Certificate) -> Summary:
+def certified(totals: Totals, experts: Sequence[str]) -> Summary:
     """The certificate. Its figures are sums over rounds, not means."""
+    certificate, rival = totals.certificate, totals.certificate.rival
     return {
         "regret": certificate.regret,
+        "regret_against": None
+        if rival is None
+        else {"expert": experts[rival], "loss": totals.scores.own_loss(rival)},
+        "summed_loss": certificate.loss,
         "bound": certificate.bound,
         "drift": certificate.drift,
         "no_bound": certificate.why,
         "mean_bound": certificate.mean_bound,
+        "mean_drift": certificate.mean_drift,
     }
 
 
