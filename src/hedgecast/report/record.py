@@ -136,7 +136,7 @@ class Record:
     @cached_property
     def reference(self) -> Floats | None:
         """The reference's forecasts, with NaN where it has none."""
-        given = getattr(self.panel.rounds, "reference", None)
+        given = self.panel.rounds.reference
         return None if given is None else given[self.rows].reshape(self.ours.shape)
 
     def standing_in(self, forecast: Floats) -> Floats:
@@ -144,7 +144,8 @@ class Record:
         return np.where(np.isnan(forecast) | np.isnan(self.mean), self.mean, forecast)
 
     def expert(self, position: int) -> Floats:
-        return self.standing_in(self.forecasts[:, :, position])
+        given = self.forecasts[:, :, position]
+        return np.where(np.isnan(given), self.mean, given)
 
     @cached_property
     def scored(self) -> NDArray[np.bool_]:
@@ -233,6 +234,16 @@ class Record:
         if self.reference is not None:
             traces.append(style.reference(x, line(self.standing_in(self.reference))))
         return [*traces, style.plain(x, line(self.mean)), style.ours(x, line(self.ours))]
+
+    @cached_property
+    def running_losses(self) -> list[style.Trace]:
+        """The `lines` of the mean loss up to the end of each period that has scores."""
+        counted = self.periods.sums(self.counted)
+
+        def so_far(forecast: Floats) -> Floats:
+            return ratio(self.periods.sums(self.losses(forecast)).cumsum(), counted.cumsum())[counted > 0]
+
+        return self.lines(self.axis.shown(self.scored_periods), so_far)
 
     def weights(self, rows: Ints) -> tuple[Floats, Any]:
         """The weights (M, N) of some of these rounds, averaged over parts, and who was awake."""

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
@@ -57,13 +58,15 @@ class Chart:
         return {"data": self.traces, "layout": layout}
 
 
+@lru_cache(10_000)
 def label(words: str, most: int | None = None) -> str:
     """Users' text for Plotly. Beyond `most` letters its middle goes.
 
     >>> label("<b>"), label("a_very_long_model_name_v2", 12)
     ('&lt;b&gt;', 'a_very…me_v2')
     """
-    return text(_cut(safe(words), most or len(safe(words))))
+    words = safe(words)
+    return text(_cut(words, most or len(words)))
 
 
 def _cut(words: str, most: int) -> str:

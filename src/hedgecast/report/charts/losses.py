@@ -1,15 +1,12 @@
 """Did combining help?"""
 
 from collections import Counter
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgecast.compiled import Floats
 from hedgecast.report import style, wording
-from hedgecast.report.record import Record, change, ratio
+from hedgecast.report.record import Record, change
 from hedgecast.report.style import Chart, label
 
 MOST_RANKED = 20
@@ -134,17 +131,8 @@ def skill(record: Record) -> Chart | None:
     return style.ranked_bars(title, caption, marks, places, figures, x, shapes=[style.upright(1)])
 
 
-def _so_far(record: Record, forecast: Floats) -> Floats:
-    """The mean loss up to the end of each period that has scores."""
-    counted = record.periods.sums(record.counted)
-    return ratio(record.periods.sums(record.losses(forecast)).cumsum(), counted.cumsum())[counted > 0]
-
-
-def _race(
-    record: Record, title: str, caption: str, y: dict[str, Any], line: Callable[[Floats], Floats]
-) -> Chart:
+def _race(record: Record, title: str, caption: str, y: dict[str, Any], traces: list[style.Trace]) -> Chart:
     """A line for each forecast, in a range that the first rounds' noise and the worst experts do not stretch."""
-    traces = record.lines(record.axis.shown(record.scored_periods), line)
     experts = sorted(traces[: len(record.colours)], key=lambda trace: np.fmin(trace["y"][-1], np.inf))
     settled = [trace["y"][trace["y"].size // 10 :] for trace in experts[:3] + traces[len(experts) :]]
     caption += " Double-click to see lines that leave the chart."
@@ -157,13 +145,11 @@ def running_loss(record: Record) -> Chart | None:
     if not record.counted.any():
         return None
     caption = "Each point is the mean loss of all rounds up to that time."
-    return _race(
-        record, "Mean loss so far", caption, style.titled(loss_title(record)), partial(_so_far, record)
-    )
+    return _race(record, "Mean loss so far", caption, style.titled(loss_title(record)), record.running_losses)
 
 
 def lead(record: Record) -> Chart | None:
-    mean = _so_far(record, record.mean)
+    mean = record.running_losses[-2]["y"]
     if np.isnan(change(mean, mean)).all():
         return None
     return _race(
@@ -171,5 +157,5 @@ def lead(record: Record) -> Chart | None:
         "Loss so far, against the plain mean",
         "Below the dashed line, a forecast has done better than the plain mean over all rounds up to that time.",
         style.titled("Loss so far, against the mean", tickformat=".3~%"),
-        lambda forecast: change(_so_far(record, forecast), mean),
+        [trace | {"y": change(trace["y"], mean)} for trace in record.running_losses],
     )
