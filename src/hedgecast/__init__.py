@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from hedgecast.engine import Combiner, allocate, replay
     from hedgecast.hindsight import best_in_hindsight
     from hedgecast.jobs import combine
+    from hedgecast.jobs.comparison import compare
 
 __version__ = "0.1.0"
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "allocate",
     "best_in_hindsight",
     "combine",
+    "compare",
     "losses",
     "replay",
     "rules",
@@ -31,6 +33,7 @@ _HOMES = {
     "replay": "engine",
     "best_in_hindsight": "hindsight",
     "combine": "jobs",
+    "compare": "jobs.comparison",
 }
 
 

@@ -381,3 +381,34 @@ def test_levels_that_are_not_all_intervals_have_no_interval_score(levels, interv
     x = np.array(levels)[None, :, None]
     found = verdict(rounds_of(x, [0.4]), Target.of(None, "quantile", levels), x[:, :, 0]).quantiles
     assert found.interval_score is None and len(found.intervals) == intervals
+
+
+@pytest.mark.parametrize("name", ["squared", "absolute", "quantiles", "class-log"])
+def test_a_sample_weight_of_k_is_k_copies_of_the_round(name):
+    target = TARGETS[name]
+    rounds, predictions = panel(target)
+    rounds = replace(rounds, reference=rounds.forecasts[:, :, 1])
+    weight = np.random.default_rng(6).integers(0, 4, 300)
+    copies = np.arange(300).repeat(weight)
+    repeated = replace(take(rounds, copies), reference=rounds.reference[copies])
+
+    def figures(v):
+        tests = [
+            (one.combined, one.rival, one.chance.p_value, one.series.relative_loss)
+            for one in (v.with_mean, v.with_reference)
+        ]
+        held = [(one.combined, one.mean) for one in v.quantiles.intervals] if v.quantiles else []
+        losses = v.median, v.reference, v.experts, v.skill, v.best_mix.loss
+        return numbers((*tests, *held, *losses, asdict(v)["metrics"]))
+
+    weighted = verdict(replace(rounds, weight=weight * 1.0), target, predictions)
+    assert figures(weighted) == pytest.approx(figures(verdict(repeated, target, predictions[copies])))
+
+
+def test_the_reference_is_compared_on_the_rounds_that_it_forecast():
+    rounds = replace(rounds_of([[11, 13], [110, 130]], [10, 100]), reference=np.array([[14.0], [NAN]]))
+    v = verdict(rounds, TARGETS["absolute"], np.array([[11.0], [150.0]]))
+    found = v.with_reference
+    assert (found.rounds, found.combined, found.rival, found.result) == (1, 1, 4, "won")
+    # Beside the others it is scored on all rounds, with the mean standing in.
+    assert (v.against_mean, v.reference, v.metrics["reference"].bias) == ("lost", 12, 12)

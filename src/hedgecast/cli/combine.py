@@ -1,7 +1,7 @@
 """`hedgecast combine`."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -14,18 +14,22 @@ from hedgecast.tables.options import Options
 WARNED = 3  # the exit status under --fail-on-warning. A refusal has 1, and a wrong usage 2.
 
 
-def _with_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give the command an option for each field of `Options`."""
-    for one in reversed(fields(Options)):
-        short = ["-o"] if one.name == "output" else []
-        kind = int if one.type == int | None else None
-        command = click.option(*short, flag(one.name), type=kind, **one.metadata)(command)
-    return command
+def with_options(but: Sequence[str] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """A decorator that gives a command an option for each field of `Options`, `but` for some."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for one in reversed([one for one in fields(Options) if one.name not in but]):
+            short = ["-o"] if one.name == "output" else []
+            kind = int if one.type == int | None else None
+            command = click.option(*short, flag(one.name), type=kind, **one.metadata)(command)
+        return command
+
+    return decorate
 
 
 @click.command(short_help="Combine the forecasts in one or more tables.")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
-@_with_options
+@with_options()
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object.")
 def combine(files: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
     """Combine the forecasts in FILE, each round from the outcomes known at its origin.

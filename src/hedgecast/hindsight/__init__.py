@@ -13,7 +13,7 @@ run fits them to a `sample`. `shifting` finds the best sequence of experts.
 
 from hedgecast.hindsight.best import Best, best_in_hindsight
 from hedgecast.hindsight.cells import round_losses
-from hedgecast.hindsight.matchups import Comparison, Series
+from hedgecast.hindsight.matchups import Comparison, Series, compare_losses
 from hedgecast.hindsight.scores import Scores
 from hedgecast.hindsight.scoring import baselines, mix_loss, score
 from hedgecast.hindsight.significance import Chance
@@ -33,6 +33,7 @@ __all__ = [
     "Verdict",
     "baselines",
     "best_in_hindsight",
+    "compare_losses",
     "finish",
     "judged",
     "mix_loss",

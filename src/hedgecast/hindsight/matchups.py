@@ -9,7 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hedgecast.compiled import Floats, Ints, kernel
-from hedgecast.hindsight.significance import ROUNDING, Chance, Origins, across_origins, across_series
+from hedgecast.engine import Rounds
+from hedgecast.hindsight.significance import (
+    ROUNDING,
+    Chance,
+    Origins,
+    across_origins,
+    across_series,
+    shift_for,
+)
 
 FEW_ORIGINS = 64  # up to this many, the differences are also kept for each series and origin
 ENOUGH_ORIGINS = 40  # With more that do not overlap, the test of the total needs no help from the series.
@@ -122,7 +130,7 @@ class Tally:
         self.cells, self.met = np.zeros((min(slots, FEW_ORIGINS), series)), 0
 
     def add(
-        self, ours: Floats, rival: Floats, weight: Floats | None, series: Ints, origin: Ints, known: Ints
+        self, ours: Floats, rival: Floats, weight: Floats | None, series: ArrayLike, origin: Ints, known: Ints
     ) -> None:
         """Each argument has one value for each round. The losses are not yet weighted."""
         floats = (ours, rival, np.ones(ours.size) if weight is None else weight)
@@ -137,6 +145,15 @@ class Tally:
         first, known, place = self.times[used].T.copy()
         origins = Origins(self.shift, first, known, self.sums[used, 0], self.sums[used, 1])
         return Matchup(self.series, origins, self.cells[place].T if self.met <= FEW_ORIGINS else None)
+
+
+def compare_losses(rounds: Rounds, ours: Floats, rival: Floats, series: NDArray[np.integer]) -> Comparison:
+    """Compare two forecasts by their losses in each round, leaving out the rounds in which either is NaN."""
+    both = ~(np.isnan(ours) | np.isnan(rival))
+    tally = Tally(int(series.max(initial=-1)) + 1, rounds.origin, shift_for(rounds.origin))
+    weight = None if rounds.weight is None else rounds.weight[both]
+    tally.add(ours[both], rival[both], weight, series[both], rounds.origin[both], rounds.known[both])
+    return tally.matchup().compared()
 
 
 def means(sums: Floats, weight: Floats | float) -> Floats:

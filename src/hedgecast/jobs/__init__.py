@@ -5,6 +5,7 @@
     hub/        a hubverse folder
     cluster/    Parquet files, on Dask
 
+`comparison` holds `compare`, which ranks several rules on one table.
 All of them share `learning`, which plays a panel; `results/`; and `guards`, which keeps outputs off inputs.
 """
 

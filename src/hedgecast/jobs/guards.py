@@ -34,6 +34,14 @@ def spare_inputs(source: Any, options: Options, layout: Layout) -> None:
                 )
 
 
+def spare_all_inputs(source: Any, options: Options) -> None:
+    """For an output that holds nothing of the inputs, and so may replace none."""
+    inputs = [options.outcome_file, *several(source)]
+    folders.spare("--output", options.output, inputs)
+    if options.output is not None and any(_same_file(options.output, one) for one in inputs):
+        raise SettingError(f"--output {options.output} would overwrite an input. Choose another path.")
+
+
 def _same_file(output: str | os.PathLike[str], source: Any) -> bool:
     """Whether an input is this file: by any path or link, or as standard input."""
     if not isinstance(source, str | os.PathLike) or output == "-":

@@ -117,6 +117,8 @@ def setting(summary: Summary) -> list[tuple[str, str]]:
         items.append(("Not used", listed(roles["unused"], MOST_EXPERTS)))
     if levels := summary["levels"]:
         how = "combined level by level (quantiles are averaged, not distributions mixed)"
+        if summary["rule"].startswith("linear-pool"):
+            how = "combined by mixing the experts' distributions"
         items.append(
             ("Quantiles", f"{count(len(levels), 'level')} from {levels[0]:g} to {levels[-1]:g}, {how}")
         )
@@ -129,6 +131,10 @@ def setting(summary: Summary) -> list[tuple[str, str]]:
         groups.append(sharing.get(pool, f"Series with the same {pool!r} share what they learn."))
     if summary["by"]:
         groups.append(f"Weights are kept by {summary['by']}.")
+    if roles["sample_weight"]:
+        items.append(
+            ("Weighted", f"Each round counts in learning and in all scores by {roles['sample_weight']!r}.")
+        )
     if groups:
         items.append(("Groups", " ".join(groups)))
     left = [f"{n:,} with {_NOT_SCORED[why]}" for why, n in summary["not_scored"].items() if n]
@@ -145,7 +151,7 @@ def setting(summary: Summary) -> list[tuple[str, str]]:
     return items
 
 
-def _change(loss: float | str | None, base: float | str | None) -> float | None:
+def relative(loss: float | str | None, base: float | str | None) -> float | None:
     """A loss as a share above or below another, if that means anything."""
     loss, base = float(math.nan if loss is None else loss), float(base or 0)
     return loss / base - 1 if 0 < base < math.inf and math.isfinite(loss) else None
@@ -161,7 +167,7 @@ def against(loss: float | str | None, base: float | str | None) -> str:
     >>> against(3, 4), against(3, 0)
     ('-25.0%', '')
     """
-    change = _change(loss, base)
+    change = relative(loss, base)
     return "" if change is None else percent(change, "+")
 
 
@@ -270,7 +276,7 @@ def margin(name: str, comparison: Summary) -> str:
     """How we did against a rival, such as "beat the plain mean by 2.2%"."""
     if comparison["result"] == "tied":
         return f"tied with {name}"
-    change = _change(comparison["loss"]["combined"], comparison["loss"]["rival"])
+    change = relative(comparison["loss"]["combined"], comparison["loss"]["rival"])
     gap = "" if change is None else f" by {percent(abs(change))}".replace(" 0.00%", " less than 0.01%")
     return f"{'beat' if comparison['result'] == 'won' else 'lost to'} {name}{gap}"
 
@@ -284,25 +290,26 @@ def verdict(summary: Summary) -> str:
     shared = f", on the {count(comparison['rounds'], 'round')} that it forecast" if some else ""
     said = [f"hedgecast {margin(name, comparison)}{shared}."]
     if comparison["result"] != "tied":
-        test, by_series = _chance(comparison["chance"]), _by_series(summary, comparison)
+        test, by_series = odds(comparison["chance"]), _by_series(summary, comparison)
         # The test follows the figure that it is a test of.
         across_series = comparison["chance"] and comparison["chance"]["across"] == "series"
         said += [*by_series, test] if across_series else [test, *by_series]
     if summary["against_reference"]:
         said.append(f"It {margin('the plain mean', summary['against_mean'])}.")
     others = {"median": "the median", "best_expert": "the best expert, whom only hindsight could pick"}
-    if ahead := [name for key, name in others.items() if (_change(loss["combined"], loss[key]) or 0) > 1e-9]:
+    if ahead := [name for key, name in others.items() if (relative(loss["combined"], loss[key]) or 0) > 1e-9]:
         said.append(f"It lost to {' and to '.join(ahead)}.")
     return " ".join(said)
 
 
-def _chance(chance: Summary | None) -> str:
+def odds(chance: Summary | None) -> str:
+    """Whether a difference could be chance, as a sentence."""
     if chance is None:
         return "There is too little to tell whether that is chance."
-    odds = "is unlikely to be" if chance["significant"] else "could be"
+    finding = "is unlikely to be" if chance["significant"] else "could be"
     across = f" across series, on {chance['origins']} origins" if chance["across"] == "series" else ""
     subject = "With so few origins, that" if chance["origins"] < 8 and not chance["significant"] else "That"
-    return f"{subject} {odds} chance (Diebold-Mariano test{across}, {p_value(chance['p_value'])})."
+    return f"{subject} {finding} chance (Diebold-Mariano test{across}, {p_value(chance['p_value'])})."
 
 
 def _by_series(summary: Summary, comparison: Summary) -> list[str]:

@@ -45,6 +45,7 @@ class Facts:
     | `y` | the outcome given with the round, or null; for classes, a position in `classes` |
     | `origin`, `known_at` | only if given; null where the cell was empty |
     | `group`, `pool` | the values of the --by and --pool columns, only if there are such |
+    | `weight` | the sample weight, only if there is such a column; null where the cell was empty |
     | `local` | the time on the wall clock, only if it is needed and `time` has lost it |
 
     `reports` holds further outcomes by `series`, `time` and perhaps `known_at`: other versions, and outcomes

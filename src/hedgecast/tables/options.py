@@ -26,12 +26,25 @@ _TYPES: tuple[tuple[tuple[type, ...], str, str], ...] = (
     (
         (str,),
         "one name",
-        "expert_column value_column quantile_column by pool reference decimal date_format encoding sheet",
+        "expert_column value_column quantile_column by pool sample_weight reference decimal date_format encoding sheet",
     ),
     ((str, PathLike), "the path of a file", "state output weights report"),
     ((str, Mapping), "a dict of expert to weight", "prior"),
     ((Integral,), "a whole number", "threads"),
 )
+# `compare` writes no forecasts and keeps nothing, so it takes none of these.
+NOT_FOR_COMPARE: tuple[str, ...] = (
+    "rule",
+    "level",
+    "state",
+    "weights",
+    "report",
+    "cluster",
+    "model_id",
+    "file_format",
+    "round",
+)
+NOT_FOR_COMPARE += ("dry_run", "reissue", "fail_on_warning")
 
 
 def option(value: str, help: str) -> Any:
@@ -88,6 +101,9 @@ class Options:
         "Promise that the summed loss is never more than this above the reference's, or else the plain mean's.",
     )
     promise_each_series: bool = switch("Keep that promise in every single series.")
+    sample_weight: str | None = option(
+        "COL", "How much each round counts in learning and scores, such as revenue."
+    )
     # Timing
     ahead: int | str | timedelta | None = option(
         "STEPS|DURATION", "Forecasts were issued this long before their time: 4, 36h."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Ints
+from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds, Target, Versions
 from hedgecast.errors import InputError, SettingError
 from hedgecast.losses import Pinball
@@ -47,7 +47,7 @@ class Panel:
         reference.check(facts, target)
         timing = timing or assign_times(facts, options, pooled)
         settled, pool = timing.settled, timing.pool
-        keys = facts.keys.drop("y", "local", strict=False)
+        keys = facts.keys.drop("y", "local", "weight", strict=False)
         keys = keys.with_columns(origin=timing.origin, known_at=timing.known_at)
         if options.by is not None and "group" not in keys:
             keys = keys.with_columns(group=_hours(facts) if timing.horizon is None else timing.horizon)
@@ -61,6 +61,7 @@ class Panel:
             stream.astype(np.int32, copy=False),
             pools.astype(np.int32),
             versions,
+            weight=_sample_weights(facts, settled.y, options),
             horizon=timing.place,
             reference=facts.reference.forecasts if facts.reference else None,
         )
@@ -118,6 +119,25 @@ class Panel:
             target=Target.of(Pinball(), "quantile", bands.levels),
             notes=(note,) if len(lacking) else (),
         )
+
+
+def _sample_weights(facts: Facts, outcomes: Floats, options: Options) -> Floats | None:
+    """A round that has no outcome yet needs no weight: revenue, say, is not known either."""
+    if "weight" not in facts.keys:
+        return None
+    weights = facts.keys["weight"].to_numpy()
+    if (lacking := np.isnan(weights) & ~np.isnan(outcomes)).any():
+        raise InputError(
+            f"A round has an outcome but no sample weight in column {facts.roles.sample_weight!r} "
+            f"({facts.place(int(lacking.argmax()))}). Fill it in; a weight of 0 leaves the round out."
+        )
+    after_the_fact = np.isnan(weights).any() or facts.roles.sample_weight == facts.roles.outcome
+    if options.never_worse_than is not None and after_the_fact:
+        raise SettingError(
+            "The promise uses a round's sample weight when it is forecast, so every weight must be known by then, "
+            f"and those in {facts.roles.sample_weight!r} are not. Use a weight such as last year's revenue."
+        )
+    return np.nan_to_num(weights)
 
 
 def _hours(facts: Facts) -> pl.Series:

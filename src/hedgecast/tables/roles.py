@@ -36,6 +36,7 @@ class Roles:
     block: int | None = None  # the most steps that it shows to have been forecast at once
     by: str | None = None
     pool: str | None = None
+    sample_weight: str | None = None  # It may have another role too, such as the outcome.
     expert: str | None = None  # the four columns of a long table
     value: str | None = None
     quantile: str | None = None
@@ -95,6 +96,10 @@ def assign(table: Table, options: Options) -> Roles:
         known_at=claims.guess("known_at"),
         series=series or tuple(filter(None, [claims.guess("series")])),
     )
+    if options.sample_weight is not None:
+        weight = find(options.sample_weight, columns, "--sample-weight", f"the columns of {table.name}")
+        claims.taken.setdefault(weight, "--sample-weight")
+        roles = replace(roles, sample_weight=weight)
     marked = None
     if not roles.outcome and (label or not elsewhere):
         marked = _outcome_rows(table, claims, label)

@@ -393,3 +393,9 @@ def test_tables_that_need_reshaping_are_refused_by_name(tmp_path, client):
     pl.DataFrame({"row": ["Actual", "A"], "Jan-24": 1, "Feb-24": 2}).write_parquet(tmp_path / "sheet.parquet")
     with pytest.raises(hc.HedgecastError, match="--cluster cannot be used with periods across"):
         hc.combine(tmp_path / "sheet.parquet", **options)
+
+
+def test_sample_weights_count_as_on_one_machine(tmp_path, client):
+    frame = panel().with_columns(revenue=pl.col("y") ** 2)
+    one, _ = agree(stored(frame, tmp_path / "in"), client, rule="mlpoly", sample_weight="revenue")
+    assert one.summary["roles"]["sample_weight"] == "revenue"

@@ -28,7 +28,7 @@ from hedgecast.tables.options import Options, priors
 from hedgecast.tables.panel import Panel
 from hedgecast.tracks import FORECAST, Track
 
-_SETTLED_BY_THE_HUB = ("origin", "series", "ahead", "issued_at", "odds")
+_SETTLED_BY_THE_HUB = ("origin", "series", "ahead", "issued_at", "odds", "sample_weight")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

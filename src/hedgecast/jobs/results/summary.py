@@ -73,7 +73,10 @@ def assumed(panel: Panel) -> Summary:
     return {
         "roles": {
             "layout": roles.layout,
-            **{role: getattr(roles, role) for role in ("outcome", "time", "origin", "known_at")},
+            **{
+                role: getattr(roles, role)
+                for role in ("outcome", "time", "origin", "known_at", "sample_weight")
+            },
             "series": roles.series,
             **{role.rstrip("_"): getattr(roles, role) for role in ("expert", "value", "quantile", "class_")},
             "experts": facts.experts,

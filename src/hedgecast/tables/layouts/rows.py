@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Ints
+from hedgecast.errors import InputError
 from hedgecast.messages import listed
 from hedgecast.tables import cells
 from hedgecast.tables.facts import OUTCOME_COLUMNS
@@ -14,7 +15,7 @@ from hedgecast.tables.options import Options
 from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import clock, dates, numerals
-from hedgecast.tables.values.codes import Mask, by_appearance, codes, labelled
+from hedgecast.tables.values.codes import Mask, Numbers, by_appearance, codes, labelled
 
 EVENT = {"1": "yes", "true": "yes", "0": "no", "false": "no"}  # the classes that these outcomes stand for
 
@@ -39,6 +40,11 @@ def keyed(table: Table, roles: Roles, options: Options, classes: Sequence[str] =
     for role, column in (("group", roles.by), ("pool", roles.pool)):
         if column:
             found[role] = filled(table, column, labelled(table, column), role)
+    if roles.sample_weight:
+        found["weight"] = weights = cells.numbers(table, roles.sample_weight).fill_nan(None)
+        if (bad := ((weights < 0) | weights.is_infinite()).fill_null(False)).any():
+            cure = "Give every round a finite weight, 0 or more."
+            raise table.refuse(roles.sample_weight, bad, "{} cannot be a sample weight", cure)
     return pl.DataFrame({**found, "y": outcomes(table, roles.outcome, classes)})
 
 
@@ -114,7 +120,28 @@ def fold(rows: pl.DataFrame, reporting: Mask) -> Folded:
         for column in told.drop("series", "time"):
             differs |= column.ne_missing(column.gather(first[round]))
     reports = told.filter(differs & told["y"].is_not_null()).unique(maintain_order=True)
-    return Folded(round, first, rows[first], reports if reports.height else None)
+    keys = rows[first]
+    if "weight" in rows:
+        keys = keys.with_columns(weight=_round_weights(rows["weight"].gather(kept), number, keys))
+    return Folded(round, first, keys, reports if reports.height else None)
+
+
+def _round_weights(weights: pl.Series, round: Numbers, keys: pl.DataFrame) -> pl.Series:
+    """Each round's sample weight. Any of its rows may give it, and those that do must agree."""
+    ends = (
+        weights.to_frame()
+        .group_by(pl.Series("round", round))
+        .agg(low=pl.min("weight"), high=pl.max("weight"))
+    )
+    ends = ends.sort("round")
+    for at, low, high in ends.filter(pl.col("low") < pl.col("high")).head(1).iter_rows():
+        series, time = keys[at, "series"], keys[at, "time"]
+        where = f"series {series!r}, time {time}" if series else f"time {time}"
+        raise InputError(
+            f"One round ({where}) has two sample weights, {low:g} and {high:g}. A weight is for a whole round, "
+            "so give all its rows the same. To favour an expert, use --prior."
+        )
+    return ends["low"]
 
 
 def typed(table: Table, roles: Roles, numbers: Sequence[str]) -> pl.DataFrame:

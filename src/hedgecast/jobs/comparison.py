@@ -1,0 +1,242 @@
+"""`compare`: several rules on one reading of a table, and what each expert is worth."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hedgecast import hindsight, rules
+from hedgecast.compiled import Floats
+from hedgecast.errors import InputError, SettingError
+from hedgecast.hindsight.summary import compared
+from hedgecast.jobs import forks, guards
+from hedgecast.jobs.learning import Progress, learn, silent
+from hedgecast.messages import listing, safe, strict
+from hedgecast.report import wording
+from hedgecast.rules import Rule
+from hedgecast.tables import frames
+from hedgecast.tables.files import folders, write
+from hedgecast.tables.layouts import reading
+from hedgecast.tables.options import NOT_FOR_COMPARE, Options, priors, several
+from hedgecast.tables.panel import Panel
+from hedgecast.tracks import FORECAST
+
+USUAL_RULES = ("auto", "mlpoly", "follow-the-leader", "median")
+MEAN = "mean"
+_COLUMNS = {"name": pl.String, "loss": pl.Float64, "over_mean": pl.Float64, "p_value": pl.Float64}
+_COLUMNS |= {"against": pl.String, "change": pl.Float64, "rounds": pl.Int64}
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One row of the comparison, before it is judged."""
+
+    name: str
+    losses: Floats  # of each round; NaN where it is not scored
+    against: str | None  # the entry that it is tested against
+    dropped: str | None = None  # the expert that it does without
+
+
+def compare(
+    table: Any,
+    rules: str | Rule | Sequence[str | Rule] | None = None,
+    without_each: bool = False,
+    **keywords: Any,
+) -> Any:
+    """Rank rules by their loss on a table, which is read once. The keywords are those of `combine`.
+
+    The frame has a row for each rule and for the plain mean, best first. `without_each` adds a row for each
+    expert, with the loss of the first rule without that expert.
+
+    | column | |
+    |---|---|
+    | `name` | the rule, or such as "auto without ARIMA" |
+    | `loss` | the mean loss per scored round |
+    | `over_mean` | that loss divided by the plain mean's |
+    | `p_value` | of the difference from the row `against`; null if there is too little to tell |
+    | `against` | the plain mean or the reference; for a row without an expert, the rule with all of them |
+    | `change` | the loss as a share above that of the row `against` |
+    | `rounds` | the rounds scored |
+
+    >>> table = pl.DataFrame({"y": [0.0] * 4, "A": 1.0, "B": 2.0, "C": 6.0})
+    >>> compare(table, rules=["median"], without_each=True)["name", "loss"].rows()[:3]
+    [('median', 4.0), ('mean', 9.0), ('median without C', 2.25)]
+    """
+    if "rule" in keywords:
+        raise SettingError("compare takes a list of rules. Pass rules=[...] in place of rule.")
+    summary = run(table, [] if rules is None else several(rules), without_each, Options.of(**keywords))
+    for warning in summary["warnings"]:
+        logging.getLogger("hedgecast").warning(warning)
+    return frames.like(several(table)[0], _frame(summary))
+
+
+def run(
+    source: Any,
+    wanted: Sequence[str | Rule],
+    without_each: bool,
+    options: Options,
+    progress: Progress | None = None,
+) -> wording.Summary:
+    """`compare`, for options that are already gathered. It gives what --json prints."""
+    forks.refuse_dead_threads()
+    options.refuse(NOT_FOR_COMPARE, "compare")
+    chosen = {str(rule): rule for rule in map(rules.resolve, wanted or USUAL_RULES)}
+    if (folder := folders.only(source)) and folders.is_hub(folder):
+        raise SettingError("compare reads tables, not a hub. Run hedgecast combine on it once for each rule.")
+    guards.check_writable(options)
+    guards.spare_all_inputs(source, options)
+
+    progress = progress or silent
+    progress("Reading", 0, None)
+    facts = replace(reading.gather(reading.load(source, options), options)[0], bands=None)
+    if without_each and len(facts.experts) < 2:
+        raise SettingError("--without-each needs two experts or more, and there is only one. Drop it.")
+    # A rule's default for --pool is all that makes its panel differ from another's.
+    pooling = dict.fromkeys(rule.pooled for rule in chosen.values())
+    panels = {pooled: Panel.of(facts, options, pooled) for pooled in pooling}
+    panel = next(iter(panels.values()))
+    entries = {entry.name: entry for entry in _entries(panels, chosen, without_each, options, progress)}
+
+    rows = [_row(panel, entry, entries) for entry in entries.values()]
+    rows.sort(key=lambda row: (row["dropped"] is not None, np.fmin(row["loss"], np.inf)))
+    best, *behind = (entries[row["name"]] for row in rows if row["dropped"] is None)
+    summary = {
+        "experts": len(facts.experts),
+        "scored": int(np.count_nonzero(~np.isnan(entries[MEAN].losses))),
+        "loss_name": panel.target.loss.name if panel.target.kind == "quantile" else str(panel.target.loss),
+        "ranking": rows,
+        "best_against_second": compared(_compared(panel, best, behind[0])) if behind else None,
+        "timing": panel.timing,
+    }
+    summary, notes = strict(summary), list(panel.notes)
+    if options.output is not None:
+        with write.staged() as stage:
+            notes += stage.table(_frame(summary), os.fspath(options.output), options.dialect)
+    return summary | strict(listing(notes, panel.warnings))
+
+
+def _entries(
+    panels: dict[bool, Panel],
+    chosen: dict[str, Rule],
+    without_each: bool,
+    options: Options,
+    progress: Progress,
+) -> Iterator[_Entry]:
+    first = next(iter(chosen))
+    panel = panels[chosen[first].pooled]
+    rounds, target, experts = panel.rounds, panel.target, panel.experts
+    mean = hindsight.baselines(rounds, target)[0]
+    scored = ~np.isnan(hindsight.round_losses(target, rounds.outcomes, mean))
+    if not scored.any():
+        raise InputError("No round can be scored, so there is nothing to compare. Give rounds with outcomes.")
+
+    def losses(forecast: Floats) -> Floats:
+        found = np.fmin(hindsight.round_losses(target, rounds.outcomes, forecast), np.inf)
+        return np.where(scored & ~np.isnan(forecast).all(axis=1), found, np.nan)
+
+    def played(name: str, panel: Panel, rule: Rule, options: Options) -> Floats:
+        tracks = learn(panel, rule, options, lambda stage, done, total: progress(safe(name), done, total))
+        return losses(tracks[FORECAST].predictions)
+
+    rival = MEAN
+    if panel.facts.reference is not None:
+        rival = f"reference {panel.facts.reference.name}"
+        yield _Entry(rival, losses(panel.facts.reference.forecasts), None)
+    yield _Entry(MEAN, losses(mean), None if rival == MEAN else rival)
+    for name, rule in chosen.items():
+        if name != MEAN:
+            yield _Entry(name, played(name, panels[rule.pooled], rule, options), rival)
+    prior = dict(zip(experts, priors(options.prior, experts) or (), strict=False))
+    for position, expert in enumerate(experts if without_each else ()):
+        name, others = f"{first} without {expert}", {one: prior[one] for one in prior if one != expert}
+        fewer = played(name, _without(panel, position), chosen[first], replace(options, prior=others or None))
+        yield _Entry(name, fewer, first, expert)
+
+
+def _without(panel: Panel, position: int) -> Panel:
+    forecasts = np.ascontiguousarray(np.delete(panel.rounds.forecasts, position, axis=2))
+    experts = panel.experts[:position] + panel.experts[position + 1 :]
+    facts = replace(panel.facts, forecasts=forecasts, experts=experts)
+    return replace(panel, facts=facts, rounds=replace(panel.rounds, forecasts=forecasts))
+
+
+def _compared(panel: Panel, entry: _Entry, other: _Entry) -> hindsight.Comparison:
+    return hindsight.compare_losses(panel.rounds, entry.losses, other.losses, panel.facts.series)
+
+
+def _row(panel: Panel, entry: _Entry, entries: dict[str, _Entry]) -> wording.Summary:
+    """An entry beside the plain mean and beside its own rival, each on the rounds that both have."""
+    with_mean = _compared(panel, entry, entries[MEAN])
+    tested = None
+    if entry.against is not None:
+        tested = with_mean if entry.against == MEAN else _compared(panel, entry, entries[entry.against])
+    change = wording.relative(with_mean.combined, with_mean.rival)
+    return {
+        "name": entry.name,
+        "loss": with_mean.combined,
+        "over_mean": None if change is None else 1 + change,
+        "p_value": tested and tested.chance and tested.chance.p_value,
+        "against": entry.against,
+        "change": tested and wording.relative(tested.combined, tested.rival),
+        "rounds": with_mean.rounds,
+        "dropped": entry.dropped,
+    }
+
+
+def _frame(summary: wording.Summary) -> pl.DataFrame:
+    rows = [row | {"loss": row["loss"] and float(row["loss"])} for row in summary["ranking"]]
+    return pl.DataFrame({name: [row[name] for row in rows] for name in _COLUMNS}, _COLUMNS)
+
+
+def describe(summary: wording.Summary) -> str:
+    """A comparison in words, for the terminal."""
+    ranked = [row for row in summary["ranking"] if row["dropped"] is None]
+    dropped = [row for row in summary["ranking"] if row["dropped"] is not None]
+    rival = next(row["name"] for row in ranked if row["against"] is None)
+    experts, rounds = (
+        wording.count(summary["experts"], "expert"),
+        wording.count(summary["scored"], "scored round"),
+    )
+    sections = [
+        [f"Compared on {experts} and {rounds}, by mean {safe(summary['loss_name'])} loss."],
+        _table("Rules, best first", f"vs. {safe(rival)}", ranked, summary["scored"]),
+    ]
+    said = []
+    if found := summary["best_against_second"]:
+        test = "" if found["result"] in ("tied", None) else wording.odds(found["chance"])
+        said.append(("Verdict", f"{ranked[0]['name']} {wording.margin(ranked[1]['name'], found)}. {test}"))
+    if dropped:
+        title = f"{safe(dropped[0]['against'])} without one expert, cheapest first"
+        sections.append(_table(title, "cost", dropped, summary["scored"]))
+        alone = (
+            "Each cost is that of dropping one expert alone. Of two that are alike, one may still be needed."
+        )
+        said.append(("Dropping", alone))
+    if any(row["rounds"] < summary["scored"] for row in summary["ranking"]):
+        said.append(("Gaps", "Rounds that have no forecast are left out of that row's comparison."))
+    said.append(("Timing", " ".join(summary["timing"])))
+    said += [("Note", note) for note in summary["notes"]] + [
+        ("WARNING", text) for text in summary["warnings"]
+    ]
+    return "\n\n".join("\n".join(lines) for lines in [*sections, wording.labelled(said)])
+
+
+def _table(title: str, change: str, rows: list[wording.Summary], scored: int) -> list[str]:
+    cells = [[title, "loss", change, "chance", "rounds"]]
+    for row in rows:
+        cells.append(
+            [
+                f"  {safe(row['dropped'] or row['name'])}",
+                wording.number(row["loss"]),
+                "" if row["change"] is None else wording.percent(row["change"], "+"),
+                "" if row["p_value"] is None else wording.p_value(row["p_value"]),
+                f"{row['rounds']:,}",
+            ]
+        )
+    return wording.table(
+        cells if any(row["rounds"] < scored for row in rows) else [row[:-1] for row in cells]
+    )
