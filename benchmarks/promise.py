@@ -32,7 +32,10 @@ def prices(folder: Path, shares: list[str], without: list[str]) -> None:
             if summary["promise"]["worst_ratio"] is not None:
                 assert summary["promise"]["worst_ratio"] <= 1 + summary["promise"]["share"]
         origins, loss = table["origin"].n_unique(), alone["loss"]
-        ratios = [loss["combined"] / loss["mean"], *(one["loss"]["combined"] / loss["combined"] for one in held)]
+        ratios = [
+            loss["combined"] / loss["mean"],
+            *(one["loss"]["combined"] / loss["combined"] for one in held),
+        ]
         if origins >= FEWEST_ORIGINS and entry["set"] not in without:
             counted.append(ratios)
         print(f"| {entry['set']} | {entry['loss']} | {origins:,} | {_cells(ratios)} |", flush=True)

@@ -169,3 +169,10 @@ def test_the_command_takes_it(tmp_path):
     assert (kept["share"], kept["reference"], kept["each_series"]) == (0.025, "B", True)
     assert "needs a promise" in CliRunner().invoke(main, arguments).stderr
     assert hc.combine(tmp_path / "in.csv", rule="mlpoly").summary["promise"] is None
+
+
+def test_a_morning_without_the_reference_gets_a_warning_and_later_ones_do_not(tmp_path):
+    frame = breaking(6).with_columns(pl.when(pl.int_range(pl.len()) != 4).then("B"))
+    days = day_by_day(tmp_path / "s.db", frame, reference="B", **TERMS)
+    codes = [[message["code"] for message in day.summary["messages"]] for day in days]
+    assert ["outside-the-promise" in found for found in codes] == [False, False, True, False, False, False]

@@ -81,3 +81,16 @@ def test_a_state_file_keeps_the_reference_and_bears_a_day_without_it(tmp_path, t
     assert export(str(state)).filter(fact="reference")["value"].to_list() == [9.0, 7.0]
     with pytest.raises(hc.HedgecastError, match="--reference A conflicts"):
         hc.combine(third, state=state, reference="A")
+
+
+@pytest.mark.parametrize("options", [{}, {"ignore": "live"}], ids=str)
+def test_a_placeholder_is_no_forecast_of_the_reference(options):
+    table = WIDE.with_columns(pl.col("live").fill_null(-999))
+    assert_array_equal(reference(hc.combine(table, rule="mean", reference="live", **options)), LIVE)
+
+
+def test_the_reference_is_a_forecast_whatever_its_name_and_other_columns_are_judged_as_ever():
+    table = WIDE.drop("live").with_columns(id=pl.Series([1, 2, 3]), year=2024)
+    summary = hc.combine(table, rule="mean", reference="year").summary
+    assert summary["roles"]["experts"] == ["A", "B", "year"]
+    assert [message["code"] for message in summary["messages"]] == ["not-an-expert"]

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from hedgecast.hindsight import Verdict
 from hedgecast.hindsight.summary import intervals_judged, judged
-from hedgecast.messages import listing, strict
+from hedgecast.messages import Message, listing, strict
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.values.codes import count
-from hedgecast.tracks import FORECAST, INTERVALS, Totals, Tracks
+from hedgecast.tracks import FORECAST, INTERVALS, Totals, Track, Tracks
 
 Summary = dict[str, Any]
 _HEADING = ("rounds", "series", "experts", "kind", "rule", "loss_name")  # the keys that come first
@@ -47,7 +49,23 @@ def setting(tracks: Tracks) -> Summary:
         "loss_name": panel.target.loss.name if panel.target.kind == "quantile" else str(panel.target.loss),
         **assumed(panel),
         "notes": [note for track in tracks.values() for note in track.panel.notes],
+        "warnings": [*panel.warnings, *_unpromised(tracks[FORECAST])],
     }
+
+
+def _unpromised(track: Track) -> list[Message]:
+    """A warning on forecasts that are about to be used, and that the promise does not cover."""
+    rounds = track.panel.rounds
+    if track.promise is None or rounds.reference is None:
+        return []
+    lacking = np.any(np.isnan(rounds.reference) & ~np.isnan(track.predictions), axis=1)
+    if not (live := int(np.count_nonzero(lacking & np.isnan(rounds.outcomes)))):
+        return []
+    text = (
+        "Rounds with no outcome yet for which the reference gave no forecast: {rounds}. "
+        "They were forecast by the rule alone, and the promise does not cover them."
+    )
+    return [Message("outside-the-promise", text, rounds=live)]
 
 
 def certified(totals: Totals, experts: Sequence[str]) -> Summary:

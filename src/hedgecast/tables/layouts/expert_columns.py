@@ -44,7 +44,9 @@ def of(table: Table, roles: Roles, options: Options, keys: pl.DataFrame) -> Expe
     candidates = [name for name in roles.rest if name not in owned and name != roles.horizon]
     schema = table.frame.schema
     limits.check_experts(sum(schema[name].is_numeric() for name in candidates))
-    numeric = [name for name in candidates if cells.looks_numeric(table, name)]
+    # The user has said that the reference is a forecast, whatever it looks like.
+    vouched = [name for name in candidates if options.reference and plain(name) == plain(options.reference)]
+    numeric = [name for name in candidates if name in vouched or cells.looks_numeric(table, name)]
     limits.check_experts(len(numeric))
     certain = _components(numeric)
     if ends := non_experts.interval_ends([name for name in numeric if name not in certain]):
@@ -59,8 +61,9 @@ def of(table: Table, roles: Roles, options: Options, keys: pl.DataFrame) -> Expe
         for name, model in parameters.items()
         if name not in model_of and not _is_a_model(table, name, model)
     }
+    certain = {name: what for name, what in certain.items() if name not in vouched}
     columns = {name: cells.numbers(table, name) for name in numeric if name not in certain}
-    judged = non_experts.judged(columns, keys)
+    judged = non_experts.judged({name: columns[name] for name in columns if name not in vouched}, keys)
     certain |= judged.certain | (
         {roles.horizon: "a horizon"} if roles.horizon in roles.rest and roles.horizon else {}
     )

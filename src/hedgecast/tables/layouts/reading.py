@@ -25,7 +25,7 @@ from hedgecast.tables.layouts import (
 from hedgecast.tables.layouts.base import Choice, Layout
 from hedgecast.tables.layouts.intervals import edges
 from hedgecast.tables.options import Options, several
-from hedgecast.tables.roles import Roles, assign, plain
+from hedgecast.tables.roles import Roles, assign
 from hedgecast.tables.table import Table
 
 LAYOUTS: dict[str, type[Layout]] = {"wide": wide.Wide, "long": long.Long, "across": across.Across}
@@ -88,12 +88,6 @@ def gather(
             raise
         # The user has already named the column that tells the rows apart.
         facts, layout = in_its_layout(table, replace(roles, series=(*roles.series, error.column)), options)
-    if options.reference is not None:
-        if passed_over := [name for name in facts.roles.rest if plain(name) == plain(options.reference)]:
-            facts, layout = in_its_layout(
-                table, roles, replace(options, experts=[*facts.experts, *passed_over])
-            )
-        facts = reference.taken(facts, options.reference, is_expert, f"the forecasts in {table.name}")
     if partial and "event" in facts.keys:
         raise InputError(
             f"Rows of {table.name} share a time, and stored rounds need a name that finds them again. Pass "
@@ -116,6 +110,12 @@ def gather(
         facts = outcomes.attach(
             facts, load_outcomes(options), options, table.gaps if layout.extends_input else ()
         )
+    if options.reference is not None:
+        facts = reference.taken(facts, options.reference, is_expert, f"the forecasts in {table.name}")
+        if not (partial or facts.experts):
+            raise SettingError(
+                f"{table.name} has no forecasts but the reference. Check --experts and --ignore."
+            )
     warnings = []
     if roles.nixtla and roles.outcome and not roles.origin and options.ahead is options.issued_at is None:
         warnings.append(
