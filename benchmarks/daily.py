@@ -46,21 +46,28 @@ def _after(days: int, series: int, experts: int, folder: Path) -> dict[str, floa
 
     first = run(between(0, days))
     cpu, wall = np.median([run(between(day - 1, day + 1)) for day in range(days, days + RUNS)], axis=0)
-    correction = run(frame[:1].select("series", "time", y=0.0), relearns=True)
+    yesterday = run(frame[-series - 1].select("series", "time", pl.col("y") + 0.1), relearns=True)
+    correction = run(frame[:1].select("series", "time", pl.col("y") + 0.1), relearns=True)
     return {
         "days": days,
         "daily": float(cpu),
         "daily_wall": float(wall),
         "first": first[0],
+        "yesterday": yesterday[0],
         "relearn": correction[0],
         "megabytes": state.stat().st_size / 1e6,
     }
 
 
 def main() -> None:
-    print("| days of history | daily run, CPU | wall | first run, CPU | relearning, CPU | file |")
-    print("|--:|--:|--:|--:|--:|--:|")
-    line = "| {days:,} | {daily:.3f} s | {daily_wall:.3f} s | {first:.1f} s | {relearn:.1f} s | {megabytes:.0f} MB |"
+    print(
+        "| days of history | daily run, CPU | wall | correcting yesterday | first run | relearning | file |"
+    )
+    print("|--:|--:|--:|--:|--:|--:|--:|")
+    line = (
+        "| {days:,} | {daily:.3f} s | {daily_wall:.3f} s | {yesterday:.2f} s | {first:.1f} s | {relearn:.1f} s "
+        "| {megabytes:.0f} MB |"
+    )
     for row in measure():
         print(line.format(**row))
 

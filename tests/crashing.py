@@ -7,12 +7,24 @@ import signal
 import sqlite3
 import sys
 
+import hedgecast as hc
+from hedgecast.ledger import repair
+
 REFUSED = 3
+ACTIONS = {
+    "undo": lambda state, table: repair.undo(state),
+    "rename": lambda state, table: repair.rename(state, "expert", "A", "Z"),
+    "merge": lambda state, table: repair.rename(state, "series", "South", "south"),
+    "reissue": lambda state, table: hc.combine(table, state=state, reissue=True),
+    "upgrade": lambda state, table: hc.combine(table, state=state),
+}
 
 
 def start(folder, table, **duress):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["hedgecast.jobs.daily.job", "pytest"])  # so that no child has to
+    context.set_forkserver_preload(
+        ["hedgecast.jobs.daily.job", "hedgecast.ledger.repair", "pytest"]
+    )  # so that no child has to
     process = context.Process(target=_job, args=(str(folder), str(table)), kwargs=duress)
     process.start()
     return process
@@ -25,13 +37,11 @@ def run(folder, table, **duress):
     return process.exitcode
 
 
-def _job(folder, table, kill_at=None, room=None, fatal=False, output="out.csv"):
+def _job(folder, table, kill_at=None, room=None, fatal=False, output="out.csv", action=None):
     """Die before the write step `kill_at`, or find that no file can be written beyond `room` bytes."""
     import resource
 
     from feeding import RULE_H
-
-    import hedgecast as hc
 
     steps, last, connect = itertools.count(), [None], sqlite3.connect
 
@@ -42,9 +52,8 @@ def _job(folder, table, kill_at=None, room=None, fatal=False, output="out.csv"):
 
     def statement(text):
         words = text.split()[:3]
-        if words[0] in ("INSERT", "REPLACE", "UPDATE", "DELETE", "COMMIT") and not {"ranges", "chosen"} & {
-            *words
-        }:
+        writes = words[0] in ("INSERT", "REPLACE", "UPDATE", "DELETE", "DROP", "COMMIT")
+        if writes and not {"ranges", "chosen", "slots"} & {*words}:
             step(words)
 
     def traced(*arguments, **keywords):
@@ -63,6 +72,9 @@ def _job(folder, table, kill_at=None, room=None, fatal=False, output="out.csv"):
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
     try:
-        hc.combine(table, state=f"{folder}/s.db", output=f"{folder}/{output}", **RULE_H)
+        if action:
+            ACTIONS[action](f"{folder}/s.db", table)
+        else:
+            hc.combine(table, state=f"{folder}/s.db", output=f"{folder}/{output}", **RULE_H)
     except hc.HedgecastError:
         sys.exit(REFUSED)

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
+import pytest
 from combining import HALVING_RULE, table
 
 import hedgecast as hc
@@ -64,3 +65,41 @@ def issued(results, like):
         keys, keep="first"
     )
     return like.select(keys).join(every, on=keys, how="left", maintain_order="left").select("^hedgecast.*$")
+
+
+FIGURES = ("rounds", "series", "experts", "scored", "not_scored", "regret", "bound", "drift", "mean_bound")
+
+
+def assert_same_summary(ours, theirs):
+    for key in (*FIGURES, "loss"):
+        assert ours[key] == theirs[key] or ours[key] == pytest.approx(theirs[key], rel=1e-6, abs=1e-9), key
+    for name, expert in theirs["by_expert"].items():
+        assert ours["by_expert"][name]["loss"] == pytest.approx(expert["loss"])
+
+
+def with_origins(frame, horizons=(1, 2, 3)):
+    """Each time forecast from several origins, and worse from further away."""
+    return pl.concat(
+        frame.with_columns(origin=pl.col("time") - timedelta(h), A=pl.col("A") + h / 3) for h in horizons
+    ).sort("origin", "series", "time")
+
+
+def as_long(frame, experts="ABC"):
+    return frame.unpivot(list(experts), index=["series", "time", "y"], variable_name="expert")
+
+
+def quantiles(frame):
+    levels = pl.DataFrame({"quantile": [0.1, 0.5, 0.9]})
+    return as_long(frame).join(levels, how="cross").with_columns(pl.col("value") + 3 * pl.col("quantile"))
+
+
+def classes(days=12):
+    rng, frame = np.random.default_rng(1), history(days)
+    frame = frame.with_columns(y=pl.Series(rng.choice(["home", "draw", "away"], frame.height)))
+    frame = as_long(frame).join(pl.DataFrame({"class": ["home", "draw", "away"]}), how="cross")
+    return frame.with_columns(value=rng.dirichlet([2, 1, 1], frame.height // 3).ravel())
+
+
+def with_intervals(frame):
+    edges = {f"{e}-{side}-80": pl.col(e) + by for e in "AB" for side, by in (("lo", -1), ("hi", 2))}
+    return frame.with_columns(**edges)

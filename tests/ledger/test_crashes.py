@@ -4,6 +4,7 @@ import itertools
 import shutil
 import signal
 import sys
+from pathlib import Path
 
 import crashing
 import polars as pl
@@ -15,6 +16,7 @@ from hedgecast.jobs.record import track_record
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 HISTORY = history(40)
+FORMAT_1 = Path(__file__).with_name("format1")
 
 
 def combine(folder, table):
@@ -92,3 +94,35 @@ def test_writers_at_once(trial):
     alone = hc.combine(HISTORY.filter(series="north"), **RULE_H).forecasts["hedgecast"].to_list()
     for number in range(4):
         assert pl.read_csv(folder / f"{number}.csv")["hedgecast"].to_list() == pytest.approx(alone)
+
+
+@pytest.mark.parametrize("action", crashing.ACTIONS)
+def test_a_repair_or_an_upgrade_that_is_killed_leaves_the_old_file(tmp_path, action):
+    """The reissue also brings a correction, a doubted outcome and a backtest."""
+    old, table = tmp_path.resolve() / "old", tmp_path / "today.csv"
+    old.mkdir()
+    if action == "upgrade":
+        shutil.copy(FORMAT_1 / "quantiles.db", old / "s.db")
+        table = FORMAT_1 / "quantiles_next.csv"
+    else:
+        combine(old, HISTORY[:20])
+        pending = HISTORY[20:24].with_columns(pl.col("series").replace("south", "South"), y=None)
+        combine(old, pending)
+        fixed = pending[2:].with_columns(pl.col("A") + 1)
+        told = HISTORY[18:20].with_columns(pl.col("y") * pl.Series([1.1, 1000]), D=10.0)
+        pl.concat([told, fixed], how="diagonal_relaxed").write_csv(table)
+    undisturbed = shutil.copytree(old, tmp_path / "undisturbed")
+    crashing.ACTIONS[action](str(undisturbed / "s.db"), table)
+    before, after = found(old)[0], found(undisturbed)[0]
+    assert before != after
+
+    for step in itertools.count(0, 3):
+        folder = shutil.copytree(old, old.with_name(f"copy{step}"))
+        code = crashing.run(folder, table, kill_at=step, action=action)
+        assert found(folder)[0] == (after if code == 0 else before)
+        if code == 0:
+            break
+        assert code == -signal.SIGKILL
+    assert step > 6
+    crashing.ACTIONS[action](str(old.with_name(f"copy{step - 3}") / "s.db"), table)
+    assert found(old.with_name(f"copy{step - 3}"))[0] == after

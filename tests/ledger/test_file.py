@@ -1,23 +1,27 @@
 """Files that cannot be used, and the file of format 1 that every release must open."""
 
+import os
+import re
 import shutil
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from combining import table
-from feeding import RULE_H, issue, sql
+from feeding import RULE_H, history, issue, sql
 from polars.testing import assert_frame_equal
 
 import hedgecast as hc
 from hedgecast.jobs.record import track_record
-from hedgecast.ledger import file
+from hedgecast.ledger import file, repair, store
 from hedgecast.ledger.export import export
 
 HERE = Path(__file__).parent
+FLIPS = 40
 
 
 def cut(length):
@@ -105,3 +109,75 @@ def test_format_1_opens_whole(tmp_path):
     # A starts 2 to 1 ahead. North had 1 (corrected) and 0; süd had 1, then 1 (late), and one is still to come.
     assert result.forecasts["hedgecast"].to_list() == pytest.approx([1 / 3, 2 / 3])
     assert (result.summary["rounds"], result.summary["scored"]) == (8, 5)
+
+
+@pytest.mark.parametrize("kind", ["points", "intervals", "quantiles", "classes"])
+def test_files_of_release_0_1_open_whole_and_go_on(tmp_path, kind):
+    """That release wrote each file, its export, and the forecasts for the next table. Each has a correction."""
+    state, folder = shutil.copy(HERE / "format1" / f"{kind}.db", tmp_path), HERE / "format1"
+    before, ours = Path(state).read_bytes(), export(state)
+    assert_frame_equal(ours, pl.read_csv(folder / f"{kind}.csv", schema=ours.schema))
+    assert track_record(state).summary["state"]["format"] == 1
+    hc.combine(folder / f"{kind}_next.csv", state=state, dry_run=True)
+    assert Path(state).read_bytes() == before
+
+    result = hc.combine(folder / f"{kind}_next.csv", state=state)
+    assert_frame_equal(result.forecasts.select("^hedgecast.*$"), pl.read_csv(folder / f"{kind}_issued.csv"))
+    assert (result.summary["rounds"], result.summary["scored"], result.summary["warnings"]) == (12, 10, [])
+    assert sql(state, "PRAGMA user_version") == [(2,)]
+    repair.undo(state)
+    assert_frame_equal(export(state), ours)
+    if kind != "points":  # Under a --lag in steps, format 1 did not keep the run that brought each outcome.
+        for run in (5, 4):
+            repair.undo(state)
+            assert_frame_equal(export(state), ours.filter((pl.col("run") < run).fill_null(True)))
+
+
+@pytest.mark.parametrize("small", [2**20, 0], ids=["checked whole", "checked as it is read"])
+def test_a_flipped_bit_is_refused_or_changes_nothing(tmp_path, monkeypatch, small):
+    monkeypatch.setattr(store, "SMALL", small)
+    state, frame = tmp_path / "s.db", history(40)
+    for rows in (frame[:60], frame[60:78], frame[:1].with_columns(y=9.0)):
+        hc.combine(rows, state=state, rule="mlpoly")
+    sound = state.read_bytes()
+
+    def seen():
+        today = hc.combine(frame[76:], state=state)
+        return today.forecasts.rows(), round(today.summary["loss"]["combined"], 9), export(str(state)).rows()
+
+    expected, refusals = seen(), 0
+    # Most of the file is empty or is checkpoints, so the bits are drawn from the pages of facts.
+    last = sql(state, "SELECT max(rootpage) FROM sqlite_master")[0][0] + 6
+    filled = np.flatnonzero(np.frombuffer(sound[: last * 4096], np.uint8))
+    rng = np.random.default_rng(small)
+    for at in rng.choice(filled, FLIPS):
+        harmed = bytearray(sound)
+        harmed[at] ^= 1 << rng.integers(8)
+        state.write_bytes(harmed)
+        try:
+            assert seen() == expected, at
+        except hc.HedgecastError as error:
+            assert re.search("damaged|not a hedgecast|newer release", str(error)), at
+            refusals += 1
+    assert refusals > FLIPS / 4
+
+
+def test_a_disk_without_hard_links_or_permissions(tmp_path, monkeypatch):
+    def refuse(*arguments, **keywords):
+        raise PermissionError
+
+    for name in ("link", "chmod", "chown"):
+        monkeypatch.setattr(os, name, refuse, raising=False)
+    for time in (1, 2):
+        hc.combine(table(time=[time], y=[0]), state=tmp_path / "s.db", output=tmp_path / "out.csv", **RULE_H)
+    assert pl.read_csv(tmp_path / "out.csv")["hedgecast"].item() == pytest.approx(1 / 3)
+    assert {path.name for path in tmp_path.iterdir()} == {"s.db", "out.csv"}
+
+
+def test_another_error_of_sqlite_is_not_called_damage(tmp_path, monkeypatch):
+    issue(tmp_path / "s.db", time=[1])
+    monkeypatch.setattr(
+        store.Ledger, "around", lambda ledger, *_: ledger.db.execute("SELECT no_such_function()")
+    )
+    with pytest.raises(hc.HedgecastError, match=r"Cannot use the state file.*no such function"):
+        issue(tmp_path / "s.db", time=[2])

@@ -5,20 +5,21 @@ from datetime import date, datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from feeding import day_by_day, history, issued, sql
+from feeding import (
+    assert_same_summary,
+    classes,
+    day_by_day,
+    history,
+    issued,
+    quantiles,
+    sql,
+    with_intervals,
+    with_origins,
+)
 from polars.testing import assert_frame_equal
 
 import hedgecast as hc
 from hedgecast.jobs.record import track_record
-
-FIGURES = ("rounds", "series", "experts", "scored", "not_scored", "regret", "bound", "drift", "mean_bound")
-
-
-def assert_same_summary(ours, theirs):
-    for key in (*FIGURES, "loss"):
-        assert ours[key] == theirs[key] or ours[key] == pytest.approx(theirs[key], rel=1e-6, abs=1e-9), key
-    for name, expert in theirs["by_expert"].items():
-        assert ours["by_expert"][name]["loss"] == pytest.approx(expert["loss"])
 
 
 def check(state, frame, clock="time", relearns=0, **options):
@@ -34,17 +35,6 @@ def check(state, frame, clock="time", relearns=0, **options):
     assert_same_summary(last.summary, whole.summary)
     assert_same_summary(track_record(state).summary, whole.summary)
     return whole, last
-
-
-def with_origins(frame, horizons=(1, 2, 3)):
-    """Each time forecast from several origins, and worse from further away."""
-    return pl.concat(
-        frame.with_columns(origin=pl.col("time") - timedelta(h), A=pl.col("A") + h / 3) for h in horizons
-    ).sort("origin", "series", "time")
-
-
-def as_long(frame, experts="ABC"):
-    return frame.unpivot(list(experts), index=["series", "time", "y"], variable_name="expert")
 
 
 @pytest.mark.parametrize(
@@ -147,11 +137,6 @@ def test_missing_outcomes_and_rounds_that_nobody_forecast(tmp_path):
     check(tmp_path / "s.db", frame)
 
 
-def quantiles(frame):
-    levels = pl.DataFrame({"quantile": [0.1, 0.5, 0.9]})
-    return as_long(frame).join(levels, how="cross").with_columns(pl.col("value") + 3 * pl.col("quantile"))
-
-
 def test_quantiles(tmp_path):
     whole, last = check(tmp_path / "s.db", quantiles(history()), rule="mlpoly")
     assert last.summary["quantiles"]["coverage"] == whole.summary["quantiles"]["coverage"]
@@ -165,13 +150,6 @@ def test_a_quantile_level_joins(tmp_path):
         relearns=1,
         rule="mlpoly",
     )
-
-
-def classes(days=12):
-    rng, frame = np.random.default_rng(1), history(days)
-    frame = frame.with_columns(y=pl.Series(rng.choice(["home", "draw", "away"], frame.height)))
-    frame = as_long(frame).join(pl.DataFrame({"class": ["home", "draw", "away"]}), how="cross")
-    return frame.with_columns(value=rng.dirichlet([2, 1, 1], frame.height // 3).ravel())
 
 
 def test_classes(tmp_path):
@@ -205,11 +183,6 @@ def test_a_class_joins(tmp_path):
         y=pl.when(early).then(pl.col("y").replace("away", "draw")).otherwise("y"),
     )
     check(tmp_path / "s.db", frame, relearns=1, rule="mlpoly")
-
-
-def with_intervals(frame):
-    edges = {f"{e}-{side}-80": pl.col(e) + by for e in "AB" for side, by in (("lo", -1), ("hi", 2))}
-    return frame.with_columns(**edges)
 
 
 def test_intervals(tmp_path):

@@ -19,6 +19,7 @@ def export(path: str) -> pl.DataFrame:
     """A row for each setting, expert's forecast, issued forecast, and version of an outcome."""
     with file.reading(path) as db:
         ledger = Ledger(db, path)
+        ledger.check_structure()
         stored, roster, streams = ledger.everything(), ledger.roster, ledger.streams().select("group", "pool")
         releases, former = ledger.whole("runs")["release"], ledger.select("former_rounds")
     # A round was reissued if a later run has forecast it. It may have been rewritten for other reasons too.

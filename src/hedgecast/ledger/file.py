@@ -53,6 +53,7 @@ def writing(path: str) -> Iterator[sqlite3.Connection]:
             with closing(_connect(target)) as db:
                 db.execute("BEGIN IMMEDIATE")
                 _recognise(db, path)
+                _renew_caches(db)
                 yield db
                 db.commit()
             return
@@ -72,9 +73,26 @@ def writing(path: str) -> Iterator[sqlite3.Connection]:
 
 
 def create(db: sqlite3.Connection) -> None:
-    marks = f"PRAGMA application_id = {APPLICATION}", f"PRAGMA user_version = {FORMAT}"
-    for statement in (*marks, *STATEMENTS, *(f"CREATE TABLE {name} ({row})" for name, row in CACHES.items())):
+    for statement in (
+        f"PRAGMA application_id = {APPLICATION}",
+        f"PRAGMA user_version = {FORMAT}",
+        *STATEMENTS,
+    ):
         db.execute(statement)
+    _renew_caches(db)
+
+
+def _renew_caches(db: sqlite3.Connection) -> None:
+    """Make anew any table of what was learned that is missing, or is not as this release defines it."""
+    defined = _definitions(db)
+    for name, columns in CACHES.items():
+        if (statement := f"CREATE TABLE {name} ({columns})").encode() not in defined:
+            db.execute(f"DROP TABLE IF EXISTS {name}")
+            db.execute(statement)
+
+
+def _definitions(db: sqlite3.Connection) -> set[bytes]:
+    return {sql for (sql,) in db.execute("SELECT CAST(sql AS BLOB) FROM sqlite_master")}
 
 
 def format_of(db: sqlite3.Connection) -> int:
@@ -137,8 +155,7 @@ def _recognise(db: sqlite3.Connection, path: str) -> None:
         )
     if length < pages * size:
         raise damaged(path, "it is truncated")
-    defined = {sql for (sql,) in db.execute("SELECT CAST(sql AS BLOB) FROM sqlite_master")}
-    if version < 1 or (version == FORMAT and not defined >= {sql.encode() for sql in STATEMENTS}):
+    if version < 1 or (version == FORMAT and not _definitions(db) >= {sql.encode() for sql in STATEMENTS}):
         raise damaged(path, "its tables are not those of its format")
 
 

@@ -48,7 +48,7 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
     slots = pl.DataFrame([ledger.numbered(facts.keys["series"]), ledger.calendar.stamps(facts.keys["time"])])
     warnings: list[str] = [*notices.far_ahead(ledger, pl.concat([slots["time"], told["time"]]))]
     streams = streams.cast(dict.fromkeys(("latest", "frontier"), ledger.number))
-    near = _near(ledger, slots, told, options)
+    near = ledger.near = _near(ledger, slots, told, options)
 
     news = outcomes.sift(ledger, delivery, told, near)
     _check(ledger, news.versions, options)
@@ -62,7 +62,8 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
     rechosen = settings.remember(ledger, options, panel.pool if panel else "")
 
     warnings += [*_panel_warnings(panel, facts.warnings), *entered.warnings]
-    warnings += outcomes.warnings(ledger, news, told, ledger.with_unsaved(near))
+    now = ledger.with_unsaved(near)
+    warnings += outcomes.warnings(ledger, news, told, now)
     first_issued = entered.new[np.flatnonzero(~np.isin(new["id"].to_numpy(), entered.reissued))]
     warnings += notices.changes(ledger, streams, near, first_issued, news.versions, _lag(near, options))
     if first_issued.rounds.height and ledger.run and not delivery.disguised:
@@ -75,10 +76,8 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
     )
     first = news.versions.filter(version=1)
     corrected = news.versions.filter(pl.col("version") > 1)
-    overturned = pl.concat([corrected.select(SLOT), written.released.select(SLOT)]).join(
-        first, on=SLOT, how="anti"
-    )
-    revised = _revised(ledger, new["origin"].min())
+    overturned = near.rounds.join(corrected.join(first, on=SLOT, how="anti"), on=SLOT, how="semi")
+    revised = _revised(ledger, now.outcomes, new["origin"].min())
     reasons = {
         "some rounds came after later ones": backfilled.height or entered.refilled,
         "some rounds were issued before a correction was known": revised,
@@ -94,7 +93,7 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
         "corrected_outcomes": corrected.n_unique(SLOT),
         "superseded_outcomes": news.stale,
         "doubted_outcomes": written.doubted,
-        "borne_out_outcomes": written.released.height,
+        "borne_out_outcomes": written.released.outcomes.height,
         "unmatched_outcomes": first.join(near.rounds, on=SLOT, how="anti")
         .join(new, on=SLOT, how="anti")
         .height,
@@ -106,7 +105,7 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
         reissued=entered.reissued,
         backfilled=backfilled["id"].to_numpy(),
         settled=near.rounds.join(first, on=SLOT, how="semi")["id"].to_numpy(),
-        corrected=near.rounds.join(overturned, on=SLOT, how="semi")["id"].to_numpy(),
+        corrected=np.union1d(overturned["id"], written.released.rounds["id"]),
         relearn=next((reason for reason, holds in reasons.items() if holds), None),
         revised=revised,
         changed=bool(
@@ -151,13 +150,17 @@ def _lag(near: Stored, options: Options) -> tuple[int, float]:
     return Span.of(options.lag or 0, "--lag").steps or 0, waits or 0
 
 
-def _revised(ledger: Ledger, origin: Any) -> bool:
-    """Whether some correction was known only after this origin."""
-    assert ledger.unsaved is not None
+def _revised(ledger: Ledger, versions: pl.DataFrame, origin: Any) -> bool:
+    """Whether some correction was known only after this origin, and later than the version before it."""
     if origin is None:
         return False
-    query = "SELECT 1 FROM outcomes INDEXED BY corrections WHERE version > 1 AND known > ? LIMIT 1"
-    today = ledger.unsaved.outcomes.filter(pl.col("version") > 1, pl.col("known") > origin)
+    today = versions.filter(
+        pl.col("known") > origin, pl.col("known") > pl.col("known").shift(), pl.col("version") > 1
+    )
+    query = (
+        "SELECT 1 FROM outcomes AS later INDEXED BY corrections CROSS JOIN outcomes AS earlier USING (series, time) "
+        "WHERE later.version > 1 AND later.known > ? AND earlier.known < later.known LIMIT 1"
+    )
     return bool(today.height or ledger.db.execute(query, (origin,)).fetchone())
 
 

@@ -64,7 +64,7 @@ def migrate(tables: "Tables") -> None:
     facts["runs"] = facts["runs"].with_columns(
         sizes=pl.when(pl.col("id") == pl.max("id")).then(pl.lit(sizes))
     )
-    for table in (*COLUMNS, "checkpoint", "notes"):
+    for table in COLUMNS:
         db.execute(f"DROP TABLE IF EXISTS {table}")
     file.create(db)
     for table, rows in facts.items():

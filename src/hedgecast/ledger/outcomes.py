@@ -35,7 +35,7 @@ class News:
 class Written:
     late: int  # outcomes that came after a forecast that could have used them
     doubted: int
-    released: pl.DataFrame  # those that were doubted until today
+    released: Stored  # those that were doubted until today, and their rounds
 
 
 def stamped(ledger: Ledger, told: pl.DataFrame) -> pl.DataFrame:
@@ -94,7 +94,8 @@ def enter(
     `new_rounds`, which complete a --lag in steps or show how long a period is. So the outcomes that no
     forecast has used yet are timed again.
     """
-    doubted, released = plausibility.doubted(ledger, news.versions, near)
+    doubted, borne_out = plausibility.doubted(ledger, news.versions, near)
+    released = borne_out.outcomes
     versions = news.versions.with_columns(doubted)
     passed = near.rounds.join(streams, on="stream").group_by(SLOT).agg(pl.max("frontier"))
     stored = near.outcomes.join(passed, on=SLOT, how="left")
@@ -123,7 +124,7 @@ def enter(
         pl.concat([rows, released.join(rows, on=[*SLOT, "version"], how="anti")]) if released.height else rows
     )
     ledger.add(replace(near[:0], outcomes=rows.sort(*SLOT, "version")))
-    return Written(late, int(doubted.sum()), released)
+    return Written(late, int(doubted.sum()), borne_out)
 
 
 def warnings(ledger: Ledger, news: News, told: pl.DataFrame, now: Stored) -> list[Message]:

@@ -4,6 +4,8 @@ The usual cause is a file in other units. Every value is first held against the 
 anyway. Only a series with a suspect is then held against a longer record, which can only clear it.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -73,9 +75,9 @@ def wild_forecasts(ledger: Ledger, rounds: pl.DataFrame, cells: Floats, near: St
     return wild, aside
 
 
-def doubted(ledger: Ledger, news: pl.DataFrame, near: Stored) -> tuple[pl.Series, pl.DataFrame]:
-    """Whether each new version of an outcome is doubted, and the stored ones that today's bear out."""
-    doubt, none = np.zeros(news.height, bool), near.outcomes.clear()
+def doubted(ledger: Ledger, news: pl.DataFrame, near: Stored) -> tuple[pl.Series, Stored]:
+    """Whether each new version of an outcome is doubted, and the stored ones that these bear out."""
+    doubt, none = np.zeros(news.height, bool), replace(near[:0], outcomes=near.outcomes.clear())
     if ledger.roster.classes or not ledger.run or not news.height:
         return pl.Series("doubted", doubt), none
     forecast = ledger.with_unsaved(near)
@@ -97,9 +99,10 @@ def doubted(ledger: Ledger, news: pl.DataFrame, near: Stored) -> tuple[pl.Series
         .filter(pl.col("runs") >= RUNS, until=ledger.run)
     )
     released = record.outcomes.unique(SLOT, keep="last").join(borne_out, on="series")
-    released = released.filter("doubted", pl.col("run") >= pl.col("since")).select(none.columns)
+    released = released.filter("doubted", pl.col("run") >= pl.col("since")).select(none.outcomes.columns)
     doubt &= ~news["series"].is_in(borne_out["series"].implode()).to_numpy()
-    return pl.Series("doubted", doubt), released.with_columns(doubted=False)
+    rounds = record.rounds.with_row_index().join(released, on=SLOT, how="semi")["index"].to_numpy()
+    return pl.Series("doubted", doubt), replace(record[rounds], outcomes=released.with_columns(doubted=False))
 
 
 def _far_outcomes(

@@ -17,6 +17,7 @@ def undo(path: str) -> dict[str, Any]:
     file.require(path)
     with file.writing(path) as db:
         ledger = Ledger(db, path)
+        ledger.check_structure()
         action = ledger.select("runs", "ORDER BY id DESC LIMIT 1")["action"][0]
         if ledger.run == 1:
             raise StateError(f"Only the first run is left in {path}. To take that back too, delete the file.")
@@ -116,7 +117,8 @@ def _merge_series(ledger: Ledger, old: int, new: int) -> None:
             f"The series {ledger.names[old]!r} and {ledger.names[new]!r} both {why}, so they cannot be merged. "
             "Nothing was changed. If one name came by mistake, take its runs back with `state undo` first."
         )
-    ledger.put("streams", streams.with_columns(pl.max("latest").over("group")))
+    oldest = pl.col("id") == pl.min("id").over("group")
+    ledger.put("streams", streams.with_columns(latest=pl.when(oldest).then(pl.max("latest").over("group"))))
     heirs = streams.select(stream="id", heir=pl.min("id").over("group"))
     moved = rounds.join(heirs, on="stream").filter(
         (pl.col("series") == old) | (pl.col("stream") != pl.col("heir"))

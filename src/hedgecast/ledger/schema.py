@@ -5,6 +5,8 @@ import zlib
 import numpy as np
 import polars as pl
 
+from hedgecast.compiled import Ints
+
 FORMAT = 2
 APPLICATION = int.from_bytes(b"hdgc")
 
@@ -68,22 +70,27 @@ def digests(rows: pl.DataFrame) -> pl.Series:
     [True, False, False]
     """
     total = np.zeros(rows.height, np.uint64)
-    for column in rows:
+    for column in rows if rows.height else ():
         for words in _words(column):
-            total = (total ^ words.cast(pl.Int64).fill_null(_NULL).to_numpy().view(np.uint64)) * _MIX
+            total = (total ^ words.view(np.uint64)) * _MIX
             total ^= total >> np.uint64(29)
     return pl.Series("digest", total.view(np.int64))
 
 
-def _words(column: pl.Series) -> list[pl.Series]:
+def _words(column: pl.Series) -> tuple[Ints, Ints]:
     """A column as two integers a row: a number's whole part and the rest, or the CRC-32 of text and bytes."""
-    zero = pl.zeros(len(column), pl.Int64, eager=True)
+    whole, rest = np.full(len(column), _NULL), np.zeros(len(column))
+    given = column.is_not_null().to_numpy() if column.has_nulls() else slice(None)
+    values = column.drop_nulls() if column.has_nulls() else column
     if column.dtype in (pl.String, pl.Binary):
-        cells = column.cast(pl.Binary)
-        crcs = np.fromiter(map(zlib.crc32, cells.drop_nulls().to_list()), np.int64, cells.count())
-        return [zero.clear(len(zero)).scatter(cells.is_not_null().arg_true(), crcs), zero]
-    if not column.dtype.is_float():
-        return [column, zero]
-    whole = column.cast(pl.Int64, strict=False)
-    rest = (column - whole.fill_null(0)).fill_null(0.0).to_numpy() + 0.0  # -0.0 becomes 0.0
-    return [whole, pl.Series(rest.view(np.int64))]
+        cells = values.to_list() if column.dtype == pl.Binary else map(str.encode, values.to_list())
+        whole[given] = np.fromiter(map(zlib.crc32, cells), np.int64, len(values))
+    elif column.dtype.is_float():
+        numbers = values.to_numpy()
+        fits = np.abs(numbers) < 2.0**63
+        truncated = np.trunc(np.where(fits, numbers, 0))
+        whole[given] = np.where(fits, truncated.astype(np.int64), _NULL)
+        rest[given] = numbers - truncated + 0.0  # -0.0 becomes 0.0
+    elif len(values):
+        whole[given] = values.to_numpy()
+    return whole, rest.view(np.int64)

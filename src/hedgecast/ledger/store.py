@@ -93,6 +93,7 @@ class Ledger(Tables):
         self.classes = bool(self.roster.classes)
         self.names = self.whole("series")["name"]
         self._streams = self.whole("streams")
+        self.near: Stored | None = None  # what is saved around the rounds and outcomes of this run
         self.unsaved: Stored | None = None
         self._added = 0  # the unsaved rounds that replace none
         if self.run and self.format == FORMAT and Path(path).stat().st_size <= SMALL:
@@ -180,12 +181,15 @@ class Ledger(Tables):
         self.put("streams", self._streams.filter(moved["latest"].ne_missing(streams["latest"])), derived=True)
 
     def everything(self) -> Stored:
-        if self.run:
-            self.check_structure()
         return self.with_unsaved(self.decoded(self.whole("rounds"), self.whole("outcomes")))
 
     def these(self, ids: Ints) -> Stored:
-        """These rounds, which must be sorted."""
+        """These rounds, which must be sorted. On most days they are among those that the run has read already."""
+        if self.near is not None:
+            at_hand = self.with_unsaved(self.near)
+            wanted = np.isin(at_hand.rounds["id"].to_numpy(), ids)
+            if wanted.sum() == len(ids):
+                return at_hand[np.flatnonzero(wanted)]
         self.temporary("chosen (id INTEGER PRIMARY KEY)", zip(ids.tolist()))
         rounds = self.select("rounds", "ORDER BY chosen.id", "chosen CROSS JOIN rounds USING (id)")
         slots = pl.concat(
@@ -276,7 +280,7 @@ class Ledger(Tables):
                 "outcomes",
                 new.outcomes.with_columns(self.spelled(new.outcomes["y"])).cast({"doubted": pl.Int64}),
             )
-        self.unsaved, self._added = None, 0
+        self.near, self.unsaved, self._added = None, None, 0
         self.settings["calendar"] = vars(self.calendar)
         texts = {name: json.dumps(value) for name, value in self.settings.items()}
         changed = [(name, text) for name, text in texts.items() if text != self._texts.get(name)]

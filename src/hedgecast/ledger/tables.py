@@ -37,6 +37,11 @@ class Tables:
             yield
         except (ValueError, TypeError, KeyError, IndexError, OverflowError, pl.exceptions.PolarsError):
             raise file.damaged(self.path, "a record cannot be read") from None
+        except sqlite3.OperationalError as error:
+            if getattr(error, "sqlite_errorcode", None):
+                raise
+            # The error is Python's own, and not SQLite's.
+            raise file.damaged(self.path, "a text is not UTF-8") from None
 
     def next_id(self, table: str) -> int:
         with self.decoding():
@@ -48,20 +53,20 @@ class Tables:
         types |= dict.fromkeys(STAMPS, self.number) | {"y": pl.String if self.classes else pl.Float64}
         schema = {name: types.get(name, pl.Int64) for name in columns}
         listed = ", ".join(f'{table}."{name}"' for name in columns)
-        self.db.text_factory = lambda text: text.decode(errors="replace")  # The checksum will refuse it.
-        cursor = self.db.execute(f"SELECT {listed} FROM {source or table} {rest}")
-        parts = [pl.DataFrame(schema=schema)]
+        parts = []
         with self.decoding():
+            cursor = self.db.execute(f"SELECT {listed} FROM {source or table} {rest}")
             while rows := cursor.fetchmany(_BATCH):
                 parts.append(pl.DataFrame(rows, schema, orient="row"))
-        return pl.concat(parts, rechunk=True)
+        return parts[0] if len(parts) == 1 else pl.concat([pl.DataFrame(schema=schema), *parts], rechunk=True)
 
     def select(self, table: str, rest: str = "", source: str = "") -> pl.DataFrame:
         """Whole rows, with the run in which each was `written`. Damage to any of them is refused."""
         rows = self.fetch(table, [*COLUMNS[table.removeprefix("former_")], "written", "digest"], rest, source)
-        if not digests(rows.drop("digest")).equals(rows["digest"]):
+        stored = rows.drop_in_place("digest")
+        if not digests(rows).equals(stored):
             raise file.damaged(self.path, f"a row of its {table.replace('_', ' ')} fails its checksum")
-        return rows.drop("digest")
+        return rows
 
     def whole(self, table: str) -> pl.DataFrame:
         """All rows in the order of their keys. A table that has lost or gained one is refused."""
@@ -80,14 +85,16 @@ class Tables:
             raise file.damaged(self.path, "SQLite finds faults in its structure")
 
     def write(self, table: str, rows: pl.DataFrame) -> None:
-        rows = rows.select(*COLUMNS[table], "written")
-        rows = rows.with_columns(digests(rows))
+        rows = pl.DataFrame([rows[name] for name in (*COLUMNS[table], "written")])
+        rows = rows.hstack([digests(rows)])
         statement = f"REPLACE INTO {table} VALUES ({', '.join('?' * rows.width)})"
         for some in rows.iter_slices(_BATCH):
             self.db.executemany(statement, zip(*(column.to_list() for column in some), strict=True))
 
     def put(self, table: str, rows: pl.DataFrame, derived: bool = False) -> None:
         """Add rows, or replace those with the same key. A change that is `derived` leaves no former version."""
+        if rows.is_empty():
+            return
         self._watch()
         self._keeping = not derived
         self.write(table, rows if derived else rows.with_columns(written=self.run))

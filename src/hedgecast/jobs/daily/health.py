@@ -122,7 +122,9 @@ def _grown(errors: Floats) -> dict[int, tuple[int, float]]:
         evidence = (
             np.nansum(np.log(factors).clip(max=3), axis=0) / (1 + window / days) * (1 - spells) / (1 + spells)
         )
-        for i in np.flatnonzero((evidence >= EVIDENCE) & (growth >= 2) & (days >= max(window, FEWEST))):
+        lasting = 2 * (since > level).sum(axis=0) > np.isfinite(since).sum(axis=0)
+        clear = (evidence >= EVIDENCE) & (growth >= 2) & lasting & (days >= max(window, FEWEST))
+        for i in np.flatnonzero(clear):
             others = np.delete(growth, i)
             others = others[np.isfinite(others)]
             if not others.size or growth[i] >= 1.5 * np.median(others):  # Else the series has become harder.

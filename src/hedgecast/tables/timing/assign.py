@@ -105,6 +105,8 @@ def _places(facts: Facts, origin: pl.Series) -> Ints | None:
     if earlier is None or "place" not in earlier or not len(origin):
         return place
     ours, theirs = clock.alike(origin, earlier["origin"])
+    if not ours.is_in(theirs.implode()).any():
+        return place
     own = facts.keys.select(pl.col("series").cast(pl.String), start="time", origin=ours)
     issue = ["series", "origin"]
     before = earlier.with_columns(origin=theirs).join(own.group_by(issue).min(), on=issue)

@@ -1,0 +1,46 @@
+"""An export starts the history again under another rule."""
+
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from feeding import classes, history, quantiles, with_intervals, with_origins
+
+import hedgecast as hc
+from hedgecast.cli import main
+
+NAMES = {"series": "shop", "time": "when", "y": "sales"}
+KINDS = {
+    "points": (history(), {}),
+    "own names": (history().rename(NAMES), {"series": "shop", "time": "when", "outcome": "sales", "lag": 1}),
+    "blocks": (history(), {"issued_at": "09:00", "prior": "A=3", "loss": "absolute"}),
+    "origins": (with_origins(history()), {"by": "horizon"}),
+    "a frame": (history().with_columns(y=pl.when(pl.col("time").dt.day() < 9).then("y")), {}),
+    "known_at": (history().with_columns(known_at=pl.col("time").dt.offset_by("2d")), {}),
+    "pools": (
+        history(series="abc").with_columns(region=pl.col("series").replace("a", "b")),
+        {"pool": "region"},
+    ),
+    "intervals": (with_intervals(history()), {"ahead": 2}),
+    "quantiles": (quantiles(history()), {}),
+    "classes": (classes(), {}),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_export_is_the_history(tmp_path, kind):
+    (frame, options), state = KINDS[kind], tmp_path / "s.db"
+    hc.combine(frame, state=state, rule="mean", **options)
+    expected = hc.combine(frame, rule="mlpoly", **options).forecasts
+    keys = [
+        name for name in ("series", "shop", "time", "when", "origin", "quantile", "class") if name in expected
+    ]
+    for name, again in (("all.csv", None), ("all.parquet", tmp_path / "new.db")):
+        CliRunner().invoke(
+            main, ["state", "export", str(state), "-o", str(tmp_path / name)], catch_exceptions=False
+        )
+        ours = hc.combine(tmp_path / name, rule="mlpoly", state=again).forecasts
+        ours, theirs = (one.sort(keys).select("^hedgecast.*$").to_numpy() for one in (ours, expected))
+        assert ours == pytest.approx(theirs)
+    assert hc.combine(frame, state=again).summary["state"]["new_rounds"] == 0
+    with pytest.raises(hc.HedgecastError, match="would overwrite"):
+        hc.combine(tmp_path / "all.csv", output=tmp_path / "all.csv")
