@@ -101,8 +101,9 @@ def test_a_new_level_is_borne_out_by_the_third_run(job):
 
 
 def test_a_closed_shop_and_a_foreseen_promotion_are_outcomes(job):
-    factor = pl.col("time").replace_strict({START + timedelta(30): 9, START + timedelta(32): 0}, default=1)
-    job.frame = job.frame.with_columns(pl.col("y", "gam", "gbm") * factor)
+    promotion, closed = (pl.col("time") == START + timedelta(day) for day in (30, 32))
+    job.frame = job.frame.with_columns(pl.col("y", "gam", "gbm") * pl.when(promotion).then(9).otherwise(1))
+    job.frame = job.frame.with_columns(y=pl.when(closed).then(0).otherwise("y"))
     found = [code for day in range(30, 34) for code in job.send(job.morning(day))]
     assert job.result.summary["scored"] == 66 and {*found} <= {"forecasts-far-outside"}
 

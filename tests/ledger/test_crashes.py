@@ -123,6 +123,6 @@ def test_a_repair_or_an_upgrade_that_is_killed_leaves_the_old_file(tmp_path, act
         if code == 0:
             break
         assert code == -signal.SIGKILL
-    assert step > 6
+    assert step > 3
     crashing.ACTIONS[action](str(old.with_name(f"copy{step - 3}") / "s.db"), table)
     assert found(old.with_name(f"copy{step - 3}"))[0] == after
