@@ -2,6 +2,7 @@
 
 arrays, play    `replay` and `allocate`; `play`, which runs a rule over `rounds`, and its `Run`
 combiner        `Combiner`, with `advice` for its input, and `records`, `pending` and `keeper` for what it remembers
+intervals       the rounds of learned intervals, and `interval_stream` for a Combiner's
 driver          feeds a learner the `events` that `schedule` has put in order
 learner         a rule with its memory, of which `layout` has the map
 loop            the one time loop, with `step` for each learner's part and `bookkeeping` for the rest
@@ -14,6 +15,7 @@ from hedgecast.engine.arrays import allocate, replay
 from hedgecast.engine.certificate import Certificate
 from hedgecast.engine.combiner import Combiner
 from hedgecast.engine.driver import drive
+from hedgecast.engine.intervals import Levels
 from hedgecast.engine.learner import Learner
 from hedgecast.engine.play import Run, play
 from hedgecast.engine.promise import Audit, Promise
@@ -25,6 +27,7 @@ __all__ = [
     "Certificate",
     "Combiner",
     "Learner",
+    "Levels",
     "Promise",
     "Rounds",
     "Run",

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from hedgecast import rules
 from hedgecast.engine.checks import arrays, checked_reference, numbers
+from hedgecast.engine.intervals import LevelLike, Levels, around
 from hedgecast.engine.layout import flatten
 from hedgecast.engine.play import Run, play
 from hedgecast.engine.promise import Promise
@@ -30,6 +31,7 @@ def replay(
     prior: ArrayLike | None = None,
     confidence: ArrayLike | None = None,
     quantiles: Sequence[float] | None = None,
+    level: LevelLike = None,
     never_worse_than: float | str | None = None,
     reference: ArrayLike | None = None,
     keep_weights: bool = True,
@@ -40,6 +42,8 @@ def replay(
     in [0, 1] gives degrees of that. A NaN outcome is never learned. Forecasts (T, N, K) are
     `quantiles` at K levels or, without levels, the probabilities of classes 0 to K - 1; predictions
     are then (T, K) and weights (T, N, K). The loss defaults to squared, pinball or Brier.
+
+    With `level=[80, 95]`, `intervals[80]` (T, 2) has the ends of an interval around each point prediction.
 
     With `never_worse_than=0.05`, the summed loss is at no time more than 5% above the plain mean's, or above
     that of the `reference`: an expert's position, or forecasts in the shape of the predictions.
@@ -62,10 +66,14 @@ def replay(
     clock = np.arange(count + delay + 1)
     one = np.zeros(1, np.int32)
     rounds = Rounds(x, y, clock[:count], clock[delay + 1 :], np.zeros(count, np.int32), one, confidence=c)
-    promise = Promise.of(never_worse_than)
+    promise, levels = Promise.of(never_worse_than), Levels.of(level)
+    learner_of_ends = levels.rule(target) if levels else None
     if reference is not None:
         rounds = replace(rounds, reference=checked_reference(reference, x, target))
     run = play(rounds, target, rules.resolve(rule), prior, keep_weights, promise=promise)
+    if learner_of_ends:
+        ends = play(around(rounds, run.predictions, levels), levels.target, learner_of_ends).predictions
+        run = replace(run, intervals=levels.paired(ends))
     if target.kind != "point":
         return run if run.weights is None else replace(run, weights=run.weights.transpose(0, 2, 1))
     if run.weights is not None and run.offsets is not None:

@@ -17,6 +17,8 @@ from hedgecast.engine import advice
 from hedgecast.engine.certificate import Certificate, Certified
 from hedgecast.engine.checks import check_forecasts, check_outcomes, numbers
 from hedgecast.engine.events import CLOSE, FORECAST, LEARN, event
+from hedgecast.engine.interval_stream import IntervalStream
+from hedgecast.engine.intervals import LevelLike, Levels
 from hedgecast.engine.keeper import Keeper
 from hedgecast.engine.learner import Learner
 from hedgecast.engine.pending import Pending, Remembered
@@ -44,6 +46,8 @@ class Combiner(Certified):
     It remembers the last `lookback` rounds that it has forecast until their outcomes come, so that each
     outcome is judged against what was issued for it, however late it is.
 
+    With `level=[80, 95]` it also learns `intervals` around its point forecasts.
+
     With `never_worse_than=0.05`, the summed loss of the forecasts that `predict` has given is at no time more
     than 5% above the plain mean's, or above that of the expert named as `reference`. Each call without an `id`
     is then a round of its own, for which something is set aside until its outcome comes.
@@ -70,6 +74,7 @@ class Combiner(Certified):
         quantiles: Sequence[float] | None = None,
         classes: int | None = None,
         lookback: int = 100_000,
+        level: LevelLike = None,
         never_worse_than: float | str | None = None,
         reference: Hashable | None = None,
     ) -> None:
@@ -84,6 +89,9 @@ class Combiner(Certified):
         self._unheard: set[Hashable] = set()  # the experts that only pending rounds have had
         promise = Promise.of(never_worse_than)
         self._keeper = Keeper(promise, self.target, reference) if promise else None
+        levels = Levels.of(level)
+        self._stream = IntervalStream(levels, self.target) if levels else None
+        self._latest: Floats | None = None  # the records of the last `predict`, until anything is learned
         self._pending, self._warned = Pending(lookback, merges=not promise), False
         self._updates = 0
         self._origin = 0  # It goes up with each update, and with each forecast that has a new id.
@@ -116,6 +124,26 @@ class Combiner(Certified):
                 pending.add(quick.buffer.tobytes(), key, None if id is None else _checked_id(id))
                 return quick.cells[0]
             return self._predict(x, confidence, id, horizon)
+
+    def intervals(
+        self, x: Any = None, confidence: Forecasts | None = None, *, id: Any = None, horizon: ArrayLike = 1
+    ) -> dict[float, Any]:
+        """For each level, the interval (low, high) around `predict(x)`, or an array of them for several rounds.
+
+        Nothing is learned or remembered. Given the `id` of a pending round, it is the interval that the round
+        was issued with. The ends are NaN until an outcome is known.
+        """
+        with self._lock:
+            if self._stream is None:
+                raise SettingError("This Combiner learns no intervals. Make one with level=[80, 95].")
+            if x is None or (isinstance(id, Hashable) and self.is_pending(id)):
+                several = isinstance(id, list | range | np.ndarray)
+                rows = self._remembered(list(id) if several else [_checked_id(id)])
+            else:
+                rows, several = self._rounds(x, confidence, horizon)
+                rows = self._tried(rows, self._stream)
+            ends = self._stream.issued(rows, self._records)
+            return ends if several else {level: tuple(pair[0].tolist()) for level, pair in ends.items()}
 
     def settle(self, id: Any, y: ArrayLike) -> None:
         """Learn the outcome of the round that was forecast under `id`, or of several. NaN says that it has none.
@@ -196,18 +224,38 @@ class Combiner(Certified):
         for one in ids:
             del self._pending.rounds[one,]
 
-    def _predict(self, x: Any, confidence: Any, id: Any, horizon: ArrayLike) -> Any:
+    def _rounds(self, x: Any, confidence: Any, horizon: ArrayLike) -> tuple[Floats, bool]:
+        """The records of the rounds in `x`, and whether it is a sequence of rounds."""
         x, confidence = advice.labelled(x), advice.labelled(confidence)
         several = advice.is_several(x, self.target)
         if not several:
             x, confidence = [x], None if confidence is None else [confidence]
-        ids = [None] * len(x) if id is None else _checked_ids(id, len(x)) if several else [_checked_id(id)]
-        rows = self._read(x, confidence, len(x), advice.horizons(horizon, len(x)))
+        return self._read(x, confidence, len(x), advice.horizons(horizon, len(x))), several
+
+    def _tried(self, rows: Floats, stream: IntervalStream) -> Floats:
+        """The records as `predict` has just filled them in, or else as it would."""
+        inputs, latest = slice(self._records.extras.start, None), self._latest
+        if latest is not None and np.array_equal(latest[:, inputs], rows[:, inputs], equal_nan=True):
+            return latest
+        if latest is None:  # These rounds would open a new origin.
+            rows[:, self._records.origin].view(np.int64)[:] += 1
+        self._forecast(rows, self._learner.copy())
+        if self._keeper and len(rows) and self.experts:
+            self._keeper.check(self.experts)
+            copy.deepcopy(self._keeper).issue(rows, self._records, self.experts)
+        return stream.forecast(rows, self._records, trial=True)
+
+    def _predict(self, x: Any, confidence: Any, id: Any, horizon: ArrayLike) -> Any:
+        rows, several = self._rounds(x, confidence, horizon)
+        count = len(rows)
+        ids = [None] * count if id is None else _checked_ids(id, count) if several else [_checked_id(id)]
         self._forecast(rows)
         if self._keeper and len(rows) and self.experts:
             self._keeper.check(self.experts)
             self._withdraw([one for one in ids if self.is_pending(one)])
             self._keeper.issue(rows, self._records, self.experts)
+        if self._stream:
+            self._latest = self._stream.forecast(rows, self._records)
         for row, one in zip(rows, ids, strict=True):
             self._pending.add(row.tobytes(), self._records.key(row.tobytes()), one)
         issued = rows[:, 0] if self.target.kind == "point" else rows[:, self._records.issued]
@@ -255,6 +303,8 @@ class Combiner(Certified):
         rows[lost, records.issued] = np.nan
         if issued is not None:
             rows[:, records.issued] = np.where(np.isnan(issued), rows[:, records.issued], issued)
+        if self._stream:
+            rows[new] = self._stream.forecast(rows[new], records)
         self._learn(rows, outcomes, close=True)
         if self._keeper and len(new) < len(
             rows
@@ -309,11 +359,11 @@ class Combiner(Certified):
         self._make_room(names, min(int(np.max(horizon, initial=1)), MOST_HORIZONS))
         return self._records.new(forecasts, c, self._origin, horizon)
 
-    def _forecast(self, rows: Floats) -> Floats:
+    def _forecast(self, rows: Floats, learner: Learner | None = None) -> Floats:
         if len(rows):
             sheet = self._records.sheet(rows)
             try:
-                self._learner.forecast(np.arange(len(rows)), sheet)
+                (learner or self._learner).forecast(np.arange(len(rows)), sheet)
             except RoundError as error:
                 raise self._placed(error, self.experts, len(rows)) from None
             self._records.keep(rows, sheet)
@@ -324,7 +374,11 @@ class Combiner(Certified):
         check_outcomes(outcomes.reshape(-1), self.target)
         self._records.settle(rows, outcomes)
         sheet, trial = self._records.sheet(rows), self._learner.copy()
-        trial.run(np.append(event(LEARN, np.arange(len(rows))), UPDATE[1:] if close else UPDATE[:0]), sheet)
+        events = np.append(event(LEARN, np.arange(len(rows))), UPDATE[1:] if close else UPDATE[:0])
+        trial.run(events, sheet)
+        if self._stream:
+            self._stream.learn(events, rows, self._records, outcomes)
+        self._latest = None
         self._learner.memory[:] = trial.memory
         self._updates += bool(self.experts)
         asleep: Any = np.isnan(sheet.forecasts).reshape(-1, self._learner.experts).all(axis=0)
@@ -353,16 +407,24 @@ class Combiner(Certified):
             )
         else:
             learner = learner.grown(len(names), ONE_STREAM, prior, horizons)
-        self._pending.convert(partial(Records(learner).adopted, old=self._records))
-        self.experts = names
+        old, self.experts = self._records, names
         self._unheard.update(joining)
         self._use(learner)
+        self._pending.convert(partial(self._records.adopted, old=old))
 
     def _use(self, learner: Learner) -> None:
-        self._learner, self._records = learner, Records(learner)
+        stream = self._stream
+        self._learner, self._records = (
+            learner,
+            Records(learner, stream.records.forecasts.stop if stream else 0),
+        )
+        if stream:
+            stream.make_room(learner.horizons)
         # The quick way checks nothing but what the loop does, and cannot undo what a user's code leaves half done.
         ours = self.rule.is_built_in and not self.target.loss.calls_python
-        plain = ours and self.target.kind == "point" and len(self.experts) > 1 and not self._keeper
+        plain = (
+            ours and self.target.kind == "point" and len(self.experts) > 1 and not (self._keeper or stream)
+        )
         self._quick = QuickRound(learner, self._records, self.experts) if plain else None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -375,7 +437,7 @@ class Combiner(Certified):
             return (
                 kept
                 | {"_learner": self._learner.copy()}
-                | copy.deepcopy({name: kept[name] for name in ("_pending", "_keeper")})
+                | copy.deepcopy({name: kept[name] for name in ("_pending", "_keeper", "_stream")})
             )
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -55,7 +55,7 @@ def drive(
         events = schedule.ordered(rounds, True, rows)
         if only is not None:
             return [events[np.stack(only)[kind_of(events), index_of(events)]]], sheet
-        if len(learner.nodes) == 1:
+        if learner.layout.note_size <= 2:  # Sharing lines would cost more than it saves.
             return [events], sheet
         return [events], sheet.sharing_notes(lines, schedule.assign_lines(events, lines))
 

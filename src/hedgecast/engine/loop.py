@@ -73,7 +73,7 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind, compiled: bool) ->
         books=BOOKS.compiled_view if compiled else functools.partial(BOOKS.view, Books()),
         weighing=WEIGHING.compiled_view if compiled else functools.partial(WEIGHING.view, Weighing()),
     )
-    count, composed = len(nodes), len(nodes) > 1
+    count, composed, abstains = len(nodes), len(nodes) > 1, nodes[-1].rule.abstains
     point, quantile, classes = kind == "point", kind == "quantile", kind == "class"
 
     def run(
@@ -145,9 +145,8 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind, compiled: bool) ->
                 fresh[part] = math.nan
                 if awake:
                     z, noted[count] = noted[count - 1], books.clock
-                    if not (
-                        finite(z) and finite(bookkeeping.node(places[count - 1], arrays, views, n)._offset)
-                    ):
+                    offset = bookkeeping.node(places[count - 1], arrays, views, n)._offset
+                    if not (finite(z) and finite(offset)) and not (abstains and z != z):
                         return position
                     fresh[part] = min(max(z, 0.0), 1.0) if loss.probabilities else z
                     loaded = t if point and not books.altered else -1

@@ -32,6 +32,7 @@ class Run(Certified):
     rounds: Rounds = field(compare=False)
     learner: Learner = field(compare=False)
     promise: Audit | None = None  # how a promise was kept, if one was made
+    intervals: dict[float, Floats] = field(default_factory=dict)  # for each level, the ends (T, 2)
 
     @classmethod
     def of(cls, rounds: Rounds, learner: Learner, sheet: Sheet, keep_weights: bool) -> "Run":

@@ -15,13 +15,17 @@ from hedgecast.engine.loop import DONE, EXTRAS, FIRST, HORIZON
 
 
 class Records:
-    """The columns of a record: the issued forecast, the notes, the round's inputs, and the experts' forecasts."""
+    """The columns of a record: the issued forecast, the notes, the round's inputs, and the experts' forecasts.
 
-    def __init__(self, learner: Learner) -> None:
+    After the notes come as many `carried` columns as another learner needs for the same round.
+    """
+
+    def __init__(self, learner: Learner, carried: int = 0) -> None:
         self.parts, self.experts, self.clock = learner.target.width, learner.experts, len(learner.nodes)
         widths = (
             self.parts,
             self.parts * learner.layout.note_size,
+            carried,
             1,
             EXTRAS,
             1,
@@ -29,9 +33,8 @@ class Records:
             self.parts * self.experts,
         )
         columns = [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
-        self.issued, self.notes, self.origin, self.extras, self.outcome, self.confidence, self.forecasts = (
-            columns
-        )
+        self.issued, self.notes, self.carried, self.origin, self.extras, self.outcome = columns[:-2]
+        self.confidence, self.forecasts = columns[-2:]
 
     def new(self, forecasts: Floats, confidence: Floats | None, origin: int, horizon: Any = 1) -> Floats:
         """The records of rounds (T, K, N) that have not been forecast."""

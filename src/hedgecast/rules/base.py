@@ -88,6 +88,7 @@ class Rule:
     whole_round: ClassVar[bool] = False  # it reads `now.table`, so it cannot be the top of a stack
     normalised: ClassVar[bool] = True  # the loop scales its weights to sum to 1
     needs_members: ClassVar[bool] = False  # it works on other rules' forecasts only
+    abstains: ClassVar[bool] = False  # a forecast of NaN means that it has none yet, and is no error
     screens: ClassVar[bool] = False  # a guard: it may change `now.c` and the outcome, which counts as drift
     no_bound: ClassVar[str] = "no regret bound is known for this rule"  # also if `certificate` gives NaN
 
