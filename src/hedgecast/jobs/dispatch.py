@@ -13,7 +13,7 @@ from hedgecast.jobs.learning import Progress, silent
 from hedgecast.jobs.results.result import Result
 from hedgecast.report import destination
 from hedgecast.tables.files import folders
-from hedgecast.tables.options import Options
+from hedgecast.tables.options import HUB_OPTIONS, Options
 
 if TYPE_CHECKING:
     from hedgecast.jobs.cluster.job import ClusterResult
@@ -85,7 +85,7 @@ def run(source: Any, options: Options, progress: Progress | None = None) -> "Res
         from hedgecast.jobs.hub import job as hub
 
         return hub.run(folder, options, progress)
-    options.refuse(("model_id", "file_format"), "a table: it is for a folder with hub-config/tasks.json")
+    options.refuse(HUB_OPTIONS, "a table: it is for a folder with hub-config/tasks.json")
     if folder and options.output and folders.is_meant(options.output):
         folders.spare("--output", options.output, [folder])
         with folders.whole(Path(options.output), folders.is_part) as new:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 Names = str | Sequence[str]  # a list of names, or one text with commas between them
 Path = str | PathLike[str]
+HUB_OPTIONS = ("model_id", "file_format", "round")
 _TYPES: tuple[tuple[tuple[type, ...], str, str], ...] = (
     (
         (str,),
@@ -64,8 +65,8 @@ class Options:
     output: Path | None = option("OUT", "Write the forecasts here, in the format of the extension.")
     rule: "str | Rule | None" = option(
         "NAME[:key=value,...]",
-        "auto (the default), mean, median, follow-the-leader, hedge, adahedge, mlpoly, mlprod, boa, "
-        "fixed-share, ogd, ridge, aggregating, halving, weighted-majority, wmc or vovk.",
+        "auto (the default), mean, median, linear-pool, follow-the-leader, hedge, adahedge, mlpoly, mlprod, boa, "
+        "squint, adanormalhedge, fixed-share, ogd, ridge, aggregating, halving, weighted-majority, wmc or vovk.",
     )
     loss: "LossLike | None" = option(
         "NAME[:value]",
@@ -131,6 +132,7 @@ class Options:
     # Hubs
     model_id: str | None = option("TEAM-MODEL", "For a hub: the ensemble's name (hedgecast-ensemble).")
     file_format: str | None = option("csv|parquet|arrow", "For a hub: the format of the files written.")
+    round: str | None = option("latest|ROUND", "For a hub: write only this round's file.")
     # The run
     state: Path | None = option("FILE", "Add to this state file, and go on from what it holds.")
     dry_run: bool = switch("With --state: show what the run would do, and write nothing to the state file.")

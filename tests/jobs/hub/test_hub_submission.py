@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 import yaml
 from combining import HALVING_RULE
-from hubs import LEVELS, TRENDS, Hub, faults, model_task, optional, output, said, week
+from hubs import LEVELS, TRENDS, Hub, codes, faults, model_task, optional, output, refused, said, week
 
 import hedgecast as hc
 from hedgecast.tables.files import write
@@ -163,6 +163,32 @@ def test_weekly_runs_into_the_hub_add_one_file_and_change_none(tmp_path, out, na
         assert result.summary["hub"]["models"] == ["a-low", "b-high"] and not result.summary["warnings"]
     assert new.parent == tmp_path / "model-output" / (OURS if out == "." else "us-mix")
     assert faults(tmp_path, new.parent) == []
+
+
+def test_round_writes_one_file_that_has_learned_from_all_the_others(tmp_path):
+    hub = Hub(tmp_path / "hub").duel([1, 2, 3]).observe((1, week(1), 0), (2, week(2), 0))
+    for asked, n, value in (("latest", 3, 1 / 5), (week(2), 2, 1 / 3)):
+        result = hc.combine(hub.root, rule=HALVING_RULE, output=tmp_path / asked, round=asked)
+        (path,) = tmp_path.glob(f"{asked}/*/*")
+        assert (path.name, pl.read_csv(path)["value"].item()) == (
+            f"{week(n)}-{OURS}.csv",
+            pytest.approx(value),
+        )
+        assert (result.forecasts.height, result.weights.height, result.summary["scored"]) == (1, 2, 2)
+    refused(f"Give latest, or one of '{week(3)}'", hub, round=week(9))
+    with pytest.raises(hc.HedgecastError, match="--round cannot be used with a table"):
+        hc.combine(pl.DataFrame({"y": [1], "a": [1]}), round="latest")
+
+
+def test_a_round_that_one_team_has_sent_early_is_warned_of(tmp_path):
+    hub = Hub(tmp_path).duel([1]).observe((1, week(1), 0))
+    for n in (1, 2):
+        hub.submit("c-early", n, said(n, 1))
+    hub.submit("a-low", 3, "a broken file of a later round")
+    assert codes(hub, "warning", round=week(1)) == ["hub-file-left-out"]
+    refused("lacks the columns", hub, round="latest")
+    (tmp_path / f"model-output/a-low/{week(3)}-a-low.csv").unlink()
+    assert codes(hub, "warning", round="latest") == ["hub-few-models"]
 
 
 def test_a_draft_of_the_metadata_follows_the_hubs_schema_and_replaces_nothing(tmp_path):

@@ -25,12 +25,12 @@ from hedgecast.report.wording import describe
 from hedgecast.tables.files import folders, write
 from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.layouts import reading
-from hedgecast.tables.options import Options, several
+from hedgecast.tables.options import HUB_OPTIONS, Options, several
 from hedgecast.tables.roles import assign
 from hedgecast.tables.table import Table
 from hedgecast.tracks import FORECAST, Totals
 
-_NEEDS_ONE_PROCESS = ("state", "report", "outcome_file", "model_id", "file_format")
+_NEEDS_ONE_PROCESS = ("state", "report", "outcome_file", *HUB_OPTIONS)
 SAMPLE_BYTES = 4_000_000  # of the rows from which the roles are settled
 PARTITIONS_IN_A_CHUNK = 2  # shuffling takes less memory than combining
 # These hold for the panel only if they do in partitions that have at least this share of its rounds.

@@ -55,7 +55,7 @@ class HubResult(Result):
         ]
         rows = pl.concat([*frames, *([] if self.chances is None else [self.chances])], how="diagonal")
         rows = rows if ID in rows else rows.with_columns(pl.lit(None, pl.String).alias(ID))
-        rows = rows.select(MODEL, *config.task_ids, TYPE, ID, WEIGHT)
+        rows = self.calendar.to_write(rows).select(MODEL, *config.task_ids, TYPE, ID, WEIGHT)
         return config.typed(rows).cast({MODEL: pl.String})
 
     def _repr_html_(self) -> None:
@@ -106,7 +106,7 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
             issued = part.placed(samples.quantiles(drawn, config), config)
         track = tracks[name] = replace(tracks[name], predictions=issued)
         summaries[name] = of_part(part, track, summarise({FORECAST: track}), config)
-    rows, unmet = submission.complete(pl.concat(frames), config)
+    rows, unmet = submission.complete(calendar.to_write(pl.concat(frames)), config)
 
     main = max(
         summaries,
@@ -148,8 +148,7 @@ def _losses(given: LossLike | None, output_types: set[str]) -> dict[str, Any]:
         suited = {"pmf", "cdf"}
     if not suited & output_types:
         raise SettingError(
-            f"The loss {loss} is for {listed(sorted(suited - {'sample'}))} output, "
-            "which the hub does not have. Drop --loss."
+            f"The loss {loss} is for {listed(sorted(suited - {'sample'}))} output, which the hub does not have. Drop --loss."
         )
     return chosen | dict.fromkeys(suited, loss)
 

@@ -69,7 +69,7 @@ def of_hub(
     if 2 * present[calendar.due] < before:
         text = (
             f"Only {wording.count(present[calendar.due], 'model')} forecast in round {calendar.due}, where the "
-            f"round before had {before}."
+            f"round before had {before}. If it is not due yet, name the one that is with --round."
         )
         warnings.append(Message("hub-few-models", text))
     hub = {

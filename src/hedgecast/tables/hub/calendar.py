@@ -5,7 +5,8 @@ from datetime import date, timedelta
 
 import polars as pl
 
-from hedgecast.errors import InputError
+from hedgecast.errors import InputError, SettingError
+from hedgecast.messages import listed
 from hedgecast.tables.hub.config import MODEL, ROUND, TASK, Config, is_date
 from hedgecast.tables.options import Options
 
@@ -21,6 +22,7 @@ class Calendar:
     origins: dict[str, date]  # each round's date, earliest first
     deadlines: dict[str, date]
     date_column: str | None  # the task id that says when the outcome happens, if one does
+    chosen: str | None  # the one round to write, under --round
 
     @classmethod
     def of(cls, config: Config, rows: pl.DataFrame, options: Options) -> "Calendar":
@@ -42,13 +44,21 @@ class Calendar:
                 )
             origins[name], deadlines[name] = origin, deadline or origin
         in_order = sorted(origins, key=lambda name: (origins[name], deadlines[name], name))
+        chosen = None if options.round is None else str(options.round)
+        if chosen == "latest":
+            chosen = in_order[-1]
+        elif chosen is not None and chosen not in origins:
+            raise SettingError(
+                f"--round is {chosen!r}, but no model has a forecast in such a round. "
+                f"Give latest, or one of {listed(in_order[::-1], 4)}."
+            )
         origins = {name: origins[name] for name in in_order}
-        return cls(config, origins, deadlines, _date_column(config, rows, options.time))
+        return cls(config, origins, deadlines, _date_column(config, rows, options.time), chosen)
 
     @property
     def due(self) -> str:
-        """The round to submit: the latest."""
-        return next(reversed(self.origins))
+        """The round to submit: the chosen one, or else the latest."""
+        return self.chosen or next(reversed(self.origins))
 
     @property
     def _starts(self) -> list[str]:
@@ -62,6 +72,10 @@ class Calendar:
         return rows.with_columns(
             pl.col(name).cast(pl.String).max().over(ROUND, TASK).cast(pl.Categorical) for name in spare
         )
+
+    def to_write(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows of the chosen round, or all of them."""
+        return rows if self.chosen is None else rows.filter(pl.col(ROUND) == self.chosen)
 
     def origin(self) -> pl.Expr:
         """The date of each row's round."""

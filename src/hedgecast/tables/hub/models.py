@@ -132,7 +132,7 @@ def _round_in_name(path: Path, model: str | None) -> str | None:
 
 def _is_due(round: str | None, calendar: Calendar) -> bool:
     """Whether a round is the one to submit. A bad file of that round can still be mended, so it is an error."""
-    if round is None or round in calendar.origins:
+    if round is None or round in calendar.origins or calendar.chosen not in (None, [*calendar.origins][-1]):
         return round == calendar.due
     # No good file has this round, so only its name can show that it is an earlier one.
     return not (is_date(round) and round < str(calendar.origins[calendar.due]))
