@@ -22,12 +22,13 @@ if TYPE_CHECKING:
 
 Names = str | Sequence[str]  # a list of names, or one text with commas between them
 Path = str | PathLike[str]
-HUB_OPTIONS = ("model_id", "file_format", "round")
+HUB_OPTIONS = ("model_id", "file_format", "round", "baseline")
 _TYPES: tuple[tuple[tuple[type, ...], str, str], ...] = (
     (
         (str,),
         "one name",
-        "expert_column value_column quantile_column by pool sample_weight reference decimal date_format encoding sheet",
+        "expert_column value_column quantile_column by pool sample_weight reference baseline "
+        "decimal date_format encoding sheet",
     ),
     ((str, PathLike), "the path of a file", "state output weights report"),
     ((str, Mapping), "a dict of expert to weight", "prior"),
@@ -133,6 +134,9 @@ class Options:
     model_id: str | None = option("TEAM-MODEL", "For a hub: the ensemble's name (hedgecast-ensemble).")
     file_format: str | None = option("csv|parquet|arrow", "For a hub: the format of the files written.")
     round: str | None = option("latest|ROUND", "For a hub: write only this round's file.")
+    baseline: str | None = option(
+        "MODEL", "For a hub: the model whose relative WIS is 1. By default *baseline."
+    )
     # The run
     state: Path | None = option("FILE", "Add to this state file, and go on from what it holds.")
     dry_run: bool = switch("With --state: show what the run would do, and write nothing to the state file.")

@@ -87,7 +87,7 @@ def test_all_trajectories_get_the_steps_that_most_models_give(tmp_path):
     hub.submit("d-short", 1, paths(1, 300, 6, (0,)))
     result = hc.combine(tmp_path, rule="mean", output=tmp_path / "out")
     assert Counter(first // 100 for first, _ in trajectories(result, 1)) == {0: 2, 1: 2, 2: 2}
-    assert codes(hub, "warning") == ["hub-samples-incomplete"] and faults(tmp_path, tmp_path / OURS) == []
+    assert "hub-samples-incomplete" in codes(hub, "note") and faults(tmp_path, tmp_path / OURS) == []
 
 
 def test_a_trajectory_may_run_through_targets_and_each_model_task_has_its_own_indices(tmp_path):

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 
 from hedgecast import losses
+from hedgecast.engine import Promise
 from hedgecast.errors import SettingError
 from hedgecast.jobs.hub.summary import describe, of_hub, of_part
-from hedgecast.jobs.learning import Progress, learn, rule_of
+from hedgecast.jobs.learning import Progress, learn, promise_of, rule_of
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import summarise
 from hedgecast.losses import LossLike
-from hedgecast.messages import listed
+from hedgecast.messages import Message, listed
 from hedgecast.tables.files import write
 from hedgecast.tables.hub import models, parts, samples, submission
 from hedgecast.tables.hub.calendar import Calendar
@@ -68,7 +69,7 @@ class HubResult(Result):
 def run(root: Path, options: Options, progress: Progress) -> HubResult:
     options.refuse(("state",), "a hub, whose folder already holds its whole history")
     options.refuse(_SETTLED_BY_THE_HUB, "a hub, whose tasks.json says what its columns are")
-    rule, config = rule_of(options), Config.read(root)
+    rule, promise, config = rule_of(options), promise_of(options), Config.read(root)
     destination = submission.Destination.of(config, options)
     if options.weights is not None:
         write.check(os.fspath(options.weights))
@@ -82,20 +83,26 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
     prior = dict(zip(experts, priors(options.prior, experts) or (), strict=False))
     loss_for = _losses(options.loss, set(submitted.rows[TYPE].unique()))
 
+    calendar = submitted.calendar
     combined, tracks = {}, {}
     for part in parts.split(submitted, truth, options):
         own = {name: weight for name, weight in prior.items() if name in part.facts.experts}
         chosen = replace(options, loss=loss_for[part.output_type], prior=own or None, lag=0)
-        panel = replace(Panel.of(part.facts, chosen, rule.pooled), timing=(part.timing,))
-        combined[part.name], tracks[part.name] = part, learn(panel, rule, chosen, progress)[FORECAST]
+        chosen = replace(chosen, never_worse_than=None, promise_each_series=False)
+        kept, limits = _promised(promise, part, calendar)
+        panel = Panel.of(part.facts, chosen, rule.pooled)
+        panel = replace(panel, timing=(part.timing,), warnings=(*panel.warnings, *limits))
+        combined[part.name], tracks[part.name] = (
+            part,
+            learn(panel, rule, chosen, progress, promise=kept)[FORECAST],
+        )
 
-    calendar, warnings = submitted.calendar, truth.warnings()
-    frames, chances = [], None
+    frames, chances, notes = [], None, list(submitted.roster.notes)
     if sampled := {name: part.samples for name, part in combined.items() if part.samples is not None}:
         # A trajectory may run through several targets, so all the parts with samples are drawn from at once.
         learned = pl.concat(_weights(combined[name], tracks[name]) for name in sampled)
         drawn, chances, unused = samples.draw(pl.concat(sampled.values()), learned, calendar)
-        frames, warnings = [drawn], [*warnings, *unused]
+        frames, notes = [drawn], [*notes, *unused]
     summaries = {}
     for name, part in combined.items():
         if part.samples is None:
@@ -103,9 +110,9 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
             values = pl.Series(VALUE, issued[part.layout.round, part.layout.part])
             frames.append(part.rows.select(ROUND, TASK, *config.task_ids, TYPE, ID, values))
         else:
-            issued = part.placed(samples.quantiles(drawn, config), config)
+            issued = part.placed(drawn, calendar)
         track = tracks[name] = replace(tracks[name], predictions=issued)
-        summaries[name] = of_part(part, track, summarise({FORECAST: track}), config)
+        summaries[name] = of_part(part, track, summarise({FORECAST: track}), submitted, destination.model_id)
     rows, unmet = submission.complete(calendar.to_write(pl.concat(frames)), config)
 
     main = max(
@@ -114,7 +121,7 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
     )
     progress("Writing", 0, None)
     with submission.staged(rows, calendar, destination, file_format, str(rule)) as (stage, files):
-        summary = of_hub(summaries, main, submitted, destination, files, [*warnings, *unmet])
+        summary = of_hub(summaries, main, submitted, destination, files, notes, [*truth.warnings(), *unmet])
         tracks, layout = {main: tracks[main]} | tracks, combined[main].layout
         result = HubResult(
             tracks, summary, layout, root, calendar=calendar, parts=combined, rows=rows, chances=chances
@@ -123,6 +130,33 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
             stage.table(result.weights, os.fspath(options.weights))
         result.stage(stage, replace(options, output=None, weights=None))
     return result
+
+
+def _promised(
+    promise: Promise | None, part: Part, calendar: Calendar
+) -> tuple[Promise | None, list[Message]]:
+    """The promise that can be kept for a part's values as they are written, and a warning for what it leaves out."""
+    if promise is None:
+        return None, []
+    if part.samples is not None:
+        return None, [
+            Message("hub-promise-limited", "The promise does not cover samples, which are drawn at random.")
+        ]
+    limits, reference = [], part.facts.reference
+    if part.output_type == "cdf" and promise.each_series:
+        promise = replace(promise, each_series=False)
+        limits.append(
+            "The thresholds of a cdf are sorted together, so the promise is for their sum, not for each."
+        )
+    due = part.layout.round[(part.rows[ROUND] == calendar.due).to_numpy()]
+    if reference and (lacking := np.unique(due[np.isnan(reference.forecasts[due]).all(axis=1)]).size):
+        limits.append(
+            f"{reference.name} has not given {lacking:,} of the forecasts of round {calendar.due}, so those are "
+            "outside the promise. Rerun once it has."
+        )
+    conform = partial(part.issued, config=calendar.config)
+    fitted = replace(promise, conform=conform, whole=part.whole(calendar.config))
+    return fitted, [Message("hub-promise-limited", text) for text in limits]
 
 
 def _weights(part: Part, track: Track) -> pl.DataFrame:
@@ -147,8 +181,9 @@ def _losses(given: LossLike | None, output_types: set[str]) -> dict[str, Any]:
     elif loss.probabilities and output_types & {"pmf", "cdf"}:
         suited = {"pmf", "cdf"}
     if not suited & output_types:
+        types = listed(sorted(suited - {"sample"}))
         raise SettingError(
-            f"The loss {loss} is for {listed(sorted(suited - {'sample'}))} output, which the hub does not have. Drop --loss."
+            f"The loss {loss} is for {types} output, which the hub does not have. Drop --loss."
         )
     return chosen | dict.fromkeys(suited, loss)
 

@@ -3,19 +3,21 @@
 import numpy as np
 import polars as pl
 
+from hedgecast.jobs.hub import league
 from hedgecast.jobs.results.summary import Summary
 from hedgecast.messages import Message, listed, listing, safe
 from hedgecast.report import wording
-from hedgecast.tables.hub.config import MODEL, ROUND, TYPE, Config
+from hedgecast.tables.hub.config import MODEL, ROUND, TYPE
 from hedgecast.tables.hub.models import Submitted
 from hedgecast.tables.hub.parts import Part
 from hedgecast.tables.hub.submission import Destination, Files
+from hedgecast.tables.roles import COMBINED
 from hedgecast.tracks import Track
 
 ROUNDING = 1e-9
 
 
-def of_part(part: Part, track: Track, summary: Summary, config: Config) -> Summary:
+def of_part(part: Part, track: Track, summary: Summary, submitted: Submitted, model_id: str) -> Summary:
     at, run = (part.layout.round, part.layout.part), track.run
     notes = list(track.panel.notes)
     moved = np.count_nonzero(~np.isclose(track.predictions[at], run.predictions[at], ROUNDING, 0))
@@ -41,10 +43,15 @@ def of_part(part: Part, track: Track, summary: Summary, config: Config) -> Summa
             "With --rule auto:convex=true they do, once any quantiles are sorted."
         )
         notes.append(Message("hub-weights-incomplete", text))
-    target = dict(zip(config.target_columns, part.key, strict=False))
-    return {"name": part.name, "target": target, TYPE: part.output_type, **summary} | listing(
-        notes, track.panel.warnings
-    )
+    target = dict(zip(submitted.calendar.config.target_columns, part.key, strict=False))
+    table = None
+    if part.facts.kind == "quantile" and summary["scored"]:
+        # If an earlier ensemble of our name is the reference, it keeps that name.
+        ours = COMBINED if model_id in part.by_model else model_id
+        forecasts, outcomes = {ours: track.predictions} | part.by_model, track.panel.rounds.outcomes
+        table = league.league(forecasts, outcomes, part.facts.levels, submitted.roster.baseline)
+    heading = {"name": part.name, "target": target, TYPE: part.output_type}
+    return heading | summary | {"league": table} | listing(notes, track.panel.warnings)
 
 
 def of_hub(
@@ -53,6 +60,7 @@ def of_hub(
     submitted: Submitted,
     to: Destination,
     files: Files,
+    notes: list[Message],
     warnings: list[Message],
 ) -> Summary:
     """The main part's summary, with all of them under `parts`, and everyone's warnings."""
@@ -77,6 +85,7 @@ def of_hub(
         "models": roster.experts,
         "own_output": roster.own,
         "ensembles": roster.ensembles,
+        "reference": roster.reference,
         "not_combined": submitted.other_types,
         "round": calendar.due,
         "models_in_round": present[calendar.due],
@@ -84,10 +93,10 @@ def of_hub(
         "folder": None if to.folder is None else str(to.folder),
         "written": [path.name for path in files.written],
         "kept": [path.name for path in files.kept],
-        "notes": list(map(str, roster.notes)),
+        "notes": list(map(str, notes)),
         "warnings": list(map(str, warnings)),
     }
-    notes = [Message(one["code"], one["text"]) for one in parts[main]["messages"] if one["level"] == "note"]
+    own = [Message(one["code"], one["text"]) for one in parts[main]["messages"] if one["level"] == "note"]
     named = [
         Message(one["code"], f"{part['name']}: {one['text']}")
         for part in parts.values()
@@ -96,7 +105,7 @@ def of_hub(
     ]
     return {
         **parts[main],
-        **listing([*roster.notes, *notes], [*warnings, *named]),
+        **listing([*notes, *own], [*warnings, *named]),
         "hub": hub,
         "parts": [*parts.values()],
     }
@@ -122,4 +131,8 @@ def describe(summary: Summary) -> str:
     sections = [f"The ensemble {hub[MODEL]}", "\n".join(wording.labelled(items))]
     for part in sorted(parts, key=lambda part: -part["scored"]):
         sections += [safe(f"== {part['name']} =="), wording.describe(part)]
+        if part["league"] and part["league"]["models"]:
+            sections.append(
+                league.describe(part["league"], [hub[MODEL], COMBINED, hub["reference"], *hub["ensembles"]])
+            )
     return "\n\n".join(sections)

@@ -66,11 +66,16 @@ class Calendar:
         usual = (*ORIGIN_DATES, *self.config.round_columns, *(() if self.date_column else ISSUE_DATES))
         return [name for name in usual if name in self.config.dates]
 
+    @property
+    def spare(self) -> set[str]:
+        """The dates that say nothing of the task, such as the day of a model's run."""
+        dates = {*self.config.dates} - {*self.config.round_columns, *self._starts[:1]}
+        return {name for name in dates if name != self.date_column}
+
     def aligned(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The rows with one value in each round, the latest, for dates such as the day of a model's run."""
-        spare = {*self.config.dates} - {self.date_column, *self.config.round_columns, *self._starts[:1]}
+        """The rows with one value of each spare date in each round, the latest."""
         return rows.with_columns(
-            pl.col(name).cast(pl.String).max().over(ROUND, TASK).cast(pl.Categorical) for name in spare
+            pl.col(name).cast(pl.String).max().over(ROUND, TASK).cast(pl.Categorical) for name in self.spare
         )
 
     def to_write(self, rows: pl.DataFrame) -> pl.DataFrame:

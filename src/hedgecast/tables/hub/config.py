@@ -76,6 +76,10 @@ class Task:
     samples: dict[str, Any]  # for the sample type: its indices' type, their number, and compound_taskid_set
     targets: list[dict[str, Any]]  # their metadata
 
+    @property
+    def whole(self) -> bool:
+        return self.value.get("type") == "integer"
+
 
 @dataclass(frozen=True, eq=False)
 class Config:
@@ -140,7 +144,7 @@ class Config:
             ids = pl.String()
         elif samples and not self._values[ID]:
             ids = pl.Int32()
-        whole = all(task.value.get("type") == "integer" for task in self.tasks)
+        whole = all(task.whole for task in self.tasks)
         return types | {
             TYPE: pl.String(),
             ID: _DECLARED.get(self.id_type, ids),
@@ -205,7 +209,7 @@ class Config:
         declared = [task.value for task in self.tasks]
         low = np.array([one.get("minimum", -np.inf) for one in declared], float)[tasks]
         high = np.array([one.get("maximum", np.inf) for one in declared], float)[tasks]
-        whole = np.array([one.get("type") == "integer" for one in declared])[tasks]
+        whole = np.array([task.whole for task in self.tasks])[tasks]
         return np.where(whole, values.round().clip(np.ceil(low), np.floor(high)), values.clip(low, high))
 
     def typed(self, frame: pl.DataFrame) -> pl.DataFrame:

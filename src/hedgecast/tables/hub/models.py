@@ -48,6 +48,7 @@ class Submitted:
     """The rows to combine, each with the position of its `Task`, and what was left out."""
 
     rows: pl.DataFrame
+    rivals: pl.DataFrame  # the rows of the models that are only compared with
     places: Places
     formats: set[str]  # of the files
     roster: Roster
@@ -89,7 +90,8 @@ def load(config: Config, options: Options, model_id: str) -> Submitted:
     if stray := [path.name for path in files if path not in owner and path not in collected]:
         text = f"Files in no model's folder, and without a {MODEL} column, were left out: {listed(stray)}."
         warnings.append(Message("hub-stray-files", text))
-    files = [path for path in files if path in collected or owner.get(path) in roster.experts]
+    needed = [*roster.experts, *roster.rivals]
+    files = [path for path in files if path in collected or owner.get(path) in needed]
     places, faults = {}, {}
 
     def one(number: int) -> pl.DataFrame | None:
@@ -101,9 +103,7 @@ def load(config: Config, options: Options, model_id: str) -> Submitted:
             faults[path] = error
             return None
         places[number] = replace(table, frame=pl.DataFrame()).place
-        return rows.filter(pl.col(MODEL).is_in(roster.experts)).with_columns(
-            pl.lit(number, pl.Int32).alias(FILE)
-        )
+        return rows.filter(pl.col(MODEL).is_in(needed)).with_columns(pl.lit(number, pl.Int32).alias(FILE))
 
     with ThreadPoolExecutor(options.threads or cores()) as pool:
         frames = [frame for frame in pool.map(one, range(len(files))) if frame is not None]
@@ -112,17 +112,22 @@ def load(config: Config, options: Options, model_id: str) -> Submitted:
     rows, combined = pl.concat(frames, rechunk=True), pl.col(TYPE).is_in(COMBINED_TYPES)
     others = dict(rows.filter(~combined)[TYPE].value_counts(sort=True).iter_rows())
     rows, lost = _allowed(config.respelled(rows.filter(combined)), config, places)
+    expert = pl.col(MODEL).is_in(roster.experts)
+    rows, rivals = (rows.filter(expert), rows.remove(expert)) if roster.rivals else (rows, rows.clear())
     if not rows.height:
         cause = f"{config.root} has no output of the types {listed(COMBINED_TYPES)} that tasks.json allows."
         raise InputError(" ".join([cause, *lost, *map(str, faults.values()), "Only those can be combined."]))
     calendar = Calendar.of(config, rows, options)
     for path, error in sorted(faults.items()):
         round = _round_in_name(path, owner.get(path))
-        if path in collected or (_is_due(round, calendar) and not isinstance(error, MisnamedError)):
+        matters = owner.get(path) in (*roster.experts, roster.reference) and _is_due(round, calendar)
+        if path in collected or (matters and not isinstance(error, MisnamedError)):
             raise error
         warnings.append(Message("hub-file-left-out", f"{path.name} was left out. {error}"))
     formats = {files[number].suffix[1:] for number in places}
-    return Submitted(calendar.aligned(rows), places, formats, roster, calendar, others, [*warnings, *lost])
+    return Submitted(
+        calendar.aligned(rows), rivals, places, formats, roster, calendar, others, [*warnings, *lost]
+    )
 
 
 def _round_in_name(path: Path, model: str | None) -> str | None:

@@ -1,13 +1,14 @@
 """One target in one output type, as a long table. Parts have different units and losses, so each learns alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats
-from hedgecast.tables.facts import Facts
+from hedgecast.engine.checks import SUM_TOLERANCE
+from hedgecast.tables.facts import Facts, Reference
 from hedgecast.tables.hub import samples
 from hedgecast.tables.hub.calendar import Calendar
 from hedgecast.tables.hub.config import ID, MODEL, RANK, ROUND, TASK, TYPE, VALUE, Config
@@ -17,6 +18,7 @@ from hedgecast.tables.layouts import long
 from hedgecast.tables.options import Options
 from hedgecast.tables.roles import Roles, find
 from hedgecast.tables.table import Table
+from hedgecast.tables.values.codes import Mask
 
 DIGITS = 14  # Significant digits that are written. Further ones would be rounding noise.
 
@@ -29,6 +31,9 @@ class Part:
     rows: pl.DataFrame  # as in the layout: one for each round and level or class
     timing: str
     samples: pl.DataFrame | None  # for the sample type, the models' own rows; `facts` has their quantiles
+    rivals: dict[str, Floats] = field(
+        default_factory=dict
+    )  # (T, K), of the models that are only compared with
 
     @property
     def name(self) -> str:
@@ -53,20 +58,59 @@ class Part:
         issued[at] = config.limited(values.to_numpy(), self.rows[TASK].to_numpy())
         return issued
 
-    def placed(self, rows: pl.DataFrame, config: Config) -> Floats:
+    def whole(self, config: Config) -> Mask:
+        """The rounds whose values must be integers."""
+        whole = np.zeros(len(self.facts.forecasts), bool)
+        whole[self.layout.round] = np.array([task.whole for task in config.tasks])[self.rows[TASK].to_numpy()]
+        return whole
+
+    def placed(self, rows: pl.DataFrame, calendar: Calendar) -> Floats:
         """The values of one forecaster's rows as forecasts (T, K), with NaN where it gave none."""
-        keys = [ROUND, *config.task_ids, ID]
+        if self.samples is not None and rows.height:
+            rows = samples.quantiles(rows, calendar.config)
+        keys = [ROUND, *(name for name in calendar.config.task_ids if name not in calendar.spare), ID]
         given = rows.select(*keys, VALUE).unique(keys, keep="first")
         found = self.rows.select(keys).join(given, keys, "left", nulls_equal=True, maintain_order="left")
-        forecasts = np.full(self.facts.forecasts.shape[:2], np.nan)
+        forecasts: Floats = np.full(self.facts.forecasts.shape[:2], np.nan)
         forecasts[self.layout.round, self.layout.part] = found[VALUE].to_numpy()
+        if self.output_type == "pmf":
+            _fill_categories(forecasts)
+            # It cannot be compared if it gives a chance to a category that no combined model has.
+            forecasts[abs(forecasts.sum(axis=1) - 1) > SUM_TOLERANCE * forecasts.shape[1]] = np.nan
         return forecasts
+
+    def beside(self, rivals: pl.DataFrame, submitted: Submitted) -> "Part":
+        """The part with the rivals' forecasts, and with the reference, which is NaN where it gave none."""
+        by_model = sorted(rivals.partition_by(MODEL, as_dict=True).items())
+        placed = {str(name): self.placed(rows, submitted.calendar) for (name,), rows in by_model}
+        part, name = replace(self, rivals=placed), submitted.roster.reference
+        if name is None:
+            return part
+        forecasts: Floats = np.array(part.by_model.get(name, np.full(self.facts.forecasts.shape[:2], np.nan)))
+        if self.output_type == "cdf":  # A forecast's thresholds are sorted together, so it needs them all.
+            missing = pl.lit(pl.Series(np.isnan(forecasts[self.layout.round, 0])))
+            lacking = self.rows.select(missing.any().over(ROUND, *submitted.calendar.config.task_ids))
+            forecasts[self.layout.round[lacking.to_series().to_numpy()]] = np.nan
+        return replace(part, facts=replace(self.facts, reference=Reference(name, forecasts)))
+
+    @property
+    def by_model(self) -> dict[str, Floats]:
+        """The forecasts (T, K) of every model, combined or not."""
+        return {name: self.facts.forecasts[..., i] for i, name in enumerate(self.facts.experts)} | self.rivals
+
+
+def _fill_categories(forecasts: Floats) -> None:
+    """A model may leave out the categories that it gives no chance."""
+    missing = np.isnan(forecasts)
+    forecasts[missing & ~missing.all(axis=1, keepdims=True)] = 0.0
 
 
 def split(submitted: Submitted, truth: Truth, options: Options) -> Iterator[Part]:
-    groups = submitted.rows.partition_by(*truth.calendar.config.target_columns, TYPE, as_dict=True)
+    columns = [*truth.calendar.config.target_columns, TYPE]
+    groups, rivals = (rows.partition_by(columns, as_dict=True) for rows in (submitted.rows, submitted.rivals))
     for key in sorted(groups, key=str):
-        yield _part(key, groups.pop(key), submitted, truth, options)
+        part = _part(key, groups.pop(key), submitted, truth, options)
+        yield part.beside(rivals.get(key, submitted.rivals.clear()), submitted)
 
 
 def _part(
@@ -114,9 +158,8 @@ def _part(
         frame, label(key), replace(options.dialect, decimal="."), (), lambda at: submitted.place(rows, at)
     )
     facts, layout = long.Long.read(table, roles, Options())
-    if kind == "pmf":  # A model may leave out the categories that it gives no chance.
-        missing = np.isnan(facts.forecasts)
-        facts.forecasts[missing & ~missing.all(axis=1, keepdims=True)] = 0.0
+    if kind == "pmf":
+        _fill_categories(facts.forecasts)
     reports, timing, warnings = truth.reports(tasks, kind, facts.classes, unit)
     origin = next(iter(config.round_columns), "origin")
     named = replace(roles, series=tuple(series), time=calendar.date_column or "time", origin=origin)

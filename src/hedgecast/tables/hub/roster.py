@@ -18,6 +18,8 @@ class Roster:
     experts: list[str]
     own: list[str]  # hedgecast's own earlier output, which is never an expert
     ensembles: list[str]  # left out, because they are made from the hub's other models
+    reference: str | None
+    baseline: str | None
     notes: list[Message]
     warnings: list[Message]
 
@@ -66,4 +68,17 @@ class Roster:
                 f"{listed(undesignated)}. To leave them out, pass --experts {ALL_DESIGNATED}."
             )
             notes.append(Message("hub-models-not-designated", text))
-        return cls(experts, own, ensembles, notes, warnings)
+        baselines = (name for name in sorted(everyone, key=len) if name.lower().endswith("baseline"))
+        reference = None if options.reference is None else named([options.reference], "--reference").pop()
+        baseline = (
+            next(baselines, None)
+            if options.baseline is None
+            else named([options.baseline], "--baseline").pop()
+        )
+        return cls(experts, own, ensembles, reference, baseline, notes, warnings)
+
+    @property
+    def rivals(self) -> list[str]:
+        """The models that are scored beside the ensemble, but not combined."""
+        compared = {*self.ensembles, self.reference, self.baseline} - {*self.experts}
+        return sorted(filter(None, compared))

@@ -36,7 +36,7 @@ def quantiles(rows: pl.DataFrame, config: Config) -> pl.DataFrame:
 def draw(
     rows: pl.DataFrame, weights: pl.DataFrame, calendar: Calendar
 ) -> tuple[pl.DataFrame, pl.DataFrame, list[Message]]:
-    """The ensemble's samples, each model's chance of being drawn in each task, and any warning.
+    """The ensemble's samples, each model's chance of being drawn in each task, and any note.
 
     `weights` has each model's learned weights in each task, at every level. A round's draws depend on no other round's.
     """
@@ -60,14 +60,14 @@ def draw(
     ensemble = ensemble.select(
         *keys[1:], pl.col(ID).cast(pl.String).cast(pl.Categorical), pl.Series(VALUE, values)
     )
-    warnings = []
+    notes = []
     if (short := pl.concat(unused).sort(pl.col(ROUND, MODEL).cast(pl.String))).height:
         text = (
             f"{short.height:,} sets of samples were not drawn from, because their trajectories lack a task, such "
             f"as a horizon, that most others have (first of {short[MODEL][0]} in round {short[ROUND][0]})."
         )
-        warnings.append(Message("hub-samples-incomplete", text))
-    return ensemble, pl.concat(chances).select(*keys, WEIGHT), warnings
+        notes.append(Message("hub-samples-incomplete", text))
+    return ensemble, pl.concat(chances).select(*keys, WEIGHT), notes
 
 
 def _split(task: Task, calendar: Calendar) -> tuple[list[str], list[str]]:
