@@ -270,3 +270,13 @@ def test_a_pending_row_after_a_gap_in_a_pool(tmp_path, names, options):
     stored = hc.combine(today, state=tmp_path / "s.db").forecasts["hedgecast"].to_list()
     for whole in ([past, today], frame.rename(names)):  # before its outcome has come, and after
         assert hc.combine(whole, **options).forecasts["hedgecast"][-2:].to_list() == pytest.approx(stored)
+
+
+def test_a_round_has_one_horizon_however_its_origin_is_delivered(tmp_path):
+    frame = history(48, step=timedelta(hours=1), start=datetime(2025, 3, 1))
+    options = {"rule": "mean", "issued_at": "09:00"}
+    for rows in frame.iter_slices(36):
+        hc.combine(rows, state=tmp_path / "s.db", **options)
+    for result in (hc.combine(frame, **options), track_record(tmp_path / "s.db")):
+        assert result.track.panel.rounds.horizon.tolist() == (frame["time"].dt.hour() + 1).to_list()
+    assert hc.combine(history(), rule="mean").track.panel.rounds.horizon is None

@@ -138,6 +138,13 @@ def test_horizons_are_counted_in_the_whole_panels_steps(tmp_path, client):
     same_rows(many.weights, one.weights)
 
 
+def test_one_series_that_is_forecast_within_its_days_settles_it_for_all(tmp_path, client):
+    hours = pl.when(pl.col("series") == "s03").then(15).otherwise(24)
+    frame = dated(panel(), "d").with_columns(origin=pl.col("time") - pl.duration(hours=hours))
+    one, _ = agree(stored(frame, tmp_path / "in"), client, rule="mlpoly")
+    assert "when its period is over" in one.summary["timing"][-1]
+
+
 def test_a_nixtla_frame_with_intervals_and_rows_to_forecast(tmp_path, client):
     frame = panel().rename({"series": "unique_id", "time": "ds"})
     ahead = (pl.col("ds") > 36) | (pl.col("unique_id") == "s04")

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from hedgecast.errors import InputError
+from hedgecast.messages import code_of
 from hedgecast.tables import cells, reference
 from hedgecast.tables.layouts import long
 from hedgecast.tables.options import Options
@@ -38,6 +39,7 @@ class Times:
     steps: pl.DataFrame  # each distinct step of a series: `time` and `origin`, and the same with `next_`
     last_outcome: pl.Series  # one value
     instants: pl.Series  # sorted: every origin, and every time at which an outcome became known
+    moments: bool  # some origins fall within periods, so all are read as moments
 
     @classmethod
     def of(cls, panel: Panel) -> "Times":
@@ -53,13 +55,15 @@ class Times:
         )
         last = keys.filter(~np.isnan(panel.rounds.outcomes)).select(pl.max("time")).to_series()
         instants = pl.concat([panel.keys["origin"].unique(), panel.keys["known_at"].unique().drop_nulls()])
-        return cls(pl.concat(steps).drop("series").unique(), last, instants.unique().sort())
+        moments = "open-periods" in map(code_of, panel.timing)
+        return cls(pl.concat(steps).drop("series").unique(), last, instants.unique().sort(), moments)
 
     def __add__(self, other: "Times") -> "Times":
         return Times(
             pl.DataFrame(_joined(both) for both in zip(self.steps, other.steps, strict=True)).unique(),
             _joined([self.last_outcome, other.last_outcome]).top_k(1),
             _joined([self.instants, other.instants]).unique().sort(),
+            self.moments or other.moments,
         )
 
     def timeline(self) -> pl.DataFrame:

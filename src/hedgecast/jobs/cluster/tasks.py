@@ -79,7 +79,11 @@ def rescore(pieces: list[Piece], number: int, plan: Plan, weights: Floats) -> fl
 
 
 def _panel(pieces: list[Piece], plan: Plan) -> tuple[Panel, Layout]:
-    survey = replace(plan.survey, last_outcome=plan.times.last_outcome) if plan.times else plan.survey
+    survey = (
+        replace(plan.survey, moments=plan.times.moments, last_outcome=plan.times.last_outcome)
+        if plan.times
+        else plan.survey
+    )
     table = replace(gathered(pieces, plan.name, plan.options.dialect), survey=survey)
     facts, layout = reading.gather(table, plan.options, roles=plan.roles)
     if plan.times:

@@ -18,6 +18,7 @@ WINDOWS = (5, 7, 10, 14, 21, 28)  # periods ago that a change may have begun
 BASELINE = 180  # periods before that
 FEWEST = 14
 EVIDENCE = 6.0  # the logarithm of the e-value that is believed
+WILD = 6  # usual errors, beyond which one day adds nothing to the growth
 OURS, MEAN, REFERENCE, EXPERTS = range(4)  # the columns of `Recent`
 
 
@@ -110,7 +111,8 @@ def _grown(errors: Floats) -> dict[int, tuple[int, float]]:
         before, since = errors[:-window][-BASELINE:], errors[-window:]
         days = np.isfinite(before).sum(axis=0)
         level = np.nansum(before, axis=0) / days
-        growth = np.nansum(since, axis=0) / np.isfinite(since).sum(axis=0) / level
+        told = np.isfinite(since).sum(axis=0)
+        growth = np.nansum(np.minimum(since, WILD * level), axis=0) / told / level
         # Student's t with 6 degrees of freedom, so that one wild day proves little.
         usual, recent = (
             ((6 + (x / level / 1.25) ** 2) / (6 + (x / level / 3.75) ** 2)) ** 3.5 for x in (before, since)
@@ -122,13 +124,13 @@ def _grown(errors: Floats) -> dict[int, tuple[int, float]]:
         evidence = (
             np.nansum(np.log(factors).clip(max=3), axis=0) / (1 + window / days) * (1 - spells) / (1 + spells)
         )
-        lasting = 2 * (since > level).sum(axis=0) > np.isfinite(since).sum(axis=0)
+        lasting = 2 * (since > level).sum(axis=0) > told
         clear = (evidence >= EVIDENCE) & (growth >= 2) & lasting & (days >= max(window, FEWEST))
         for i in np.flatnonzero(clear):
             others = np.delete(growth, i)
             others = others[np.isfinite(others)]
             if not others.size or growth[i] >= 1.5 * np.median(others):  # Else the series has become harder.
-                found[int(i)] = window, float(growth[i])
+                found[int(i)] = window, float(np.nanmean(since[:, i]) / level[i])
     return found
 
 
