@@ -60,12 +60,6 @@ def test_bad_weights_are_refused(table, words):
         hc.combine(table, **HALVING)
 
 
-def test_a_state_file_is_refused_by_name(tmp_path):
-    with pytest.raises(hc.HedgecastError, match="--sample-weight cannot be used with --state"):
-        hc.combine(TABLE, **HALVING, state=tmp_path / "s.db")
-    assert not list(tmp_path.iterdir())
-
-
 def test_a_promise_needs_weights_that_are_known_in_advance():
     with pytest.raises(hc.HedgecastError, match="every weight must be known by then"):
         hc.combine(TABLE, **HALVING, never_worse_than=0.05)

@@ -21,6 +21,8 @@ KINDS = {
         {"pool": "region"},
     ),
     "intervals": (with_intervals(history()), {"ahead": 2}),
+    "weights": (history().with_columns(price=pl.int_range(pl.len()) % 5), {"sample_weight": "price"}),
+    "reference": (history(), {"reference": "A", "ignore": "A", "never_worse_than": 0.05}),
     "quantiles": (quantiles(history()), {}),
     "classes": (classes(), {}),
 }

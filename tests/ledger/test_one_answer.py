@@ -280,3 +280,31 @@ def test_a_round_has_one_horizon_however_its_origin_is_delivered(tmp_path):
     for result in (hc.combine(frame, **options), track_record(tmp_path / "s.db")):
         assert result.track.panel.rounds.horizon.tolist() == (frame["time"].dt.hour() + 1).to_list()
     assert hc.combine(history(), rule="mean").track.panel.rounds.horizon is None
+
+
+@pytest.mark.parametrize("column", ["price", "revenue", "y"])
+def test_sample_weights_come_with_the_forecasts_or_with_the_outcomes(tmp_path, column):
+    frame, state = history(), tmp_path / "s.db"
+    if column != "y":
+        frame = frame.with_columns((1 + pl.int_range(pl.len()) % 5).alias(column))
+    options, days = {"rule": "mlpoly", "sample_weight": column}, [frame[:2]]
+    hc.combine(frame[:2], state=state, **options)
+    for rows in frame[2:].iter_slices(2):
+        days.append(hc.combine(rows.drop({"y", column} - {"price"}), state=state).forecasts)
+        last = hc.combine(rows.drop("A", "B", "C", "price", strict=False), state=state)
+    whole = hc.combine(frame, **options)
+    assert_frame_equal(
+        pl.concat(day.select("hedgecast") for day in days[1:]), whole.forecasts[2:].select("hedgecast")
+    )
+    assert_same_summary(last.summary, whole.summary)
+    assert last.summary["recent"]["loss"]["combined"] == pytest.approx(whole.summary["loss"]["combined"])
+
+
+def test_a_sample_weight_may_be_corrected_but_not_missing(tmp_path):
+    frame, state = history().with_columns(price=2.0), tmp_path / "s.db"
+    hc.combine(frame[:20], state=state, rule="hedge:eta=0.1,gradient=false", sample_weight="price")
+    with pytest.raises(hc.HedgecastError, match="no sample weight"):
+        hc.combine(frame[20:].drop("price"), state=state)
+    frame = frame.with_columns(frame["price"].clone().scatter(17, 9.0))
+    whole = hc.combine(frame, rule="hedge:eta=0.1,gradient=false", sample_weight="price")
+    assert_frame_equal(hc.combine(frame, state=state).forecasts[20:], whole.forecasts[20:])

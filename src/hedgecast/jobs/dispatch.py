@@ -91,7 +91,6 @@ def run(source: Any, options: Options, progress: Progress | None = None) -> "Res
         with folders.whole(Path(options.output), folders.is_part) as new:
             return run(source, replace(options, output=new / folders.PART.format(0)), progress)
     if options.state is not None:
-        options.refuse(("sample_weight",), "--state, whose file keeps no weights of rounds")
         from hedgecast.jobs.daily import job as daily
 
         return daily.run(source, options, progress)

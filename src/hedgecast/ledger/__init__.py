@@ -5,7 +5,7 @@ A run goes through these in order:
     file        opens one transaction
     settings    holds the run to the options of the first
     delivery    reads the day's table in the light of earlier ones; `disguise` spots a renamed outcome
-    intake      adds what is new in it, by way of `rounds` and `outcomes`
+    intake      adds what is new in it, by way of `rounds`, `outcomes` and `sample_weights`
                 `plausibility` holds its values against the record, and `notices` its names and times
     history     gives stored rounds back as a `Panel`
     checkpoint  keeps what was learned from them

@@ -31,6 +31,7 @@ class Delivery:
 
     facts: Facts  # under the table's own roster, and without outcomes
     told: pl.DataFrame  # series, time, known_at and y; a class is its position in the ledger's roster
+    weights: pl.DataFrame  # series, time, origin and weight, under --sample-weight
     layout: Layout
     rechosen: bool  # --experts or --ignore changed
     disguised: list[str]  # new columns that behave like the outcome, and were left out
@@ -84,9 +85,27 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
     if before and untimed and layout.extends_input and (before.origin or Steps.of(facts).under_a_day()):
         facts, layout = _without_bare_outcomes(facts, layout)
     notes = _remember(ledger, before, facts, table, options)
-    return Delivery(
-        replace(facts, reports=None, notes=(*facts.notes, *notes)), told, layout, bool(notes), disguised
+    weights = _weights(ledger, table, facts.roles, fitted, told)
+    facts = replace(facts, reports=None, notes=(*facts.notes, *notes))
+    return Delivery(facts, told, weights, layout, bool(notes), disguised)
+
+
+def _weights(
+    ledger: Ledger, table: Table, roles: Roles, options: Options, told: pl.DataFrame
+) -> pl.DataFrame:
+    """The sample weights on any row of a table, even one that holds only an outcome."""
+    stored = ledger.settings["roles"]
+    if not stored.get("sample_weight"):
+        return pl.DataFrame()
+    if stored["sample_weight"] == stored["outcome"]:
+        given = told.sort("known_at").rename({"y": "weight"})
+    else:
+        given = rows.keyed(table, replace(roles, outcome=None), options)
+    absent: dict[str, Any] = {"origin": given["time"].dtype, "weight": pl.Float64}
+    given = given.with_columns(
+        pl.lit(None, dtype).alias(name) for name, dtype in absent.items() if name not in given
     )
+    return given.select("series", "time", "origin", "weight").drop_nulls("weight").unique(maintain_order=True)
 
 
 def _gathered(ledger: Ledger, table: Table, options: Options) -> tuple[Facts, Layout]:
@@ -201,7 +220,11 @@ def _fitted(ledger: Ledger, before: Roles | None, table: Table, options: Options
                 f"{listed(old) or 'no column'}. Nothing was changed. Drop the option, or use a new state file."
             )
         chosen[role] = stored if usable else None if same else given
-    chosen |= {role: present(getattr(before, role)) for role in ("by", "pool") if getattr(before, role)}
+    chosen |= {
+        role: present(getattr(before, role))
+        for role in ("by", "pool", "sample_weight")
+        if getattr(before, role)
+    }
 
     long, books = present(before.expert) and present(before.value), _books(ledger, table)
     for role in ("expert", "value", "quantile"):

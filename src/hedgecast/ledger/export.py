@@ -7,10 +7,10 @@ import polars as pl
 
 from hedgecast.compiled import Floats
 from hedgecast.ledger import file
-from hedgecast.ledger.store import SLOT, Ledger, Stored
+from hedgecast.ledger.store import SLOT, WEIGHT, Ledger, Stored
 
 _COLUMNS = (
-    "fact series time origin group pool expert quantile class value "
+    "fact series time origin group pool expert quantile class value weight "
     "setting known_at learned_at version run release"
 )
 
@@ -40,8 +40,9 @@ def export(path: str) -> pl.DataFrame:
         shown = ~np.isnan(cells)
         shown[:, 0, :1] |= fact == "issued"  # A round in which nobody forecast is a fact too.
         round, part, expert = np.nonzero(shown)
+        weights = pl.Series("weight", of.extras.get(WEIGHT, np.full(len(cells), np.nan)), nan_to_null=True)
         return (
-            of.rounds.hstack(streams[of.rounds["stream"]])[round]
+            of.rounds.hstack([*streams[of.rounds["stream"]], weights])[round]
             .hstack(parts[part])
             .with_columns(
                 fact=pl.lit(fact),
@@ -82,6 +83,7 @@ def export(path: str) -> pl.DataFrame:
         "group": not options["by"],
         "pool": not roles["pool"],
         "quantile": not parts["quantile"].count(),
+        "weight": not options.get("sample_weight"),
         "class": not roster.classes,
     }
     table = pl.concat([pl.DataFrame({"fact": "setting", "setting": texts}), facts], how="diagonal")

@@ -14,7 +14,17 @@ from hedgecast.tables import cells
 from hedgecast.tables.options import Options
 from hedgecast.tables.table import Table
 
-_CARRIED = ("loss", "prior", "ahead", "issued_at", "lag", "by", "reference", "never_worse_than")
+_CARRIED: tuple[str, ...] = (
+    "loss",
+    "prior",
+    "ahead",
+    "issued_at",
+    "lag",
+    "by",
+    "reference",
+    "never_worse_than",
+)
+_CARRIED += ("sample_weight",)
 
 
 def is_export(table: Table) -> bool:
@@ -32,7 +42,7 @@ def restored(table: Table, given: Options) -> tuple[Table, Options]:
     if "quantile" in facts:
         facts = facts.with_columns(cells.numbers(table, "quantile").alias("quantile"))
     stored = dict(text.partition("=")[::2] for text in cells.labels(table, "setting").drop_nulls())
-    keys = [name for name in ("series", "time", "origin", "group", "pool") if name in facts]
+    keys = [name for name in ("series", "time", "origin", "group", "pool", "weight") if name in facts]
     slot = [name for name in keys if name in ("series", "time")]
 
     # An origin that was assumed is assumed again, unless several times were issued together.
@@ -72,6 +82,7 @@ def restored(table: Table, given: Options) -> tuple[Table, Options]:
     for role, name, wanted in (
         ("group", by, by.lower() not in ("horizon", "hour")),
         ("pool", stored.get("pool"), pooled),
+        ("weight", stored.get("sample_weight"), "weight" in keys),
     ):
         if wanted and name not in names.values():
             names[role] = str(name)

@@ -9,7 +9,7 @@ import polars as pl
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds, Target, Versions
 from hedgecast.ledger.delivery import stored_roles
-from hedgecast.ledger.store import SLOT, Ledger, Stored
+from hedgecast.ledger.store import SLOT, WEIGHT, Ledger, Stored
 from hedgecast.tables.facts import Bands, Facts, Reference
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
@@ -98,6 +98,7 @@ class History:
         known = origin + 1  # of no use where there is no outcome
         known[round[first]] = when[first]
         changed = np.isin(round, round[~first])
+        weighted = self.ledger.settings["options"].get("sample_weight")
         return Rounds(
             self._split[0],
             keys["y"].to_numpy(),
@@ -108,6 +109,7 @@ class History:
             Versions(round[changed], when[changed], versions["y"].to_numpy()[changed])
             if changed.any()
             else None,
+            weight=np.nan_to_num(self.stored.extras.get(WEIGHT, np.zeros(len(origin)))) if weighted else None,
             horizon=keys["horizon"].to_numpy() if (keys["horizon"] > 1).any() else None,
             stamp=keys["origin"].cast(pl.Float64).to_numpy().view(np.int64),
             reference=self.reference.forecasts if self.reference else None,
@@ -123,6 +125,7 @@ class History:
             lasting(keys["known"].fill_null(keys["time"])),
             rounds.stream[chosen],
             rounds.pool,
+            weight=None if rounds.weight is None else rounds.weight[chosen],
             reference=None if rounds.reference is None else rounds.reference[chosen],
         )
         return some, keys["series"].to_numpy()

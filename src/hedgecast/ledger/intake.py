@@ -1,6 +1,7 @@
 """Add one delivery to the ledger, and say what it changed."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from hedgecast.compiled import Ints
 from hedgecast.engine import Target
 from hedgecast.engine.checks import check_outcomes
 from hedgecast.errors import InputError, RoundError
-from hedgecast.ledger import notices, outcomes, rounds, settings
+from hedgecast.ledger import notices, outcomes, rounds, sample_weights, settings
 from hedgecast.ledger.delivery import Delivery
 from hedgecast.ledger.stamps import Calendar
 from hedgecast.ledger.store import SLOT, Ledger, Stored
@@ -56,6 +57,9 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
         ledger, facts, near, news.beside(near), options, pooled, not news.versions.is_empty()
     )
     written = outcomes.enter(ledger, news, near, entered.due, streams, bool(entered.panel))
+    reweighted = entered.reissued[:0]
+    if options.sample_weight is not None:
+        reweighted = sample_weights.enter(ledger, delivery.weights, near, options)
     new, panel = entered.new.rounds, entered.panel
     if panel is not None:
         ledger.settings["timing"] = panel.timing
@@ -105,7 +109,9 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
         reissued=entered.reissued,
         backfilled=backfilled["id"].to_numpy(),
         settled=near.rounds.join(first, on=SLOT, how="semi")["id"].to_numpy(),
-        corrected=np.union1d(overturned["id"], written.released.rounds["id"]),
+        corrected=reduce(
+            np.union1d, (overturned["id"].to_numpy(), written.released.rounds["id"].to_numpy(), reweighted)
+        ),
         relearn=next((reason for reason, holds in reasons.items() if holds), None),
         revised=revised,
         changed=bool(

@@ -220,6 +220,9 @@ def _after_earlier(
     keys = facts.keys[at].drop("known_at", strict=False).with_columns(new["y"], calendar.times(new["time"]))
     if roles.known_at or new["known_at"].count():
         keys = keys.with_columns(calendar.times(new["known_at"]))
+    if roles.sample_weight:  # One that is missing today may have to be refused under a promise.
+        weights = keys.get_column("weight", default=pl.repeat(None, len(at), dtype=pl.Float64, eager=True))
+        keys = keys.with_columns(weight=weights.set(weights.is_null() & new["y"].is_not_null(), 0))
     for column, role in ((roles.by, "group"), (roles.pool, "pool")):
         if column and role not in keys and len(at):
             raise InputError(
@@ -238,7 +241,11 @@ def _after_earlier(
         experts=roster.experts,
         levels=roster.target_levels,
         classes=roster.classes,
-        roles=replace(facts.roles if len(at) else roles, origin=facts.roles.origin or roles.origin),
+        roles=replace(
+            facts.roles if len(at) else roles,
+            origin=facts.roles.origin or roles.origin,
+            sample_weight=roles.sample_weight,
+        ),
         locate=lambda round, _: facts.locate(at[round], None) if facts.locate else "",
         timeline=timeline if timeline.height else None,
         survey=Survey(moments=ledger.settings.get("moments", False)),

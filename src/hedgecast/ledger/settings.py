@@ -21,7 +21,7 @@ from hedgecast.tables.values.clock import Span, time_of_day
 
 # What is learned depends on these, so they never change.
 FIXED: tuple[str, ...] = ("rule", "loss", "prior", "ahead", "issued_at", "lag", "by", "pool", "odds")
-FIXED += ("reference", "never_worse_than", "promise_each_series")
+FIXED += ("reference", "never_worse_than", "promise_each_series", "sample_weight")
 # These say how files are written. They are remembered, and a later run may give others.
 HABITS = ("decimal", "date_format", "encoding", "sheet", "missing")
 PROBES = 32
@@ -148,7 +148,7 @@ def _agrees(ledger: Ledger, name: str, value: Any, stored: Any) -> bool:
     if (
         stored is None
         or given is None
-        or name not in ("ahead", "lag", "issued_at", "by", "pool", "reference")
+        or name not in ("ahead", "lag", "issued_at", "by", "pool", "reference", "sample_weight")
     ):
         return bool(stored == given)
     if name in ("ahead", "lag"):

@@ -28,7 +28,8 @@ class Recent:
 
     periods: Ints  # (P,), increasing
     sums: Floats  # (P, 3 + experts)
-    counts: Floats  # the rounds in each sum
+    counts: Floats  # the rounds in each sum, by their sample weights
+    rounds: Floats  # (P,), how many we forecast
     beside_reference: Floats  # (P,), our summed loss in the rounds that the reference forecast
 
     @classmethod
@@ -42,26 +43,27 @@ class Recent:
         rivals = [ours, hindsight.baselines(some, target)[0], reference, *np.moveaxis(forecasts, 2, 0)]
         losses = np.array([hindsight.round_losses(target, outcomes, one) for one in rivals])
         scored, period = np.isfinite(losses), kept.searchsorted(periods[rows])
+        counts = scored * (1.0 if rounds.weight is None else rounds.weight[rows])
+        losses = np.where(scored, losses, 0) * counts
 
         def summed(values: Floats) -> Floats:
             return np.array([np.bincount(period, row, kept.size) for row in values], float).T
 
-        beside = np.where(scored[OURS] & scored[REFERENCE], losses[OURS], 0)
-        return cls(
-            kept, summed(np.where(scored, losses, 0)), summed(scored * 1.0), summed(beside[None])[:, 0]
-        )
+        ours_alone = summed(np.array([counts[OURS] > 0, np.where(scored[REFERENCE], losses[OURS], 0)]))
+        return cls(kept, summed(losses), summed(counts), *ours_alone.T)
 
     def __add__(self, other: "Recent") -> "Recent":
         periods = np.union1d(self.periods, other.periods)
         sums, counts = np.zeros((2, periods.size, max(self.sums.shape[1], other.sums.shape[1])))
-        beside = np.zeros(periods.size)
+        rounds, beside = np.zeros((2, periods.size))
         for part in (self, other):
             rows, width = periods.searchsorted(part.periods), part.sums.shape[1]
             sums[rows, :width] += part.sums
             counts[rows, :width] += part.counts
+            rounds[rows] += part.rounds
             beside[rows] += part.beside_reference
         kept = slice(-BASELINE - WINDOWS[-1], None)
-        return Recent(periods[kept], sums[kept], counts[kept], beside[kept])
+        return Recent(periods[kept], sums[kept], counts[kept], rounds[kept], beside[kept])
 
     def summary(self, experts: tuple[str, ...]) -> dict[str, Any]:
         """The mean losses over the last periods."""
@@ -69,7 +71,7 @@ class Recent:
         means = [float(total / count) if count else None for total, count in zip(sums, counts, strict=True)]
         return {
             "periods": min(len(self.periods), WINDOWS[-1]),
-            "scored": int(counts[OURS]),
+            "scored": int(self.rounds[-WINDOWS[-1] :].sum()),
             "loss": dict(zip(("combined", "mean", "reference"), means, strict=False)),
             "by_expert": dict(zip(experts, means[EXPERTS:], strict=False)),
         }
