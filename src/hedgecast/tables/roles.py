@@ -178,11 +178,14 @@ class _Claims:
         """The time's column, joined by those that hold the rest of it."""
         table = self.table
         matches = [self.found["time"]] if "time" in self.found else _by_name(table, "time", self.free)
-        if matches and all(name in table.frame for name in matches):
+        if all(name in table.frame for name in matches) and (matches or not self._has_dates()):
             parts = _time_parts(table, matches, self.free, chosen="time" in self.found)
             self.taken |= dict.fromkeys(parts, "time")
             self.found |= {"time": ",".join(parts)} if parts else {}
         return self.guess("time", matches)
+
+    def _has_dates(self) -> bool:
+        return any(dates.holds_dates(self.table.column(name)) for name in self.free)
 
     def _several(self, role: str, matches: list[str]) -> InputError:
         ignored = passing("ignore", *names(self.options.ignore, self.table.frame.columns), *matches[1:])
@@ -208,8 +211,11 @@ def _time_parts(table: Table, matches: list[str], free: list[str], chosen: bool)
         unit: name
         for name in (*free, *matches)
         for unit, words in vocabulary.TIME_PARTS.items()
-        if plain(name) in words and not _has_fractions(table.column(name))
+        if re.sub(vocabulary.AROUND_A_TIME_PART, "", plain(name)) in words
+        and not _has_fractions(table.column(name))
     }
+    if periods := [name for name in (*free, *matches) if re.fullmatch(r"(fiscal_)?period", plain(name))]:
+        units.setdefault("month", periods[0])
     if not {*matches} <= {*units.values()}:
         return []
     for wanted in (("month", "day"), ("week",), ("month",), ("quarter",)):
@@ -360,24 +366,42 @@ def _refuse_doubt(table: Table, roles: Roles, options: Options) -> None:
         for name in roles.rest:
             if dates.holds_dates(table.column(name)):
                 raise _dates_without_a_role(table, roles, options, name)
-    years = [name for name in roles.series if plain(name) in vocabulary.TIME_PARTS["year"]]
-    within = roles.time in table.frame.columns and time_parts.unit(str(roles.time)) in (
-        "quarter",
-        "month",
-        "week",
-    )
-    if years and within and options.pool != "none" and not dates.holds_dates(table.column(str(roles.time))):
-        series = [name for name in roles.series if name not in years]
-        cure = f"with {passing('series', *series)}" if series else "and drop --series"
-        raise SettingError(
-            f"With {years[0]!r} as a series, a later year would teach an earlier one. "
-            f"Pass {passing('time', years[0], str(roles.time))} {cure}."
-        )
+    if roles.time in table.frame.columns and time_parts.unit(roles.time) in ("quarter", "month", "week"):
+        _refuse_a_missing_year(table, roles, roles.time, options)
     if not roles.time and (column := roles.origin or roles.known_at):
         raise InputError(
             f"Column {column!r} of {table.name} needs a time column to be compared with, and there is none. "
             f"Name it with --time, or leave {column!r} out with --ignore."
         )
+
+
+def _refuse_a_missing_year(table: Table, roles: Roles, time: str, options: Options) -> None:
+    """Months that are numbered within their year are in order only together with it."""
+    if dates.holds_dates(table.column(time)) or not cells.looks_numeric(table, time):
+        return
+    years = [name for name in roles.series if time_parts.unit(name) == "year"]
+    if years and options.pool != "none":
+        series = [name for name in roles.series if name not in years]
+        cure = passing("series", *series) if series else "and drop --series"
+        raise SettingError(
+            f"With {years[0]!r} as a series, a later year would teach an earlier one. "
+            f"Pass {passing('time', years[0], time)} {cure}."
+        )
+    numbers = cells.times(replace(table, frame=table.frame.head(10_000)), time)
+    if numbers.dtype.is_numeric() and not years and not roles.series:
+        order = numbers.unique(maintain_order=True).drop_nulls()
+        steps = order.diff().drop_nulls()
+        if (
+            (steps != 1).sum() == 1
+            and order.max() in (4, 12, 52, 53)
+            and order.min() == 1
+            and len(steps) > 2
+            and (steps < 0).any()
+        ):
+            raise InputError(
+                f"Column {time!r} of {table.name} starts again at 1, so its times are not in order without "
+                "their year. Add a column year."
+            )
 
 
 def _dates_without_a_role(table: Table, roles: Roles, options: Options, name: str) -> InputError:

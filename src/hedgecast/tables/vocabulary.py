@@ -41,14 +41,15 @@ DRAWS = _words("sample sample_id draw rep path trajectory")
 
 # The parts of a time that is spread over columns, from the largest.
 TIME_PARTS = {
-    "year": _words("year yr yyyy fy fiscal_year"),
-    "quarter": _words("quarter qtr"),
-    "month": _words("month mon mm"),
-    "week": _words("week wk"),
+    "year": _words("year yr yyyy fy jahr année annee año ano"),
+    "quarter": _words("quarter qtr quartal trimestre"),
+    "month": _words("month mon mm monat mois mes"),
+    "week": _words("week wk woche semaine semana"),
     "day": _words("day dd"),
     "hour": _words("hour hr hh he hour_ending"),
     "minute": _words("minute"),
 }
+AROUND_A_TIME_PART = r"^(fiscal|calendar|cal|iso)_|_(no|nr|num|number)$"
 PERIODS_OF_A_DAY = _words("period settlement_period interval slot half_hour")
 
 # What follows a model's name in a column that is its point forecast if it has no other, the best first.
@@ -61,13 +62,15 @@ PARAMETERS = (
 # The same for an end of an interval whose level is not given.
 ENDS = r"(lower|upper|lo|hi)(_?bound|_?\d+)?|q(\d\d+|0_\d+)"
 
-# Words in the name of a column that scores a forecast.
-ERRORS = _words("error errors err abserr ape mape smape wape mae mse rmse resid residual residuals accuracy")
+# Words in the name of a column that scores a forecast. A model may be named for its loss, as lgbm_mae is.
+ERRORS = _words("error errors err abserr ape resid residual residuals accuracy")
+MODELS_WITH_ERROR = _words("correction corrected squared absolute")
 # Words in the name of a column that is no forecast, unless its values run with the experts'.
 FEATURES = _words(
     "bias diff difference delta deviation dev variance gap pct percent % ratio share rate sigma sd std "
     "revenue turnover profit margin cost price discount promo promotion holiday flag weight stock inventory "
-    "temperature temp cumulative cum ytd mtd lat latitude lon longitude count rank"
+    "temperature temp cumulative cum ytd mtd lat latitude lon longitude count rank "
+    "error mape smape wape mae mse rmse"
 )
 # Whole names of columns that are never experts.
 NEVER_EXPERTS = {

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 from combining import refused
-from people import codes, combined, experts, given, monthly, values
+from people import codes, combined, cured, experts, given, monthly, values
 
 CLEAN = monthly()
 A, B = CLEAN.drop("B"), CLEAN.drop("A")
@@ -86,7 +86,15 @@ def test_files_that_are_no_models_are_not_joined():
     refused("one model's forecasts from different days", [one[:8], other[1:9]])
     refused("different outcomes.*column series", [one, other.with_columns(pl.col("y") + 1)])
     refused("row 1 of table 1 and row 1 of table 2", [CLEAN, CLEAN.with_columns(pl.col("A") + 1, C="B")])
+    refused("share no round", [A.with_columns(series=pl.lit("p1")), B.with_columns(series=pl.lit("P 1"))])
+    refused("table 2 has no column 'time'", [A, B.rename({"time": "when"})], ahead=1)
     refused("would be lost", [A.rename({"A": "value"}).with_columns(model=pl.lit("A")), B])
+
+
+def test_the_cure_for_files_whose_series_has_no_role():
+    frame = pl.concat(monthly(seed=i).with_columns(sku=pl.lit(f"s{i}")) for i in (1, 2))
+    files = [frame.drop("B"), frame.drop("A")]
+    assert values(files, **cured(files)) == values(frame, series="sku")
 
 
 def test_a_joined_file_is_not_replaced(tmp_path):

@@ -115,6 +115,7 @@ TIME = pl.col("time")
         {"yr": TIME.dt.iso_year(), "week": TIME.dt.week()},
         {"day": TIME.dt.day(), "month": TIME.dt.month(), "year": TIME.dt.year()},
         {"month": TIME.dt.to_string("%b-%y"), "year": TIME.dt.year()},
+        {"Fiscal Year": TIME.dt.year(), "Period": TIME.dt.month()},
         {"period": TIME.dt.to_string("%Y %b")},
     ],
     ids=",".join,
@@ -132,12 +133,13 @@ def test_a_year_is_never_a_series():
     assert values(path, time="month") == values(path, time=["year", "month"]) == right
     assert values(path, **cured(path, time="year")) == right
     assert cured(path, time="month", series="year")["time"] == "year,month"
-    renamed = pl.read_csv(path).rename({"year": "Jahr", "month": "Monat"})
-    assert values(renamed, time="Monat,Jahr") == right
-    refused("do not make a time", renamed, time="Monat,stat")
+    renamed = pl.read_csv(path).rename({"year": "rok", "month": "mesic"})
+    assert values(renamed, time="mesic,rok") == right
+    refused("do not make a time", renamed, time="mesic,stat")
 
 
-def test_a_day_without_its_year_is_refused():
+def test_a_time_without_its_year_is_refused():
+    refused("starts again at 1", table(month=[11, 12, 1, 2], y=0))
     refused("day without its year", table(date=["Mar-30", "Mar-31", "Apr-01", "Apr-02"], y=0))
 
 

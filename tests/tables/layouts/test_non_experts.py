@@ -30,8 +30,10 @@ def test_a_planners_error_columns_are_no_experts():
         y.rolling_mean(3, center=True),
         y.cum_sum(),
         y.diff(),
+        y.round(),
+        pl.when((A - y).abs() < (B - y).abs()).then(A).when(y.is_not_null()).then(B),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_what_is_computed_from_the_outcome_is_no_expert_under_any_name(formula, level):
     clean = monthly(level=level)
@@ -44,6 +46,30 @@ def test_a_multiple_of_the_outcome_is_left_out_with_a_warning():
         result = combined(frame := clean.with_columns(umsatz=umsatz))
         assert result.forecasts["hedgecast"].to_list() == values(clean)
         assert not combined(frame, **cure(result.summary["warnings"][0])).summary["warnings"]
+
+
+@pytest.mark.parametrize("formula", [y.log(), y / 1000, (A + B) / 2 - y], ids=range(3))
+def test_a_far_column_that_follows_the_outcome_is_left_out(formula):
+    clean = monthly().drop_nulls()
+    assert values(clean.with_columns(C=formula)) == values(clean)
+    assert experts(clean.with_columns(C=y + 900)) == ["A", "B", "C"]
+
+
+def test_errors_in_a_long_table_or_beside_an_outcome_file_are_refused():
+    frame = monthly().with_columns(Abweichung=A - y)
+    long, apart = frame.unpivot(index=["time", "y"], variable_name="model"), {"outcome_file": frame[:, :2]}
+    assert (
+        values(long, **cured(long))
+        == values(frame.drop("y"), **cured(frame.drop("y"), **apart))
+        == values(monthly())
+    )
+
+
+def test_small_counts_fit_no_formula_by_chance():
+    for seed in range(40):
+        counts = np.random.default_rng(seed).poisson(0.6, (5 + seed % 4, 13))
+        frame = pl.DataFrame(counts, ["y", *"ABCDEFGIJKLM"]).with_columns(time=pl.int_range(pl.len()) + 1)
+        assert combined(frame.with_columns(origin=pl.col("time") - 1)).summary["experts"] == 12
 
 
 def test_an_error_that_cannot_be_told_from_its_forecast_is_refused():
@@ -75,7 +101,18 @@ def test_features_and_parameters_are_no_experts(name, column, rows):
 
 @pytest.mark.parametrize(
     "name",
-    ["last_year", "plan_year", "category", "revenue", "A_var", "error_correction", "ar_p12", "ses_0.1"],
+    [
+        "last_year",
+        "plan_year",
+        "category",
+        "revenue",
+        "A_var",
+        "error_correction",
+        "lgbm_mae",
+        "xgb_error",
+        "ar_p12",
+        "ses_0.1",
+    ],
 )
 def test_a_forecast_is_an_expert_under_any_name(name):
     frame = monthly(level=2000).with_columns(pl.Series(name, monthly(level=2000, seed=1)["A"]).round())

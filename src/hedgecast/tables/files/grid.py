@@ -77,7 +77,9 @@ def assemble(table: Table, header: Sequence[str], lines: pl.Series, at: int, uni
     place = f"{unit} {at} of {name}"
     names = headers(header, place)
     given = [name for name in names if name]
-    if all(map(is_value, given)) and not (len(names) > 1 and all(map(str.isdecimal, given))):
+    numbered = len(names) > 1 and all(map(str.isdecimal, given))
+    across = len(given) > 1 and not names[0] and all(map(_DAY.fullmatch, given))
+    if all(map(is_value, given)) and not (numbered or across):
         raise InputError(f"The table starts with values, not column names ({place}). Add a header row.")
     frame, notes = table.frame, table.notes
     if at > 1:

@@ -46,7 +46,7 @@ def stack(tables: Sequence[Table]) -> Table:
     first, more = tables[0], len(tables) - 1
     return Table(
         pl.DataFrame(columns),
-        f"{first.name} and {tables[1].name if more == 1 else f'{more} more files'}",
+        f"{first.name} and {tables[1].name if more == 1 else f'{more} more'}",
         dialect,
         tuple(dict.fromkeys(note for table in tables for note in table.notes)),
         locate,

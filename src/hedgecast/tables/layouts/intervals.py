@@ -19,7 +19,8 @@ _BLOCK_CELLS = 250_000
 _COLUMN = re.compile(r"(?i)(?P<model>.+)(?P<join>[-_. ])(?P<side>lo|hi|q)(?P=join)(?P<percent>\d+(\.\d+)?)")
 # Other spellings: neuralforecast's A_ql0.9, A_p90, A_q0.9, A_lo80, and without a model AutoGluon's 0.9.
 _INFORMAL = re.compile(
-    r"(?i)(?:(?P<model>.+?)[-_. ]+)??(?:(?P<side>lo|hi|ql|q|p|quantile)[-_. ]?(?P<number>\d+(\.\d+)?)|(?P<bare>0\.\d+))"
+    r"(?i)(?:(?P<model>.+?)[-_. ]+)??"
+    r"(?:(?P<side>lo|hi|lower|upper|ql|q|p|quantile)[-_. ]?(?P<number>\d+(\.\d+)?)|(?P<bare>0\.\d+))"
 )
 _PARAMETER = re.compile(rf"(?i)(?P<model>.+?)[-_. ](?:{vocabulary.PARAMETERS.replace('_', '[-_. ]')})")
 
@@ -54,6 +55,7 @@ def edges(table: Table, columns: Sequence[str], owner: str | None = None) -> lis
                 )
         elif match := _INFORMAL.fullmatch(column):
             side, number = (match["side"] or "q").lower(), match["number"] or match["bare"]
+            side = {"lower": "lo", "upper": "hi"}.get(side, side)
             edge = _edge(column, match["model"] or owner or "", side if side in ("lo", "hi") else "q", number)
             if side == "ql" and 0 < edge.level < 1:
                 found.append(edge)

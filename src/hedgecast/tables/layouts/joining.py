@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,7 @@ from hedgecast.tables.layouts import expert_columns, intervals, rows
 from hedgecast.tables.options import Options, names, passing
 from hedgecast.tables.roles import Roles, assign, plain
 from hedgecast.tables.table import Table
+from hedgecast.tables.values import dates
 from hedgecast.tables.values.codes import by_appearance, codes
 
 _UNNAMED = vocabulary.ROLES["value"] | {*vocabulary.POINTS}  # what a forecast is called if not by its model
@@ -40,6 +42,11 @@ def joined(tables: Sequence[Table], options: Options) -> Table:
     alike = len({frozenset(map(plain, columns)) for columns in own if columns}) < 2
     if alike and not (sum(map(bool, own)) > 1 and max(map(len, own)) == 1):
         return stacked
+    for table, key in product(tables, [*roles.series, *stacked.columns_of(roles.time or "")]):
+        if key and table.frame.height and plain(key) not in map(plain, table.frame.columns):
+            raise InputError(
+                f"{table.name} has no column {key!r}, as the other tables do. Give its column that name."
+            )
     file = np.arange(len(tables)).repeat([table.frame.height for table in tables])
     keys = rows.keyed(stacked, replace(roles, outcome=None), Options()).drop("y")
     if not roles.time:
@@ -49,6 +56,7 @@ def joined(tables: Sequence[Table], options: Options) -> Table:
     number, first = by_appearance(codes(*keys.select(pl.exclude("group", "pool"))))
     rounds = [np.unique(number[file == i]) for i in range(len(tables))]
     if sum(map(len, rounds)) == len(first):
+        _refuse_strangers(tables, own, [keys.filter(file == i) for i in range(len(tables))])
         return stacked
     unique = sum(map(len, rounds)) == len(number)
     if unnamed := _unnamed(stacked, own, number):
@@ -81,27 +89,39 @@ def _roles(table: Table, options: Options) -> Roles:
 
 
 def _named(table: Table, role: str) -> list[str]:
-    return [name for name in table.frame.columns if plain(name) in vocabulary.ROLES[role]]
+    columns = table.frame.columns
+    named = [name for name in columns if plain(name) in vocabulary.ROLES[role]]
+    others = [name for name in columns if plain(name) in vocabulary.FALLBACKS.get(role, ())]
+    return named or [name for name in others if role == "series" or dates.holds_dates(table.column(name))]
 
 
 def _with_alike_keys(tables: Sequence[Table], options: Options) -> list[Table]:
     """The tables with one name for each role, where one says ds and y, and another date and actual."""
     renames: list[dict[str, str]] = [{} for _ in tables]
     long = all(_named(table, "expert") for table in tables)
-    for role in (
-        "time",
-        "origin",
-        "known_at",
-        "outcome",
-        "series",
-        *(("expert", "value", "quantile") if long else ()),
-    ):
+    given = [
+        options.time,
+        options.origin,
+        options.known_at,
+        options.outcome,
+        *names(options.series),
+        *names(options.ignore),
+    ]
+    roles = ["time", "origin", "known_at", "outcome", "series"]
+    for role in [*roles, "expert", "value", "quantile"] if long else roles:
         found = [_named(table, role) for table in tables]
-        chosen = getattr(options, role, None) or getattr(options, f"{role}_column", None)
-        if chosen is None and max(map(len, found)) == 1:
+        name: Any = getattr(options, role, None) or getattr(options, f"{role}_column", None)
+        if name is None and max(map(len, found)) == 1:
             name = next(columns[0] for columns in found if columns)
-            for changes, columns in zip(renames, found, strict=True):
-                changes |= dict.fromkeys(columns, name)
+        elif not any(name in table.frame.columns for table in tables):
+            continue
+        for table, changes, columns in zip(tables, renames, found, strict=True):
+            if (
+                len(columns) == 1
+                and plain(name) not in map(plain, table.frame.columns)
+                and columns[0] not in given
+            ):
+                changes[columns[0]] = name
     return [replace(table, frame=table.frame.rename(one)) for table, one in zip(tables, renames, strict=True)]
 
 
@@ -138,6 +158,23 @@ def _refuse_mixed(tables: Sequence[Table], own: list[list[str]], roles: Roles) -
             raise InputError(
                 f"{table.name} has no column {roles.expert!r}, so its columns {listed(columns)} would be lost beside "
                 f"a long table. Give all tables one layout, or pass {passing('ignore', *roles.ignored, *columns)}."
+            )
+
+
+def _refuse_strangers(tables: Sequence[Table], own: list[list[str]], keys: list[pl.DataFrame]) -> None:
+    """Tables of different models that cover the same times were meant to share rounds."""
+    for i, j in combinations(range(len(tables)), 2):
+        if (
+            own[i]
+            and own[j]
+            and not {*own[i]} & {*own[j]}
+            and keys[i]["time"].is_in(keys[j]["time"].implode()).any()
+        ):
+            same_series = keys[i]["series"].is_in(keys[j]["series"].implode()).any()
+            key = "origin" if same_series and "origin" in keys[i] else "series"
+            raise InputError(
+                f"{tables[i].name} and {tables[j].name} cover the same times, but share no round: one has the "
+                f"{key} {keys[i][key][0]} and the other {keys[j][key][0]}. Make these alike, or run each alone."
             )
 
 

@@ -1,6 +1,6 @@
 """Columns that were computed from the outcome, such as errors. As experts they would leak it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 
 import numpy as np
@@ -9,11 +9,14 @@ import polars as pl
 from hedgecast.compiled import Floats
 from hedgecast.errors import InputError
 from hedgecast.tables import vocabulary
-from hedgecast.tables.options import passing
+from hedgecast.tables.facts import Facts
+from hedgecast.tables.options import Options, names, passing
 from hedgecast.tables.roles import plain
+from hedgecast.tables.values import clock
 
 _ROWS = 48  # are enough to know a formula by
 _FEWEST_ROWS = 5  # fewer could fit one by chance
+_CHANCE = 1e-3  # that any formula fits, were the cells drawn at random from the table
 _MOST_COLUMNS = 24  # Of more, only those nearest to the outcome and those farthest from it are paired.
 _FIRST_ROWS = 20_000
 _WINDOWS = (*range(2, 15), 24, 28, 30)
@@ -44,27 +47,75 @@ def scores(columns: Mapping[str, pl.Series], outcomes: pl.Series) -> dict[str, s
     if len(rows) < 3 or len(columns) < 2:
         return {}
     y = outcomes.gather(rows).to_numpy()
-    names, values = list(columns), pl.DataFrame(dict(columns))[rows].to_numpy().T
+    labels, values = list(columns), pl.DataFrame(dict(columns))[rows].to_numpy().T
     with np.errstate(all="ignore"):
-        if len(names) > _MOST_COLUMNS:
+        if len(labels) > _MOST_COLUMNS:
             distance = np.nansum(abs(values - y), axis=1) / (~np.isnan(values)).sum(axis=1)
             order = np.argsort(distance)[: np.isfinite(distance).sum()]
             kept = np.unique([*order[: _MOST_COLUMNS // 2], *order[-_MOST_COLUMNS // 2 :]]).astype(int)
-            names, values = [names[i] for i in kept], values[kept]
+            labels, values = [labels[i] for i in kept], values[kept]
         half = np.array([_last_digit(column) / 2 for column in values]).reshape(-1, 1)
         expected = _scores(values, y)  # (formula, forecast, row)
         slack = abs(_scores(values + half, y) - expected)  # The forecast may have been rounded since.
-        fitting = {
-            (names[c], names[f])
-            for c, column in enumerate(values)
-            for f in np.flatnonzero(_fits(column, 1.02 * half[c, 0], expected, slack).any(axis=0))
-            if f != c and _is_proof(names[c], column, y)
-        }
-    found: dict[str, str] = {}
+        fitting = set()
+        for c, column in enumerate(values):
+            fits = _fits(column, 1.02 * half[c, 0], expected, slack)
+            for formula, f in zip(*np.nonzero(fits), strict=True):
+                given = np.isfinite(column + expected[formula, f])
+                if f != c and (is_named_as_error(labels[c]) or _is_proof(column[given], y[given], values)):
+                    fitting.add((labels[c], labels[f]))
+        found = _in_hindsight(labels, values, y, columns, outcomes)
     for score, forecast in sorted(fitting):
         # If e = y - f, then f = y - e too.
         if (forecast, score) not in fitting or _is_the_error(score, forecast, columns, outcomes):
             found.setdefault(score, f"a formula in the outcome and {forecast!r}")
+    return found
+
+
+def refuse_scores(facts: Facts, options: Options) -> None:
+    """Refuse such an expert where its column could not be judged: in a long table, or beside an outcome file."""
+    if facts.kind != "point" or options.experts is not None or not facts.keys.height:
+        return
+    step = 1 + facts.keys.height // _FIRST_ROWS
+    rounds = facts.keys.gather_every(step).select(pl.col("series").cast(pl.String), "time", "y")
+    if facts.reports is not None:
+        ours, theirs = clock.alike(rounds["time"], facts.reports["time"])
+        told = facts.reports.select(pl.col("series").cast(pl.String), time=theirs, told="y")
+        told = told.filter(pl.col("time").is_in(ours.implode())).unique(["series", "time"], keep="last")
+        rounds = rounds.with_columns(time=ours).join(
+            told, on=["series", "time"], how="left", maintain_order="left"
+        )
+        rounds = rounds.with_columns(y=pl.coalesce("y", "told"))
+    given = zip(facts.experts, facts.forecasts[::step, 0].T, strict=True)
+    if found := scores({name: pl.Series(values, nan_to_null=True) for name, values in given}, rounds["y"]):
+        name, what = next(iter(found.items()))
+        raise InputError(
+            f"The expert {name!r} is {what}, so it would leak the outcome. "
+            f"Pass {passing('ignore', *names(options.ignore), *found)}."
+        )
+
+
+def _in_hindsight(
+    labels: Sequence[str], values: Floats, y: Floats, columns: Mapping[str, pl.Series], outcomes: pl.Series
+) -> dict[str, str]:
+    """The columns that are the outcome again, or whichever forecast was closest to it."""
+    found: dict[str, str] = {}
+    if len(np.unique(y)) <= _FEWEST_ROWS:
+        return found
+    errors = np.nan_to_num(abs(values - y), nan=np.inf, posinf=np.inf)
+    for i, name in enumerate(labels):
+        others = np.delete(errors, i, axis=0)
+        if not len(others) or not np.isfinite(errors[i]).all():
+            continue
+        rounding = 0.51 * _last_digit(values[i]) + 1e-6 * abs(y)
+        if (errors[i] <= rounding).all() and _waits(columns[name], list(columns.values()), outcomes):
+            found[name] = "the outcome again"
+        elif (
+            (errors[i] == others.min(axis=0)).all()
+            and (others > errors[i]).sum(axis=1).min() > 1
+            and errors[i].any()
+        ):
+            found[name] = "the best forecast in hindsight"
     return found
 
 
@@ -93,14 +144,15 @@ def _fits(column: Floats, rounding: float, expected: Floats, slack: Floats | flo
     return ~(both & (gap > exact + rounded)).any(axis=-1) & (2 * both.sum(axis=-1) > max(len(given), 4))
 
 
-def _is_proof(name: str, column: Floats, y: Floats) -> bool:
-    """Whether a fit means something. Among few values, or multiples of the outcome, many formulas hold."""
-    both = np.isfinite(column)
-    if is_named_as_error(name):
-        return True
-    varied = len(np.unique(y[both])) >= 3 or len(np.unique(column[both])) > _FEWEST_ROWS
-    enough = bool(both.sum() >= _FEWEST_ROWS and varied and np.ptp(column[both]) > 0)
-    return enough and not _is_linear(column, y)
+def _is_proof(column: Floats, y: Floats, table: Floats) -> bool:
+    """Whether a fit is no accident. Among small counts, or multiples of the outcome, many formulas hold."""
+    if len(column) < _FEWEST_ROWS or not np.ptp(column) or _is_linear(column, y):
+        return False
+    cells = table[np.isfinite(table)]
+    digit = _last_digit(column)
+    alike = abs(cells - column[:, None]) <= (1.5 * digit if digit < 1 else 0)
+    tried = (5 + 2 * len(_RELATIVE)) * len(table) * (len(table) - 1)
+    return bool(tried * alike.mean(axis=1).prod() < _CHANCE)
 
 
 def _is_linear(column: Floats, y: Floats) -> bool:
@@ -111,11 +163,13 @@ def _is_linear(column: Floats, y: Floats) -> bool:
 
 def is_named_as_error(name: str) -> bool:
     """
-    >>> is_named_as_error("Stat Error %"), is_named_as_error("MAPE_gbm"), is_named_as_error("error_correction")
+    >>> is_named_as_error("Stat Error %"), is_named_as_error("APE_gbm"), is_named_as_error("error_correction")
     (True, True, False)
     """
     words = [word.strip("()[]") for word in plain(name).split("_")]
-    return bool(vocabulary.ERRORS.intersection(words)) and not {"correction", "corrected"} & {*words}
+    return bool(vocabulary.ERRORS.intersection(words)) and not vocabulary.MODELS_WITH_ERROR.intersection(
+        words
+    )
 
 
 def _is_the_error(one: str, other: str, columns: Mapping[str, pl.Series], y: pl.Series) -> bool:
@@ -144,7 +198,11 @@ def running(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> dict[str, s
     head = keys.head(_FIRST_ROWS).with_row_index("row").drop_nulls("y")
     head = head.filter(pl.col("series") == pl.col("series").first()).sort("time").head(2 * _ROWS)
     y = head["y"].to_numpy()
-    if len(columns) > 10 * _MOST_COLUMNS or not np.isfinite(y).all() or len(np.unique(np.diff(y, 2))) < 4:
+    if (
+        not 0 < len(columns) <= 10 * _MOST_COLUMNS
+        or not np.isfinite(y).all()
+        or len(np.unique(np.diff(y, 2))) < _FEWEST_ROWS
+    ):
         return {}
     total = np.cumsum([0, *y])
     means = np.full((len(_WINDOWS), 2, len(y)), np.nan)
@@ -156,7 +214,11 @@ def running(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> dict[str, s
         rounding = 0.51 * _last_digit(column)
         with np.errstate(all="ignore"):
             # Where outcomes hardly move, a good forecast is within rounding of their average too.
-            rounding *= bool(np.nansum(abs(column - y)) > 4 * rounding * len(y))
+            if (
+                np.nansum(abs(column - y)) <= 4 * rounding * len(y)
+                or np.isfinite(column).sum() < 2 * _FEWEST_ROWS
+            ):
+                rounding = 0
             if _fits(column, rounding, means).any():
                 found[name] = "a moving average that includes the outcome"
             elif _fits(np.diff(column), 0, y[1:]):
@@ -166,15 +228,34 @@ def running(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> dict[str, s
     return found
 
 
-def follows(column: pl.Series, others: list[pl.Series], outcomes: pl.Series) -> bool:
-    """Whether a column is a multiple of the outcome, or is empty just where the others forecast ahead."""
+def follows(column: pl.Series, experts: list[pl.Series], outcomes: pl.Series) -> bool:
+    """Whether a column that is far from the experts is tied to the outcome as no forecast is."""
     rows = _spread(outcomes)
-    values, y = column.gather(rows).to_numpy(), outcomes.gather(rows).to_numpy()
-    with np.errstate(all="ignore"):
-        ratios = (values / y)[np.isfinite(values / y)]
-    # Revenue is sales times a price, which seldom changes.
-    prices = len(np.unique(ratios.astype(np.float32)))
-    if _is_linear(values, y) or (len(np.unique(y)) >= max(_FEWEST_ROWS, 3 * prices) and np.any(ratios)):
+    values, y, *others = (one.gather(rows).to_numpy() for one in (column, outcomes, *experts[:8]))
+    both = np.isfinite(values)
+    values, y, others = values[both], y[both], [one[both] for one in others if np.isfinite(one[both]).all()]
+    if _waits(column, experts, outcomes):
         return True
+    if len(np.unique(y)) < _FEWEST_ROWS or not np.ptp(values):
+        return False
+
+    def fit(*inputs: Floats) -> tuple[Floats, float]:
+        design = np.column_stack([one - one.mean() for one in inputs])
+        slopes = np.linalg.lstsq(design, values - values.mean())[0]
+        return slopes, float(np.var(values - design @ slopes))
+
+    slopes, unexplained = fit(y, *others)
+    if abs(slopes.sum() - 1) < 0.25:  # It moves as a forecast does, and is only biased.
+        return False
+    # Revenue is sales times a price, which seldom changes.
+    prices = len(np.unique((values / y)[y != 0].astype(np.float32)))
+    steps = np.diff(values[np.argsort(y)])[np.diff(np.sort(y)) > 0]
+    monotone = len(steps) > _FEWEST_ROWS + 2 and ((steps > 0).all() or (steps < 0).all())
+    linear = bool(others) and len(y) > len(others) + _FEWEST_ROWS and unexplained < fit(*others)[1] / 1000
+    return bool(linear or monotone or 3 * prices <= len(np.unique(y)))
+
+
+def _waits(column: pl.Series, others: list[pl.Series], outcomes: pl.Series) -> bool:
+    """Whether a column is empty just where the outcome is, while others forecast those rows."""
     pending = outcomes.is_null()
     return column.is_null().equals(pending) and any(other.filter(pending).count() for other in others[:8])

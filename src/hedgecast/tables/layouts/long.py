@@ -102,6 +102,7 @@ class Long(Layout):
             facts = replace(facts, notes=(*facts.notes, Message("not-an-expert", text, names=aside)))
         if kind == "point":
             facts = _with_bands(facts, table, at, round, expert)
+            leaks.refuse_scores(facts, options)
         spelled = None
         if roles.class_:
             offered = np.zeros(shape[:2], bool)
@@ -232,7 +233,10 @@ def _parts(
     if column is None:
         return "point", part, (), ()
     if roles.quantile:
-        values = cells.numbers(table, column).round(LEVEL_DIGITS)
+        levels = cells.looks_numeric(table, column)
+        values = (cells.numbers(table, column) if levels else pl.zeros(len(part), eager=True)).round(
+            LEVEL_DIGITS
+        )
         bad = ~values.is_between(0, 1, closed="none").fill_null(False)
         cause, cure = "{} is not a quantile level", "Levels lie strictly between 0 and 1: write 90% as 0.9."
     else:

@@ -29,6 +29,7 @@ class Judgement:
     doubtful: dict[str, str]  # experts, but the user should check
 
 
+@np.errstate(all="ignore")  # An infinite value is refused later, with its place.
 def judged(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> Judgement:
     """Which numeric columns are no forecasts, given the `series`, `time` and outcome `y` of their rows.
 
@@ -48,6 +49,10 @@ def judged(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> Judgement:
     patterned = {name: what for name, values in whole.items() if (what := _by_pattern(values, years))}
     counting = {name: what for name, values in whole.items() if (what := _by_name(name, values))}
     named = {name: what for name in sample if (what := _by_word(name))} | counting
+    if named.keys() == sample.keys():  # Then a word such as price says what is forecast.
+        named = {
+            name: what for name, what in named.items() if name in counting or leaks.is_named_as_error(name)
+        }
     doubtful = {
         name: what for name, what in patterned.items() if name not in named and len(times) >= _FEWEST_ROWS
     }
@@ -59,6 +64,10 @@ def judged(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> Judgement:
         tested = list(dict.fromkeys([*doubtful, *tested[:10], *tested[-10:]]))
 
     y = keys["y"].gather_every(step).to_numpy()
+    misses = {name: _size(sample[name] - y) for name in others}
+    limit = max(_size(y) / 2, 10 * min(filter(None, misses.values()), default=0))
+    if sum(miss <= limit for miss in misses.values()) >= 2:  # Features may outnumber the experts.
+        others = [name for name in others if misses[name] <= limit]
     stacked = np.array([sample[name] for name in others] or [y])
     centre = np.nanmedian(np.where(np.isfinite(stacked).any(axis=0), stacked, np.inf), axis=0)
     size, spread = _size(centre), float(np.median([_size(values - centre) for values in stacked]))
@@ -70,7 +79,7 @@ def judged(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> Judgement:
         near = gap <= max(size / 2, 3 * spread, 3 * _size(centre - y))
         if name in counting:  # Ids and years repeat or count up, and forecasts do not.
             near &= name not in patterned and _varies(values) and gap <= size / 2
-        if not near or leaks.is_named_as_error(name):
+        if not near or (leaks.is_named_as_error(name) and gap > size / 2):
             certain[name] = what
     leaking = []
     for name in tested if len(others) >= 2 and len(times) >= _FEWEST_ROWS else ():
@@ -79,7 +88,9 @@ def judged(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> Judgement:
             certain[name] = doubtful.pop(name)
         elif name not in doubtful and gap > max(size / 2, 10 * spread):
             wrong = _size(sample[name] - y) > _size(centre - y)
-            if wrong and leaks.follows(columns[name], [columns[other] for other in others], keys["y"]):
+            if wrong and leaks.follows(
+                columns[name], [columns[one] for one in others if one != name], keys["y"]
+            ):
                 leaking.append(name)
             else:
                 doubtful[name] = "an id or a feature, far from the other experts"
@@ -104,6 +115,8 @@ def interval_ends(columns: Sequence[str]) -> list[str]:
     ['gbm_lower', 'gbm_upper']
     """
     models = {name: end[1] for name in columns if (end := _END.fullmatch(plain(name)))}
+    if len(columns) > 2:
+        models |= {name: "" for name in columns if re.fullmatch(r"(lower|upper)(_bound|_ci)?", plain(name))}
     ends = Counter(models.values())
     return [name for name, model in models.items() if ends[model] > 1]
 
@@ -161,6 +174,9 @@ def _by_pattern(values: Floats, years: Ints | None) -> str | None:
     ):
         return "a year"
     restarts = head.min() in (0, 1) and head.max() >= 2 and ((steps == 1) | (head[1:] == head.min())).all()
+    restarts = restarts and (
+        head.max() > 4 or (head == head.max()).sum() > 2
+    )  # Small counts do so by chance.
     return "a horizon or another counter" if restarts and 2 * (steps == 1).sum() >= len(steps) - 1 else None
 
 

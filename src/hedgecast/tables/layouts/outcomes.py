@@ -8,7 +8,7 @@ from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import Message, listed
 from hedgecast.tables import cells, vocabulary
 from hedgecast.tables.facts import OUTCOME_COLUMNS, Facts
-from hedgecast.tables.layouts import placeholders, rows
+from hedgecast.tables.layouts import leaks, placeholders, rows
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import Roles, assign, plain
 from hedgecast.tables.table import Table
@@ -39,9 +39,11 @@ def attach(facts: Facts, table: Table, options: Options, gaps: tuple[int, ...] =
         how, found = "matched by position", _by_position(facts, found, table, roles)
     reports = stacked([facts.reports, found.filter(pl.col("y").is_not_null())])
     note = Message("outcome-file", f"Outcomes are column {roles.outcome!r} of {table.name}, {how}.")
-    return placeholders.cleared(
+    facts = placeholders.cleared(
         replace(facts, reports=reports, notes=(*facts.notes, *table.notes, note)), options
     )
+    leaks.refuse_scores(facts, options)
+    return facts
 
 
 def _roles(main: Roles, table: Table, options: Options) -> Roles:

@@ -125,8 +125,9 @@ def _without_future_zeros(facts: Facts) -> Facts:
 
 
 def _unlike_the_past(past: pl.DataFrame, zeros: pl.DataFrame) -> bool:
-    y = past["y"].to_numpy()
-    if len(np.unique(y[y != 0][:10_000])) < 3:
+    y = past["y"].filter(past["y"].is_finite()).to_numpy()
+    sizes = np.unique(np.abs(y[y != 0][:10_000]))
+    if len(sizes) < 2 or (len(sizes) == 2 and sizes[0] < 10):  # Events and small counts are often 0.
         return False
     if (y != 0).all():  # Among small counts, a few zeros may come by chance.
         apart = np.abs(y).min() > y.std()

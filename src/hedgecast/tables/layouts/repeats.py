@@ -40,13 +40,16 @@ def check(
     The rows `at` give the forecasts `given`, a row of them for each. Rows may agree, as they do beside two
     versions of an outcome, or each hold other experts. `experts` names the columns of a wide table.
     """
+    if not given.size:
+        return ()
     number = ranks(cell)
     rows, columns = np.nonzero(~np.isnan(given))
     spot = codes(number[rows], columns)
     before = firsts(spot)[spot]
     differ = given[rows, columns] != given[rows[before], columns[before]]
     again = np.flatnonzero(differ if differ.any() else before != np.arange(len(before)))
-    key = codes(number, keys["known_at"].gather(at)) if "known_at" in keys else number
+    key = codes(number, ranks(np.isnan(given).argmin(axis=1))) if _take_turns(given) else number
+    key = codes(key, keys["known_at"].gather(at)) if "known_at" in keys else key
     if not differ.any() and (count(key) == len(key) or not len(again)):
         return ()
     spare = [*filter(None, [roles.by, roles.pool]), *roles.rest]
@@ -73,6 +76,12 @@ def check(
     )
     error.column = next(iter(found)) if len(found) == 1 else None
     raise error
+
+
+def _take_turns(given: Floats) -> bool:
+    """Whether the rows come from files of different models, as their first experts are never on one row."""
+    leading = np.unique(np.isnan(given).argmin(axis=1))
+    return len(leading) > 1 and bool(((~np.isnan(given[:, leading])).sum(axis=1) == 1).all())
 
 
 def _telling_apart(
@@ -143,6 +152,12 @@ class _Advice:
         for use, names in uses.items():
             if use in _NO_OPTION:
                 return f"{told} them apart. {_NO_OPTION[use].format(listed(names))}"
+        if variants := uses.pop("variant", []):
+            series = self._options(uses | {"series": [*uses.get("series", []), *variants]})
+            return (
+                f"{told} them apart, but the rows that differ in {listed(variants)} have the same outcome. "
+                f"Keep one of its values, or pass {series} to combine each on its own."
+            )
         if unclear := uses.pop("series or expert", []):
             series = self._options(uses | {"series": [*uses.get("series", []), *unclear]})
             experts = self._options(uses | {"expert_column": unclear})
@@ -208,8 +223,6 @@ class _Advice:
 _NO_OPTION = {
     "window": "The rows that differ in {} forecast one outcome from different moments. Add a column origin that "
     "says when each was issued.",
-    "variant": "The rows that differ in {} forecast one outcome in different ways. Keep one of its values, or "
-    "make each value part of the experts' names.",
     "draw": "The rows that differ in {} are draws from a distribution, which cannot be combined. Reduce them to "
     "their mean or their quantiles first.",
     "target": "The rows that differ in {} have different outcomes, so that column may be the time that is "
