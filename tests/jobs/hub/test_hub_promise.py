@@ -85,3 +85,17 @@ def test_what_the_promise_leaves_out_is_warned_of(tmp_path):
     assert promises["sample"] is None and not promises["cdf"]["each_series"]
     assert (promises["median"]["no_reference"], promises["cdf"]["no_reference"]) == (1, 2)
     assert codes(hub, "warning", **options).count("hub-promise-limited") == 4
+
+
+def test_files_that_were_issued_count_as_they_are(tmp_path):
+    hub = Hub(tmp_path).observe((1, week(1), 0), (2, week(2), 0))
+    options = {"rule": "mean", "reference": "Hub-mix", "ignore": "Hub-mix", "never_worse_than": "50%"}
+    for n in (1, 2, 3):
+        hub.submit("a-x", n, said(n, 9))
+        hub.submit("Hub-mix", n, said(n, 2))
+    assert hc.combine(tmp_path, **options).forecasts["value"].to_list() == pytest.approx([2, 3, 3])
+    hub.submit("hedgecast-ensemble", 1, said(1, 3.5))
+    result = hc.combine(tmp_path, output=tmp_path, **options)
+    assert result.forecasts["value"].to_list() == pytest.approx([3.5, 2, 2.5])
+    assert result.summary["promise"]["worst_ratio"] == 1.75
+    assert codes(hub, "warning", output=tmp_path, **options) == ["hub-promise-broken-earlier"]

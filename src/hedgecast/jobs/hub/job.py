@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from hedgecast import losses
-from hedgecast.engine import Promise
+from hedgecast.compiled import Floats
+from hedgecast.engine import Promise, Run, play
 from hedgecast.errors import SettingError
 from hedgecast.jobs.hub.summary import describe, of_hub, of_part
 from hedgecast.jobs.learning import Progress, learn, promise_of, rule_of
@@ -76,7 +77,7 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
         _spare_the_hub(Path(options.weights), config, options)
 
     progress("Reading", 0, None)
-    submitted = models.load(config, options, destination.model_id)
+    submitted = models.load(config, options, destination.model_id, destination.is_in(config))
     file_format = submission.file_format(config, submitted, options)
     truth = Truth.load(submitted.calendar, options)
     experts = submitted.roster.experts
@@ -92,10 +93,8 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
         kept, limits = _promised(promise, part, calendar)
         panel = Panel.of(part.facts, chosen, rule.pooled)
         panel = replace(panel, timing=(part.timing,), warnings=(*panel.warnings, *limits))
-        combined[part.name], tracks[part.name] = (
-            part,
-            learn(panel, rule, chosen, progress, promise=kept)[FORECAST],
-        )
+        track = learn(panel, rule, chosen, progress, partial(_after, part.standing), kept)[FORECAST]
+        combined[part.name], tracks[part.name] = part, track
 
     frames, chances, notes = [], None, list(submitted.roster.notes)
     if sampled := {name: part.samples for name, part in combined.items() if part.samples is not None}:
@@ -132,6 +131,11 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
     return result
 
 
+def _after(standing: Floats | None, name: str, *arguments: Any, **keywords: Any) -> Run:
+    """Play a part's rounds, of which some may have been issued already."""
+    return play(*arguments, **keywords | {"issued": standing})
+
+
 def _promised(
     promise: Promise | None, part: Part, calendar: Calendar
 ) -> tuple[Promise | None, list[Message]]:
@@ -148,8 +152,8 @@ def _promised(
         limits.append(
             "The thresholds of a cdf are sorted together, so the promise is for their sum, not for each."
         )
-    due = part.layout.round[(part.rows[ROUND] == calendar.due).to_numpy()]
-    if reference and (lacking := np.unique(due[np.isnan(reference.forecasts[due]).all(axis=1)]).size):
+    due = part.rounds_of(calendar.due)
+    if reference and (lacking := np.isnan(reference.forecasts[due]).all(axis=1).sum()):
         limits.append(
             f"{reference.name} has not given {lacking:,} of the forecasts of round {calendar.due}, so those are "
             "outside the promise. Rerun once it has."

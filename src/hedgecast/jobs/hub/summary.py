@@ -43,6 +43,13 @@ def of_part(part: Part, track: Track, summary: Summary, submitted: Submitted, mo
             "With --rule auto:convex=true they do, once any quantiles are sorted."
         )
         notes.append(Message("hub-weights-incomplete", text))
+    warnings, audit = list(track.panel.warnings), run.promise
+    if part.standing is not None and audit and (audit.worst_ratio or 0) > (1 + audit.share) * (1 + ROUNDING):
+        text = (
+            "Files that were issued earlier broke the promise: they were made without it, or before the reference "
+            "or a late model had come. The reference is issued for as long as we are over the limit."
+        )
+        warnings.append(Message("hub-promise-broken-earlier", text))
     target = dict(zip(submitted.calendar.config.target_columns, part.key, strict=False))
     table = None
     if part.facts.kind == "quantile" and summary["scored"]:
@@ -51,7 +58,7 @@ def of_part(part: Part, track: Track, summary: Summary, submitted: Submitted, mo
         forecasts, outcomes = {ours: track.predictions} | part.by_model, track.panel.rounds.outcomes
         table = league.league(forecasts, outcomes, part.facts.levels, submitted.roster.baseline)
     heading = {"name": part.name, "target": target, TYPE: part.output_type}
-    return heading | summary | {"league": table} | listing(notes, track.panel.warnings)
+    return heading | summary | {"league": table} | listing(notes, warnings)
 
 
 def of_hub(

@@ -75,7 +75,7 @@ def as_text(values: pl.Series) -> pl.Series:
     return numerals.spell(dated).cast(pl.Categorical).alias(values.name)
 
 
-def load(config: Config, options: Options, model_id: str) -> Submitted:
+def load(config: Config, options: Options, model_id: str, resumed: bool) -> Submitted:
     folder = config.model_output
     files = folders.files(folder, SUFFIXES)
     # A file outside any model's folder is several models' rows, as R's collect_hub() gives them.
@@ -85,7 +85,7 @@ def load(config: Config, options: Options, model_id: str) -> Submitted:
     everyone = sorted(
         {*owner.values(), *(m for t in collected.values() for m in cells.labels(t, MODEL) if m)}
     )
-    roster = Roster.of(everyone, config, options, model_id)
+    roster = Roster.of(everyone, config, options, model_id, resumed)
     warnings = list(roster.warnings)
     if stray := [path.name for path in files if path not in owner and path not in collected]:
         text = f"Files in no model's folder, and without a {MODEL} column, were left out: {listed(stray)}."

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, Ints
 from hedgecast.engine.checks import SUM_TOLERANCE
 from hedgecast.tables.facts import Facts, Reference
 from hedgecast.tables.hub import samples
@@ -34,6 +34,7 @@ class Part:
     rivals: dict[str, Floats] = field(
         default_factory=dict
     )  # (T, K), of the models that are only compared with
+    standing: Floats | None = None  # (T, K), what the ensemble issued before the round that is due
 
     @property
     def name(self) -> str:
@@ -57,6 +58,10 @@ class Part:
         issued = np.full_like(predictions, np.nan)
         issued[at] = config.limited(values.to_numpy(), self.rows[TASK].to_numpy())
         return issued
+
+    def rounds_of(self, round: str) -> Ints:
+        """The positions of the forecasts that belong to one of the hub's rounds."""
+        return np.unique(self.layout.round[(self.rows[ROUND] == round).to_numpy()])
 
     def whole(self, config: Config) -> Mask:
         """The rounds whose values must be integers."""
@@ -83,7 +88,16 @@ class Part:
         """The part with the rivals' forecasts, and with the reference, which is NaN where it gave none."""
         by_model = sorted(rivals.partition_by(MODEL, as_dict=True).items())
         placed = {str(name): self.placed(rows, submitted.calendar) for (name,), rows in by_model}
-        part, name = replace(self, rivals=placed), submitted.roster.reference
+        roster, standing = submitted.roster, None
+        if roster.issued in placed and self.samples is None:
+            standing = placed[roster.issued].copy()
+            # A forecast is made afresh if it is due, or if the models now give a level that it lacks.
+            standing[self.layout.round[np.isnan(standing[self.layout.round, self.layout.part])]] = np.nan
+            standing[self.rounds_of(submitted.calendar.due)] = np.nan
+        placed = {
+            name: one for name, one in placed.items() if name != roster.issued or name == roster.reference
+        }
+        part, name = replace(self, rivals=placed, standing=standing), roster.reference
         if name is None:
             return part
         forecasts: Floats = np.array(part.by_model.get(name, np.full(self.facts.forecasts.shape[:2], np.nan)))

@@ -20,11 +20,15 @@ class Roster:
     ensembles: list[str]  # left out, because they are made from the hub's other models
     reference: str | None
     baseline: str | None
+    issued: str | None  # the ensemble itself, if its earlier files count toward a promise
     notes: list[Message]
     warnings: list[Message]
 
     @classmethod
-    def of(cls, everyone: list[str], config: Config, options: Options, model_id: str) -> "Roster":
+    def of(
+        cls, everyone: list[str], config: Config, options: Options, model_id: str, resumed: bool
+    ) -> "Roster":
+        """`resumed` says that the ensemble is written into this hub, where its earlier files stand."""
         folder = config.model_output
         own = [name for name in everyone if name == model_id or name.startswith(f"{COMBINED}-")]
         stated, warnings = metadata.read(config.root, [name for name in everyone if name not in own])
@@ -75,10 +79,11 @@ class Roster:
             if options.baseline is None
             else named([options.baseline], "--baseline").pop()
         )
-        return cls(experts, own, ensembles, reference, baseline, notes, warnings)
+        issued = model_id if resumed and model_id in own and options.never_worse_than is not None else None
+        return cls(experts, own, ensembles, reference, baseline, issued, notes, warnings)
 
     @property
     def rivals(self) -> list[str]:
         """The models that are scored beside the ensemble, but not combined."""
-        compared = {*self.ensembles, self.reference, self.baseline} - {*self.experts}
+        compared = {*self.ensembles, self.reference, self.baseline, self.issued} - {*self.experts}
         return sorted(filter(None, compared))

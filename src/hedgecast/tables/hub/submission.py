@@ -69,6 +69,10 @@ class Destination:
             )
         return cls(model_id, folder, in_a_hub, None if draft and draft.exists() else draft)
 
+    def is_in(self, config: Config) -> bool:
+        """Whether the files go into the hub that is being read."""
+        return self.folder is not None and self.folder.resolve().parent == config.model_output.resolve()
+
     def existing(self, round: str) -> list[Path]:
         assert self.folder is not None
         found = self.folder.glob(f"{round}-{self.model_id}.*")
