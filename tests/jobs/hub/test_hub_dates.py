@@ -106,6 +106,16 @@ def test_target_data_that_is_not_found_is_warned_of_and_can_be_named(tmp_path):
     assert codes(hub, "warning", **named, known_at="released") == []
 
 
+def test_target_data_with_no_rows_yet_is_taken_and_a_bad_cell_is_placed(tmp_path):
+    hub, header = Hub(tmp_path).duel([1, 2]), "target,location,target_end_date,as_of,observation\n"
+    hub.write("target-data/time-series.csv", header)
+    assert values(hub) == [1 / 2, 1 / 2]
+    for cell in ("inf", "many"):
+        rows = f"cases,US,{week(1)},{week(1)},1\ncases,06,{week(1)},{week(1)},{cell}\n"
+        hub.write("target-data/time-series.csv", header + rows)
+        refused(f"'{cell}' is not .*line 3 of .*time-series.csv, column 'observation'", hub)
+
+
 def test_target_data_that_matches_no_forecast_is_warned_of(tmp_path):
     hub = Hub(tmp_path).duel([1, 2], location="US")
     assert codes(hub.observe((0, week(0), 0)), "warning") == []

@@ -80,6 +80,14 @@ def test_samples_learn_and_a_round_is_drawn_alike_whatever_comes_later(tmp_path)
     assert result.summary["loss"]["combined"] < result.summary["loss"]["mean"]
 
 
+def test_indices_fit_a_short_max_length(tmp_path):
+    declared = samples(30, 30)
+    declared["output_type_id_params"]["max_length"] = 1
+    Hub(tmp_path, [model_task("cases", {"sample": declared})]).submit("a-x", 1, paths(1, 0, 3, (0,)))
+    hc.combine(tmp_path, rule="mean", output=tmp_path / "out")
+    assert faults(tmp_path, tmp_path / OURS) == []
+
+
 def test_all_trajectories_get_the_steps_that_most_models_give(tmp_path):
     hub = Hub(tmp_path, [model_task("cases", {"sample": samples(4, 9, BY_PLACE)})])
     for model, base, horizons in (("a-x", 0, (0, 1)), ("b-x", 100, (0, 1)), ("c-x", 200, (-1, 0, 1))):

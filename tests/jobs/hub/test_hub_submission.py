@@ -191,6 +191,17 @@ def test_a_round_that_one_team_has_sent_early_is_warned_of(tmp_path):
     assert codes(hub, "warning", round="latest") == ["hub-few-models"]
 
 
+def test_a_round_may_ask_for_its_own_format_and_a_broken_metadata_schema_stops_nothing(tmp_path):
+    round = {"round_id_from_variable": False, "round_id": week(1), "file_format": ["parquet"]}
+    hub = Hub(tmp_path, rounds=[round | {"model_tasks": [model_task("cases", {"median": output()})]}]).duel(
+        [1]
+    )
+    hub.write("hub-config/model-metadata-schema.json", "{")
+    summary = hc.combine(tmp_path, rule="mean", output=tmp_path).summary
+    assert summary["hub"]["written"] == [f"{week(1)}-{OURS}.parquet"]
+    assert "license:" in (tmp_path / f"model-metadata/{OURS}.yml").read_text()
+
+
 def test_a_draft_of_the_metadata_follows_the_hubs_schema_and_replaces_nothing(tmp_path):
     hub = Hub(tmp_path / "hub").duel([1])
     fields = {name: {} for name in ("team_abbr", "model_abbr", "methods", "ensemble_of_hub_models")}

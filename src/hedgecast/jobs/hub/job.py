@@ -31,6 +31,7 @@ from hedgecast.tables.panel import Panel
 from hedgecast.tracks import FORECAST, Track
 
 _SETTLED_BY_THE_HUB = ("origin", "series", "ahead", "issued_at", "odds", "sample_weight")
+_COLUMNS = ("expert_column", "value_column", "quantile_column", "level")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -69,7 +70,7 @@ class HubResult(Result):
 
 def run(root: Path, options: Options, progress: Progress) -> HubResult:
     options.refuse(("state",), "a hub, whose folder already holds its whole history")
-    options.refuse(_SETTLED_BY_THE_HUB, "a hub, whose tasks.json says what its columns are")
+    options.refuse((*_SETTLED_BY_THE_HUB, *_COLUMNS), "a hub, whose tasks.json says what its columns are")
     rule, promise, config = rule_of(options), promise_of(options), Config.read(root)
     destination = submission.Destination.of(config, options)
     if options.weights is not None:
@@ -133,7 +134,8 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
 
 def _after(standing: Floats | None, name: str, *arguments: Any, **keywords: Any) -> Run:
     """Play a part's rounds, of which some may have been issued already."""
-    return play(*arguments, **keywords | {"issued": standing})
+    keywords["issued"] = standing
+    return play(*arguments, **keywords)
 
 
 def _promised(

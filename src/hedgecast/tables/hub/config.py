@@ -86,6 +86,7 @@ class Config:
     root: Path
     tasks: tuple[Task, ...]
     due: dict[str, Due]  # by round
+    formats: dict[str, list[str]]  # by round, those that it accepts in place of admin.json's
     derived: frozenset[str]  # task ids that follow from the others
     id_type: str
     admin: dict[str, Any]
@@ -98,15 +99,17 @@ class Config:
         try:
             rounds = declared["rounds"]
             tasks = [[*_tasks(round)] for round in rounds]
+            by_name = {
+                name: round
+                for round, some in zip(rounds, tasks, strict=True)
+                for task in some
+                for name in task.rounds
+            }
             return cls(
                 root,
                 tuple(task for some in tasks for task in some),
-                {
-                    name: Due.of(round.get("submissions_due") or {})
-                    for round, some in zip(rounds, tasks, strict=True)
-                    for task in some
-                    for name in task.rounds
-                },
+                {name: Due.of(round.get("submissions_due") or {}) for name, round in by_name.items()},
+                {name: round.get("file_format") or [] for name, round in by_name.items()},
                 frozenset(name for one in (declared, *rounds) for name in one.get("derived_task_ids") or ()),
                 declared.get("output_type_id_datatype", "auto"),
                 read_json(path.with_name("admin.json")),

@@ -1,10 +1,12 @@
 """The files in model-metadata/: what they say of the models, and a draft of the ensemble's own."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from hedgecast.errors import InputError
 from hedgecast.messages import Message, gist, safe
 from hedgecast.tables.hub.config import Config, read_json
 
@@ -38,7 +40,9 @@ def draft(config: Config, model_id: str, rule: str) -> str:
     """The ensemble's metadata as YAML. A required field that only its team can fill in is left empty."""
     from hedgecast import __version__
 
-    schema = read_json(config.root / "hub-config" / "model-metadata-schema.json")
+    schema: dict[str, Any] = {}
+    with suppress(InputError):  # Without the hub's schema, the draft has the usual fields.
+        schema = read_json(config.root / "hub-config" / "model-metadata-schema.json")
     team, _, model = model_id.partition("-")
     known = {
         "team_abbr": team,

@@ -56,6 +56,10 @@ def draw(
         chances.append(whole.select(*keys, _COMPOUND).unique().join(chance, on=[_COMPOUND, MODEL]))
     # An index must be unique in its file, also across model tasks.
     ensemble = pl.concat(drawn).with_columns(pl.struct(TASK, _DRAW).rank("dense").over(ROUND).alias(ID))
+    indices, room = ensemble[ID].unique(), min(task.samples.get("max_length", 20) for task in config.tasks)
+    if config.schema[ID] == pl.String and len(str(indices.max())) > room:  # Letters make them shorter.
+        short_names = [np.base_repr(index, 36).lower() for index in indices]
+        ensemble = ensemble.with_columns(pl.col(ID).replace_strict(indices, short_names))
     values = config.limited(ensemble[VALUE].to_numpy(), ensemble[TASK].to_numpy())
     ensemble = ensemble.select(
         *keys[1:], pl.col(ID).cast(pl.String).cast(pl.Categorical), pl.Series(VALUE, values)

@@ -67,7 +67,9 @@ class Destination:
             raise SettingError(
                 f"{model_id!r} is no model id. Give --model-id TEAM-MODEL, each of letters, digits and _."
             )
-        return cls(model_id, folder, in_a_hub, None if draft and draft.exists() else draft)
+        if draft and (draft.exists() or not os.access(next(filter(Path.exists, draft.parents)), os.W_OK)):
+            draft = None
+        return cls(model_id, folder, in_a_hub, draft)
 
     def is_in(self, config: Config) -> bool:
         """Whether the files go into the hub that is being read."""
@@ -81,7 +83,8 @@ class Destination:
 
 def file_format(config: Config, submitted: Submitted, options: Options) -> str:
     """The one asked for; or else the first of those the hub accepts that some model uses."""
-    accepted = [name for name in FORMATS if name in config.admin.get("file_format", FORMATS)] or [*FORMATS]
+    declared = config.formats[submitted.calendar.due] or config.admin.get("file_format", FORMATS)
+    accepted = [name for name in FORMATS if name in declared] or [*FORMATS]
     if options.file_format is not None and options.file_format not in accepted:
         raise SettingError(
             f"--file-format is {options.file_format!r}, but the hub accepts {listed(accepted)}."

@@ -1,5 +1,6 @@
 """The hub's target data: every version of each observation, and the first day a round could use it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
@@ -12,7 +13,7 @@ from hedgecast.tables import cells
 from hedgecast.tables.files import folders
 from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.hub.calendar import Calendar
-from hedgecast.tables.hub.config import ID, TYPE
+from hedgecast.tables.hub.config import ID, ROW, TYPE
 from hedgecast.tables.hub.models import SUFFIXES, as_text, table_in
 from hedgecast.tables.layouts import reading
 from hedgecast.tables.options import Options
@@ -33,6 +34,8 @@ class Source:
 
     name: str
     rows: pl.DataFrame
+    outcome: str  # the name of the column that `Y` comes from
+    place: Callable[[int], str]  # where the user finds a `ROW`
 
     @property
     def versioned(self) -> bool:
@@ -127,7 +130,8 @@ class Truth:
         if self.calendar.date_column is None and not self.calendar.config.has_horizon:
             dates = tasks[ORIGIN]
         for source in filter(None, (self.series, self.oracle)):
-            if TIME in source.rows and (dates <= source.rows.drop_nulls(Y)[TIME].max()).any():
+            last = source.rows.drop_nulls(Y)[TIME].max() if TIME in source.rows else None
+            if last is not None and (dates <= last).any():
                 text = (
                     f"No row of {source.name} matches these forecasts, though it reaches their dates, so "
                     "nothing is learned or scored. Check that it has their target, locations and dates."
@@ -215,10 +219,11 @@ def _observed(
         output_type == "cdf"
     ):  # Only the oracle output can say whether a threshold such as EW202240 was reached.
         found = found.filter(threshold.is_not_null())
-    text = found[Y].cast(pl.String).alias("outcome")
-    found = found.with_columns(
-        y=cells.numbers(Table(text.to_frame(), locate=lambda _: source.name), "outcome")
-    )
+    text, numbers = found[Y].cast(pl.String).alias(source.outcome), found[ROW]
+    table = Table(text.to_frame(), source.name, locate=lambda at: source.place(numbers[at]))
+    found = found.with_columns(y=cells.numbers(table, source.outcome))
+    if (infinite := found["y"].is_infinite().fill_null(False)).any():
+        raise table.refuse(source.outcome, infinite, "{} is not an observation", "Correct it, or write NA.")
     if output_type == "cdf":
         return found.with_columns(y=(pl.col("y") <= threshold).cast(pl.Float64))
     return found
@@ -301,4 +306,5 @@ def _source(table: Table, outcome: str, calendar: Calendar, options: Options) ->
             columns[ours] = values.cast(pl.Date)
     if as_of and (undated := columns[AS_OF].is_null() & columns[Y].is_not_null()).any():
         raise table.refuse(as_of, undated, "A version has no date", "Fill in when it was published.")
-    return Source(table.name, config.respelled(pl.DataFrame(columns).drop_nulls(AS_OF if as_of else Y)))
+    rows = pl.DataFrame(columns).with_row_index(ROW).drop_nulls(AS_OF if as_of else Y)
+    return Source(table.name, config.respelled(rows), observed, replace(table, frame=pl.DataFrame()).place)
