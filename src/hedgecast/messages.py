@@ -83,6 +83,28 @@ def strict(value: Any) -> Any:
     return value
 
 
+def number(value: float | str | None) -> str:
+    """A figure to five digits or so.
+
+    >>> number(1117135.45), number(0.123456), number("Infinity")
+    ('1,117,135', '0.12346', 'infinite')
+    """
+    if value is None:
+        return "-"
+    value = float(value)
+    if math.isinf(value):
+        return "infinite"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e13 else f"{value:,.5g}"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def percent(share: float, sign: str = "") -> str:
+    return f"{share:{sign},.{2 if abs(share) < 0.01 else 1}%}"
+
+
 def listed(items: Sequence[object], most: int = 8) -> str:
     """Names for a message, cut short if they are many."""
     shown = ", ".join(map(repr, items[:most]))

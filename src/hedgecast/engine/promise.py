@@ -108,13 +108,11 @@ class Promise:
         in the banks, and which to settle. With `give_up`, rounds without an outcome are settled too, at no loss.
         """
         self.check(target)
-        count, reference = len(proposals), reference_of(rounds, target)
-        if self.conform:
-            proposals, reference = self.conform(proposals), self.conform(reference)
+        count, proposals = len(proposals), self.conform(proposals) if self.conform else proposals
         standing = np.full(proposals.shape, np.nan) if issued is None else issued
         movable: Any = np.isnan(standing).all(axis=1)
+        reference = self.reference(rounds, target, standing)
         if self.earlier:
-            reference = np.where(movable[:, None], reference, self.earlier[0])
             proposals = np.where(movable[:, None], proposals, self.earlier[1])
         issued = np.where(movable[:, None], proposals, standing)
         parts = ~np.isnan(issued)
@@ -134,6 +132,14 @@ class Promise:
         with np.errstate(all="ignore"):
             compiled(target.loss)(banks, events, forecasts, self.share)
         return forecasts.issued
+
+    def reference(self, rounds: Rounds, target: Target, issued: Floats) -> Floats:
+        """The forecasts (T, K) that the promise is made against, given those of ours that were `issued` earlier."""
+        reference = reference_of(rounds, target)
+        reference = self.conform(reference) if self.conform else reference
+        if self.earlier is None:
+            return reference
+        return np.where(np.isnan(issued).all(axis=1, keepdims=True), reference, self.earlier[0])
 
     def audit(self, banks: Banks) -> Audit:
         ratios = banks["worst_ratio"][banks["theirs"] > 0]

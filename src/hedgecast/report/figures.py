@@ -29,6 +29,7 @@ FIGURES = {
     "next_weights": Kind(weights.next_weights, "a forecast"),
     "weight_spread": Kind(weights.spread, "a forecast"),
     "contributions": Kind(weights.contributions, "a forecast, and for classes an outcome"),
+    "promise": Kind(regret.promise, "--never-worse-than, and a scored round", "all"),
     "regret": Kind(regret.regret, _SCORES),
     "by_series": Kind(breakdowns.by_series, "two scored series", "all"),
     "all_series": Kind(breakdowns.all_series, f"more than {breakdowns.MOST_BARS} scored series", "all"),

@@ -7,7 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from hedgecast.messages import count as count
 from hedgecast.messages import listed, safe
+from hedgecast.messages import number as number
+from hedgecast.messages import percent as percent
+from hedgecast.report.guarantees import guarantee, promise
 
 Summary = dict[str, Any]
 WIDTH = 100
@@ -34,29 +38,13 @@ def describe(summary: Summary) -> str:
     sections = [[headline(summary), "", *labelled(setting(summary))]]
     if summary["scored"]:
         sections += [table(losses(summary)), table(metrics(summary)), _experts(summary), _findings(summary)]
+    elif summary["promise"]:
+        sections.append(labelled([("Promise", promise(summary))]))
     remarks = [("Note", note) for note in summary["notes"]] + [
         ("WARNING", text) for text in summary["warnings"]
     ]
     sections.append(labelled(remarks))
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
-
-
-def number(value: float | str | None) -> str:
-    """A figure to five digits or so.
-
-    >>> number(1117135.45), number(0.123456), number("Infinity")
-    ('1,117,135', '0.12346', 'infinite')
-    """
-    if value is None:
-        return "-"
-    value = float(value)
-    if math.isinf(value):
-        return "infinite"
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e13 else f"{value:,.5g}"
-
-
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def labelled(items: Iterable[tuple[str, str]]) -> list[str]:
@@ -155,10 +143,6 @@ def relative(loss: float | str | None, base: float | str | None) -> float | None
     """A loss as a share above or below another, if that means anything."""
     loss, base = float(math.nan if loss is None else loss), float(base or 0)
     return loss / base - 1 if 0 < base < math.inf and math.isfinite(loss) else None
-
-
-def percent(share: float, sign: str = "") -> str:
-    return f"{share:{sign},.{2 if abs(share) < 0.01 else 1}%}"
 
 
 def against(loss: float | str | None, base: float | str | None) -> str:
@@ -264,8 +248,8 @@ def _findings(summary: Summary) -> list[str]:
     items = [("Verdict", verdict(summary))]
     if summary["quantiles"]:
         items.append(("Intervals", intervals(summary["quantiles"])))
-    items.append(("Capped", capping(summary)))
-    return labelled([(label, text) for label, text in [*items, ("Guarantee", guarantee(summary))] if text])
+    items += [("Capped", capping(summary)), ("Promise", promise(summary)), ("Guarantee", guarantee(summary))]
+    return labelled([(label, text) for label, text in items if text])
 
 
 def p_value(p: float) -> str:
@@ -352,25 +336,4 @@ def intervals(quantiles: Summary) -> str:
         said.append(
             f"The experts' quantiles crossed in {count(quantiles['crossed'], 'forecast')}; ours never do."
         )
-    return " ".join(said)
-
-
-def guarantee(summary: Summary) -> str:
-    """Regret beside its bound."""
-    regret, bound, drift = (summary[key] for key in ("regret", "bound", "drift"))
-    standing = "ahead of every expert" if float(regret or 0) < 0 else "behind the expert it trails most"
-    said = [f"Regret is {number(regret)}: in summed loss, hedgecast is that far {standing}."]
-    if bound is None:
-        said.append(f"There is no bound: {summary['no_bound']}.")
-    else:
-        said.append(f"Its bound is {number(bound)}: regret could not have been more.")
-        if abs(drift) > 1e-6 * abs(bound):
-            said.append(
-                f"Of that, {number(drift)} is drift, measured rather than proved: "
-                "the effect of late outcomes and guards."
-            )
-    if (trail := summary["mean_bound"]) is not None and trail < 0:
-        said.append(f"The same theorem puts it ahead of the plain mean by at least {number(-trail)}.")
-    elif trail is not None:
-        said.append(f"It could not have trailed the plain mean by more than {number(trail)}.")
     return " ".join(said)

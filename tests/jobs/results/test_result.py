@@ -107,7 +107,7 @@ def test_the_verdict_in_words(panel):
         assert words in won
     lost = " ".join(str(halved(table(y=[0, 1] * 3))).split())
     assert "lost to the plain mean" in lost and "unlikely" not in lost
-    assert "There is no bound" in str(hc.combine(panel, rule="mean"))
+    assert "There is no bound" in " ".join(str(hc.combine(panel, rule="mean")).split())
 
 
 def test_the_summary_is_strict_json():
