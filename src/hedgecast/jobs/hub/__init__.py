@@ -1,1 +1,8 @@
-"""The `job` on a hubverse hub, which `hedgecast.tables.hub` reads and writes, its `summary`, and its `league` table."""
+"""The job on a hubverse hub, which `hedgecast.tables.hub` reads and writes.
+
+job       from the folder to the submission
+learning  one target and output type, under the promise
+result    the ensemble and its weights as tables
+summary   what happened, as data and as text
+league    the table of the models' interval scores
+"""

@@ -1,76 +1,36 @@
 """The main job, on a hubverse hub: each target and output type is combined, and written as one submission."""
 
 import os
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from hedgecast import losses
-from hedgecast.compiled import Floats
-from hedgecast.engine import Promise, Run, play
 from hedgecast.errors import SettingError
-from hedgecast.jobs.hub.summary import describe, of_hub, of_part
-from hedgecast.jobs.learning import Progress, learn, promise_of, rule_of
-from hedgecast.jobs.results.result import Result
+from hedgecast.jobs.hub.learning import learn_part
+from hedgecast.jobs.hub.result import HubResult, weights_of
+from hedgecast.jobs.hub.summary import of_hub, of_part
+from hedgecast.jobs.learning import Progress, promise_of, rule_of
 from hedgecast.jobs.results.summary import summarise
 from hedgecast.losses import LossLike
-from hedgecast.messages import Message, listed
+from hedgecast.messages import listed
 from hedgecast.tables.files import write
 from hedgecast.tables.hub import models, parts, samples, submission
-from hedgecast.tables.hub.calendar import Calendar
-from hedgecast.tables.hub.config import ID, MODEL, POINTS, ROUND, TASK, TYPE, VALUE, Config
-from hedgecast.tables.hub.parts import Part
-from hedgecast.tables.hub.samples import WEIGHT
+from hedgecast.tables.hub.config import ID, POINTS, ROUND, TASK, TYPE, VALUE, Config
 from hedgecast.tables.hub.truth import Truth
 from hedgecast.tables.options import Options, priors
-from hedgecast.tables.panel import Panel
-from hedgecast.tracks import FORECAST, Track
+from hedgecast.tracks import FORECAST
 
-_SETTLED_BY_THE_HUB = ("origin", "series", "ahead", "issued_at", "odds", "sample_weight")
-_COLUMNS = ("expert_column", "value_column", "quantile_column", "level")
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class HubResult(Result):
-    """An ensemble of a hub's models. Each part is a track; the main one has the most scored rounds."""
-
-    calendar: Calendar
-    parts: dict[str, Part]
-    rows: pl.DataFrame  # of the submission
-    chances: pl.DataFrame | None  # each model's chance of being drawn, for the tasks that have samples
-
-    @cached_property
-    def forecasts(self) -> pl.DataFrame:
-        """The submission's rounds in one table, with `model_id`, as R's collect_hub() would give them."""
-        config, model = self.calendar.config, pl.lit(self.summary["hub"][MODEL]).alias(MODEL)
-        return config.typed(self.rows.select(model, *config.task_ids, TYPE, ID, VALUE))
-
-    @cached_property
-    def weights(self) -> pl.DataFrame:
-        """As hubEnsembles takes them: `model_id`, the task ids, the output type and its id, and `weight`."""
-        config = self.calendar.config
-        frames = [
-            _weights(part, self.tracks[name]) for name, part in self.parts.items() if part.samples is None
-        ]
-        rows = pl.concat([*frames, *([] if self.chances is None else [self.chances])], how="diagonal")
-        rows = rows if ID in rows else rows.with_columns(pl.lit(None, pl.String).alias(ID))
-        rows = self.calendar.to_write(rows).select(MODEL, *config.task_ids, TYPE, ID, WEIGHT)
-        return config.typed(rows).cast({MODEL: pl.String})
-
-    def _repr_html_(self) -> None:
-        """A notebook shows the text, which has all the parts."""
-
-    def __repr__(self) -> str:
-        return describe(self.summary)
+_COLUMNS = ("origin", "series", "expert_column", "value_column", "quantile_column", "sample_weight")
+_SETTLED_BY_THE_HUB = (*_COLUMNS, "ahead", "issued_at", "odds")
 
 
 def run(root: Path, options: Options, progress: Progress) -> HubResult:
     options.refuse(("state",), "a hub, whose folder already holds its whole history")
-    options.refuse((*_SETTLED_BY_THE_HUB, *_COLUMNS), "a hub, whose tasks.json says what its columns are")
+    options.refuse(_SETTLED_BY_THE_HUB, "a hub, whose tasks.json says what its columns are")
+    options.refuse(("level",), "a hub, whose tasks.json says which quantiles to give")
     rule, promise, config = rule_of(options), promise_of(options), Config.read(root)
     destination = submission.Destination.of(config, options)
     if options.weights is not None:
@@ -89,18 +49,16 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
     combined, tracks = {}, {}
     for part in parts.split(submitted, truth, options):
         own = {name: weight for name, weight in prior.items() if name in part.facts.experts}
-        chosen = replace(options, loss=loss_for[part.output_type], prior=own or None, lag=0)
-        chosen = replace(chosen, never_worse_than=None, promise_each_series=False)
-        kept, limits = _promised(promise, part, calendar)
-        panel = Panel.of(part.facts, chosen, rule.pooled)
-        panel = replace(panel, timing=(part.timing,), warnings=(*panel.warnings, *limits))
-        track = learn(panel, rule, chosen, progress, partial(_after, part.standing), kept)[FORECAST]
-        combined[part.name], tracks[part.name] = part, track
+        chosen = replace(options, loss=loss_for[part.output_type], prior=own or None)
+        combined[part.name], tracks[part.name] = (
+            part,
+            learn_part(part, rule, promise, chosen, calendar, progress),
+        )
 
     frames, chances, notes = [], None, list(submitted.roster.notes)
     if sampled := {name: part.samples for name, part in combined.items() if part.samples is not None}:
         # A trajectory may run through several targets, so all the parts with samples are drawn from at once.
-        learned = pl.concat(_weights(combined[name], tracks[name]) for name in sampled)
+        learned = pl.concat(weights_of(combined[name], tracks[name]) for name in sampled)
         drawn, chances, unused = samples.draw(pl.concat(sampled.values()), learned, calendar)
         frames, notes = [drawn], [*notes, *unused]
     summaries = {}
@@ -130,48 +88,6 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
             stage.table(result.weights, os.fspath(options.weights))
         result.stage(stage, replace(options, output=None, weights=None))
     return result
-
-
-def _after(standing: Floats | None, name: str, *arguments: Any, **keywords: Any) -> Run:
-    """Play a part's rounds, of which some may have been issued already."""
-    keywords["issued"] = standing
-    return play(*arguments, **keywords)
-
-
-def _promised(
-    promise: Promise | None, part: Part, calendar: Calendar
-) -> tuple[Promise | None, list[Message]]:
-    """The promise that can be kept for a part's values as they are written, and a warning for what it leaves out."""
-    if promise is None:
-        return None, []
-    if part.samples is not None:
-        return None, [
-            Message("hub-promise-limited", "The promise does not cover samples, which are drawn at random.")
-        ]
-    limits, reference = [], part.facts.reference
-    if part.output_type == "cdf" and promise.each_series:
-        promise = replace(promise, each_series=False)
-        limits.append(
-            "The thresholds of a cdf are sorted together, so the promise is for their sum, not for each."
-        )
-    due = part.rounds_of(calendar.due)
-    if reference and (lacking := np.isnan(reference.forecasts[due]).all(axis=1).sum()):
-        limits.append(
-            f"{reference.name} has not given {lacking:,} of the forecasts of round {calendar.due}, so those are "
-            "outside the promise. Rerun once it has."
-        )
-    conform = partial(part.issued, config=calendar.config)
-    fitted = replace(promise, conform=conform, whole=part.whole(calendar.config))
-    return fitted, [Message("hub-promise-limited", text) for text in limits]
-
-
-def _weights(part: Part, track: Track) -> pl.DataFrame:
-    """The part's rows, once for each model that gave a value there, with that model's weight."""
-    at, weights = (part.layout.round, part.layout.part), track.explained.weights
-    assert weights is not None
-    row, model = np.nonzero(~np.isnan(part.facts.forecasts[at]))
-    names = pl.Series(MODEL, part.facts.experts, pl.Categorical).gather(model)
-    return part.rows[row].with_columns(names, pl.Series(WEIGHT, weights[at][row, model]))
 
 
 def _losses(given: LossLike | None, output_types: set[str]) -> dict[str, Any]:

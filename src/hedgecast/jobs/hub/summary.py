@@ -40,7 +40,7 @@ def of_part(part: Part, track: Track, summary: Summary, submitted: Submitted, mo
     ):
         text = (
             "The rule also shifts the weighted mean, so the weights alone do not give the ensemble. "
-            "With --rule auto:convex=true they do, once any quantiles are sorted."
+            "With a rule such as mlpoly they do, once any quantiles are sorted."
         )
         notes.append(Message("hub-weights-incomplete", text))
     warnings, audit = list(track.panel.warnings), run.promise
