@@ -258,3 +258,16 @@ def test_an_output_with_utc_offsets_combines_to_the_same_again(tmp_path):
     first = hc.combine(tmp_path / "in.csv", rule="mlpoly", issued_at="09:00", output=tmp_path / "out.parquet")
     again = hc.combine(tmp_path / "out.parquet", rule="mlpoly", issued_at="09:00")
     assert again.forecasts["hedgecast"].to_list() == pytest.approx(first.forecasts["hedgecast"].to_list())
+
+
+@pytest.mark.parametrize("order", [("series", "origin", "time"), ("origin", "series", "time"), ("time",), ()])
+def test_a_rounds_horizon_is_its_place_at_its_origin_in_any_order_of_rows(order):
+    rows = [
+        (s, origin, origin + 2 * h, h) for s in "ab" for origin in (0, 3, 4) for h in range(1, 2 + origin)
+    ]
+    frame = pl.DataFrame(rows, ["series", "origin", "time", "place"], orient="row").sample(
+        fraction=1, shuffle=True, seed=0
+    )
+    frame = frame.sort(order) if order else frame
+    horizon = halved(frame.drop("place").with_columns(y=0, A=0.0, B=1.0)).track.panel.rounds.horizon
+    assert horizon.tolist() == frame["place"].to_list()

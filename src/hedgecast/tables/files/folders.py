@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -131,7 +131,8 @@ def whole(path: Path, ours: Callable[[Path], bool] = lambda _: False) -> Iterato
         check(path, ours)
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists():
-            shutil.copymode(target, new)
+            with suppress(OSError):  # Some network disks have no permissions to set.
+                shutil.copymode(target, new)
             target.rename(old)
         new.rename(target)
     except OSError as error:

@@ -15,7 +15,7 @@ from hedgecast.compiled import Ints
 from hedgecast.tables.roles import plain
 from hedgecast.tables.timing.steps import Steps
 from hedgecast.tables.values import clock
-from hedgecast.tables.values.codes import Mask
+from hedgecast.tables.values.codes import Mask, count
 
 HOUR, DAY = 3600, 86_400
 _ISSUE_DATE = (
@@ -46,25 +46,27 @@ class Periods:
     @classmethod
     def of(cls, steps: Steps) -> "Periods | None":
         """None if no series has periods."""
-        times = steps.rounds["time"].gather(steps.distinct)
-        if not (times.dtype.is_temporal() and len(times)):
+        given = steps.rounds["time"]
+        if not (given.dtype.is_temporal() and len(given)):
             return None
-        starts = np.flatnonzero(np.diff(steps.series[steps.distinct], prepend=-1))
-        labels, none = np.diff(starts, append=len(times)), np.iinfo(np.int32).max
+        physical = given.to_physical().to_numpy()
+        stamps, series = np.empty(count(steps.slots), physical.dtype), np.empty(count(steps.slots), np.int32)
+        stamps[steps.slots], series[steps.slots] = physical, steps.series  # in the order of series and time
+        starts = np.flatnonzero(np.append(True, series[1:] != series[:-1]))
+        labels, none = np.diff(starts, append=len(stamps)), np.iinfo(np.int32).max
 
         def shortest(values: Ints) -> Ints:
             gaps = np.diff(values, append=values[-1:])
-            gaps[starts - 1] = none
+            gaps[starts - 1] = np.iinfo(gaps.dtype).max // 2
             return np.minimum.reduceat(gaps, starts)
 
-        if times.dtype == pl.Date:
-            days = shortest(times.to_physical().to_numpy())
-        else:  # A day has 23 hours when the clocks go forward.
-            days = (shortest(times.dt.epoch("s").to_numpy()) + HOUR) // DAY
+        days = shortest(stamps)
+        if given.dtype != pl.Date:  # A day has 23 hours when the clocks go forward.
+            days = (days // _per_second(given) + HOUR) // DAY
         several = labels > 1
         months, closing = np.zeros_like(days), np.zeros(len(days), bool)
         if (days[several] >= 28).any():
-            dates = _dates(times)
+            dates = _dates(pl.Series(stamps).cast(given.dtype))
             day, last = dates.dt.day().to_numpy(), (dates == dates.dt.month_end()).to_numpy()
             closing = np.logical_and.reduceat(last, starts)
             monthly = closing | (np.minimum.reduceat(day, starts) == np.maximum.reduceat(day, starts))
@@ -73,7 +75,7 @@ class Periods:
             like = np.where(several, np.arange(len(days)), np.where(several, days, none).argmin())
             days, months, closing = days[like], months[like], closing[like] & (months[like] > 0)
         else:
-            days, months, closing = np.full_like(days, times.dtype == pl.Date), 0 * months, closing & False
+            days, months, closing = np.full_like(days, given.dtype == pl.Date), 0 * months, closing & False
         return cls(steps, days, months, closing, labels) if days.any() else None
 
     def ends(self, rows: pl.DataFrame | None = None) -> pl.Series:
@@ -97,19 +99,21 @@ class Periods:
         )
 
     def are_moments(self, origins: pl.Series, sparse: bool = False) -> bool:
-        """Whether any origin has a time of day or lies between two labels. Nulls are passed over.
+        """Whether any origin has a time of day or lies between two labels. A null counts as the round's own label.
 
         In a `sparse` table, steps of several days or months are taken for single ones with gaps between them.
         """
         steps = self.steps
         times, origins = clock.alike(steps.rounds["time"].head(steps.size), origins)
-        series, given = steps.series[: steps.size], origins.is_not_null().to_numpy()
-        origins = origins.fill_null(times)
+        series = steps.series[: steps.size]
+        origins = origins.fill_null(times) if origins.has_nulls() else origins
         if times.dtype == pl.Datetime:
-            shown = [clock.wall(column).dt.epoch("s").to_numpy() for column in (times, origins)]
-            slack = HOUR if clock.zone(times) == "UTC" else 0
+            shown = [clock.wall(one) if clock.zone(one) else one for one in (times, origins)]
+            second, slack = _per_second(times), HOUR if clock.zone(times) == "UTC" else 0
+            hours = (shown[0].to_physical().to_numpy() - shown[1].to_physical().to_numpy()) % (DAY * second)
+            at = np.flatnonzero(hours)
             if (
-                ~np.isin((shown[0] - shown[1]) % DAY, (0, slack, DAY - slack)) & (self.days > 0)[series]
+                ~np.isin(hours[at], (slack * second, (DAY - slack) * second)) & (self.days > 0)[series[at]]
             ).any():
                 return True
 
@@ -121,7 +125,7 @@ class Periods:
         judged = (self.months > 0) | spaced
         if not judged.any():
             return False
-        at = np.flatnonzero(judged[series] & given)
+        at = np.flatnonzero(judged[series])
         series, time, origin = series[at], _dates(times.gather(at)), _dates(origins.gather(at))
         days = np.where((self.labels > 2) | ~weekly, self.days, 7).clip(1)[series]
         months = 1 if sparse else self.months[self.months > 0].min(initial=12)
@@ -146,6 +150,10 @@ class Periods:
         return not between.filter(
             pl.col("monthly") | ~pl.col("uneven") | (pl.col("day") > pl.col("first"))
         ).is_empty()
+
+
+def _per_second(times: pl.Series) -> int:
+    return {"ms": 10**3, "us": 10**6, "ns": 10**9}[getattr(times.dtype, "time_unit", "us")]
 
 
 def _margin(times: pl.Series) -> timedelta:

@@ -119,14 +119,27 @@ def places(series: Numbers, origins: pl.Series, times: pl.Series) -> Ints | None
     >>> places(np.zeros(4, int), pl.Series([5, 0, 0, None]), pl.Series([6, 7, 2, 1])).tolist()
     [1, 2, 1, 1]
     """
-    issue = codes(series, origins)
-    if count(issue) == len(issue):
+    if not len(series):
         return None
-    order = codes(issue, times)
-    issues = np.empty(count(order), issue.dtype)
-    issues[order] = issue
-    place = (order - np.flatnonzero(np.diff(issues, prepend=-1))[issue]) + 1
-    place[origins.is_null().to_numpy()] = 1
+    # Usually the rows of one issue are together and in order, and then nothing has to be sorted.
+    time, same_origin = times.to_physical().to_numpy(), origins[1:].eq_missing(origins[:-1]).to_numpy()
+    goes_on = (series[1:] == series[:-1]) & same_origin
+    starts = np.flatnonzero(np.append(True, ~goes_on))
+    issue = codes(series[starts], origins.gather(starts))
+    if count(issue) == len(series):
+        return None
+    if count(issue) == len(starts) and ((time[1:] > time[:-1]) | ~goes_on).all():
+        place = np.ones(len(series), np.int64)
+        place[starts[1:]] -= np.diff(starts)
+        place.cumsum(out=place)
+    else:
+        issue = issue.repeat(np.diff(starts, append=len(series)))
+        order = codes(issue, times)
+        issues = np.empty(count(order), issue.dtype)
+        issues[order] = issue
+        place = (order - np.flatnonzero(np.diff(issues, prepend=-1))[issue]) + 1
+    if origins.has_nulls():
+        place[origins.is_null().to_numpy()] = 1
     return place if place.max() > 1 else None
 
 
