@@ -61,6 +61,13 @@ def test_weights_on_standard_output_are_alone_there(stream):
     assert "cannot both" in command("state", "show", "s.db", "--weights", stream, "--json", code=2).stderr
 
 
+def test_show_hides_no_weights():
+    experts = {f"e{i}": float(i) + 0.5 for i in range(9)}
+    pl.DataFrame({"series": [f"s{i}" for i in range(40)], "time": 1, **experts}).write_csv("many.csv")
+    command("combine", "many.csv", "--state", "many.db", "--rule", "mean")
+    assert command("state", "show", "many.db").stdout.count(" 0.11") == 40 * 9
+
+
 def test_export():
     facts = pl.read_csv(io.StringIO(command("state", "export", "s.db").stdout))
     assert facts.filter(fact="issued")["value"].to_list() == pytest.approx([1 / 2, 1 / 3, 1 / 5])

@@ -138,7 +138,7 @@ def test_an_unreadable_cell_costs_only_that_forecast(job, tmp_path):
         job.send(job.morning(31).with_columns(pl.col("y").cast(str).fill_null("see mail")))
 
 
-@pytest.mark.parametrize("name", ["sales", "Umsatz"])
+@pytest.mark.parametrize("name", ["sales", "Umsatz", "revenue"])
 @pytest.mark.parametrize("rows", ["the morning's", "a week's", "outcomes alone"])
 def test_a_renamed_outcome_does_not_join(job, clean, name, rows):
     table = job.morning(30, 8 if rows == "a week's" else 2).rename({"y": name})
@@ -147,6 +147,16 @@ def test_a_renamed_outcome_does_not_join(job, clean, name, rows):
     job.send(job.morning(30).rename({"y": name}), outcome=name, reissue=True)
     assert job.today == clean(30)
     assert job.send(job.morning(31).rename({"y": name})) == [] and job.today == clean(31)
+
+
+@pytest.mark.parametrize("layout", ["long", "chosen experts"])
+def test_a_renamed_outcome_is_named_where_it_could_not_join(tmp_path, layout):
+    job = Job(tmp_path / "s.db", loads(31), **({} if layout == "long" else {"experts": "gam,gbm"}))
+    table = job.morning(30).rename({"y": "Umsatz"})
+    if layout == "long":
+        table = table.unpivot(index=["series", "time", "Umsatz"], variable_name="expert")
+    assert job.send(table) == ["outcome-in-disguise"]
+    assert job.send(table, outcome="Umsatz") == [] and job.result.summary["scored"] == 60
 
 
 def test_a_renamed_outcome_on_the_rows_of_its_own_forecasts(job):

@@ -11,7 +11,7 @@ from hedgecast.errors import InputError, StateError
 from hedgecast.ledger import disguise
 from hedgecast.ledger.roster import Roster
 from hedgecast.ledger.store import Ledger
-from hedgecast.messages import Message, flag, listed
+from hedgecast.messages import Message, code_of, flag, listed
 from hedgecast.tables import cells
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts import outcomes, reading, rows
@@ -43,16 +43,16 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
     fitted = replace(_fitted(ledger, before, table, options, apart=second is not None), outcome_file=None)
     table, facts, layout, warnings = _legible(ledger, table, fitted)
     _check(ledger, before, facts, table, options)
-    new = [i for i, name in enumerate(facts.experts) if name not in ledger.roster.experts]
-    disguised = []
-    if before and new and fitted.experts is None and not (facts.roles.expert or facts.classes):
-        beside = bool(facts.roles.outcome or second)
-        disguised = disguise.outcomes_among(ledger, facts, new, beside, options.reissue)
+    beside = bool(facts.roles.outcome or second)
+    disguised = disguise.outcomes_among(ledger, table, facts, fitted, beside) if before else []
     if disguised:
         warnings += [_left_out(ledger, name) for name in disguised if table.column(name).count()]
         fitted = replace(fitted, ignore=[*names(fitted.ignore), *disguised])
         facts, layout = _gathered(ledger, table, fitted)
-    facts = replace(facts, warnings=(*facts.warnings, *warnings))
+    # One day's rows are too few to cast doubt on an expert that the file knows.
+    settled = {*facts.experts} <= {*ledger.roster.experts}
+    doubts = [text for text in facts.warnings if not (settled and code_of(text) == "doubtful-expert")]
+    facts = replace(facts, warnings=(*doubts, *warnings))
     named = facts.roles.outcome if ledger.roster.classes else None
     if facts.keys.height:
         ledger.roster = ledger.roster.joined(Roster.of(facts))
@@ -244,7 +244,7 @@ def _fitted(ledger: Ledger, before: Roles | None, table: Table, options: Options
     if before.block and not long:  # One day's rows cannot show again that the column is a horizon.
         unwanted += [name for name in [str(before.horizon)] if name not in (before.by, before.pool)]
     known = {*here, *map(plain, offered)}
-    chosen["ignore"] = [name for name in unwanted if plain(name) in known]
+    chosen["ignore"] = [name for name in unwanted if plain(name) in known and name != chosen["outcome"]]
     chosen["reference"] = options.reference if plain(options.reference or "") in known else None
     return replace(options, **chosen, odds=options.odds and bool(long or books))
 

@@ -1,36 +1,60 @@
 """A new column that is the outcome under another name. As an expert it would leak, and win all the weight."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
 
+from hedgecast.compiled import Floats
+from hedgecast.errors import InputError
 from hedgecast.ledger.store import SAME, SLOT, Ledger
+from hedgecast.tables import cells
 from hedgecast.tables.facts import Facts
+from hedgecast.tables.layouts import rows
+from hedgecast.tables.options import Options
 from hedgecast.tables.roles import plain
+from hedgecast.tables.table import Table
 
 _AN_OUTCOME = (
     r"(actuals?|obs|observed|measured|real|true)(_.*)?|.*_(actuals?|obs)|sales|demand|load|units|qty|value"
 )
 
 
-def outcomes_among(ledger: Ledger, facts: Facts, new: list[int], told: bool, reissue: bool) -> list[str]:
-    """Those of the `new` experts that behave like the outcome. `told` says if the outcome came beside them."""
-    keys = facts.keys
-    stamps = ledger.calendar.joined(keys["time"]).stamps(keys["time"])
-    rows = pl.DataFrame([ledger.numbered(keys["series"]), stamps, keys["y"]])
-    near = ledger.around(rows.select(SLOT), 1)
-    stored = near.outcomes.unique(SLOT, keep="last").select(*SLOT, stored="y").cast({"time": stamps.dtype})
-    issued = near.rounds.select(*SLOT, issued=True).unique().cast({"time": stamps.dtype})
-    for known in (stored, issued):
-        rows = rows.join(known, on=SLOT, how="left", maintain_order="left")
-    y = rows["y"].fill_null(rows["stored"]).to_numpy()
-    was_issued, values = rows["issued"].is_not_null().to_numpy(), facts.forecasts[:, 0]
+def outcomes_among(ledger: Ledger, table: Table, facts: Facts, options: Options, told: bool) -> list[str]:
+    """The columns that are new to the file and behave like the outcome. `told` says if that came beside them.
 
-    def is_outcome(column: int) -> bool:
-        given = ~np.isnan(values[:, column])
+    They are looked for among the experts that would join and, if no outcome came, the columns that are not used.
+    """
+    known = {*ledger.roster.experts, *ledger.settings["roles"]["rest"]}
+    joining = [
+        name
+        for name in facts.experts
+        if name not in known and name in table.frame and options.experts is None
+    ]
+    unused = [] if told else [name for name in facts.roles.rest if name not in known]
+    columns = {}
+    for name in (*joining, *unused) if not facts.classes else ():
+        with suppress(InputError):
+            columns[name] = cells.numbers(table, name).to_numpy()
+    if not columns:
+        return []
+
+    keys = rows.keyed(table, facts.roles, options)
+    stamps = ledger.calendar.joined(keys["time"]).stamps(keys["time"])
+    found = pl.DataFrame([ledger.numbered(keys["series"]), stamps, keys["y"]])
+    near = ledger.around(found.select(SLOT), 1)
+    stored = near.outcomes.unique(SLOT, keep="last").select(*SLOT, stored="y")
+    for earlier in (stored, near.rounds.select(*SLOT, issued=True).unique()):
+        found = found.join(earlier.cast({"time": stamps.dtype}), on=SLOT, how="left", maintain_order="left")
+    y, issued = found["y"].fill_null(found["stored"]).to_numpy(), found["issued"].is_not_null().to_numpy()
+    forecasts = [name for name in (facts.roles.value, *facts.experts) if name and name in table.frame]
+    speaks = {name: table.column(name).is_not_null().to_numpy() for name in forecasts}
+
+    def is_outcome(name: str, values: Floats) -> bool:
+        given = ~np.isnan(values)
         compared = given & ~np.isnan(y) & (y != 0)  # A zero is too often forecast exactly.
-        same = np.isclose(values[compared, column], y[compared], rtol=SAME, atol=0)
+        same = np.isclose(values[compared], y[compared], rtol=SAME, atol=0)
         if told:
             return bool(same.size >= 3 and same.mean() >= 0.95)
         if same.size:
@@ -38,10 +62,12 @@ def outcomes_among(ledger: Ledger, facts: Facts, new: list[int], told: bool, rei
         if (given & (y == 0)).any() and not (given & np.isnan(y)).any():
             return False
         # It fills in rounds that wait for an outcome, and is empty where the others forecast new ones.
-        beside_others = ~np.isnan(np.delete(values, column, axis=1)).all(axis=1)
-        afterwards = (given & was_issued).any() and not (given & beside_others & ~was_issued).any()
-        in_its_place = len(new) == 1 and ledger.settings.get("outcomes_inline", False)
-        named = re.fullmatch(_AN_OUTCOME, plain(facts.experts[column]))
-        return bool(not given.any() or (afterwards and not reissue) or in_its_place or named)
+        others = np.any([mask for other, mask in speaks.items() if other != name], axis=0)
+        if (given & issued).any() and not (given & others & ~issued).any() and not options.reissue:
+            return True
+        in_its_place = len(joining) == 1 and ledger.settings.get("outcomes_inline", False)
+        return name in joining and bool(
+            not given.any() or in_its_place or re.fullmatch(_AN_OUTCOME, plain(name))
+        )
 
-    return [facts.experts[column] for column in new if is_outcome(column)]
+    return [name for name, values in columns.items() if is_outcome(name, values)]
