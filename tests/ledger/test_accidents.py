@@ -348,6 +348,7 @@ def test_a_tripled_error_is_named_within_two_weeks(job):
     assert job.send(job.morning(50, 22)) == []
     assert job.send(job.morning(64, 15)) == ["error-grew"] and "'vendor'" in job.result.summary["warnings"][0]
     shown = json.loads(command("state", "show", job.state, "--json").stdout)
+    assert "last 28 days   all time" in str(job.result)
     errors = job.frame[72:128].select((pl.col("vendor") - pl.col("y")).pow(2).mean()).item()
     assert shown["recent"]["by_expert"]["vendor"] == pytest.approx(errors)
     assert job.result.summary["recent"]["loss"] == pytest.approx(shown["recent"]["loss"])

@@ -66,7 +66,7 @@ def replayed(history: History, options: Options) -> Result:
 
 def summary(history: History, tracks: Tracks, lately: Recent) -> Summary:
     """The summary of the whole record, with its recent part and any warnings on that."""
-    main, unit = tracks[FORECAST], "days" if history.ledger.calendar.dated else "times"
+    main, unit = tracks[FORECAST], lately.unit if history.ledger.calendar.dated else "times"
     panel = main.panel
     warnings = (*panel.warnings, *lately.warnings(panel.experts, panel.target, unit))
     tracks = tracks | {FORECAST: replace(main, panel=replace(panel, warnings=warnings))}

@@ -37,7 +37,8 @@ def describe(summary: Summary) -> str:
     """A short text for people."""
     sections = [[headline(summary), "", *labelled(setting(summary))]]
     if summary["scored"]:
-        sections += [table(losses(summary)), table(metrics(summary)), _experts(summary), _findings(summary)]
+        sections += [table(losses(summary)), table(metrics(summary)), _experts(summary)]
+        sections += [table(_recent(summary)), _findings(summary)]
     elif summary["promise"]:
         sections.append(labelled([("Promise", promise(summary))]))
     remarks = [("Note", note) for note in summary["notes"]] + [
@@ -130,12 +131,10 @@ def setting(summary: Summary) -> list[tuple[str, str]]:
     items.append(("Scored", f"{scored} Not scored: {'; '.join(left)}." if left else scored))
     if "new_rounds" in (state := summary.get("state", {})):
         news = (count(state[f"new_{noun}s"], f"new {noun}") for noun in ("round", "outcome"))
-        again = f"; {count(state['repeated_rounds'], 'round')} had been issued before" * bool(
-            state["repeated_rounds"]
-        )
-        items.append(
-            ("State", f"{state['path']} has {' and '.join(news)}{again}. All figures cover its whole record.")
-        )
+        repeated, has = state["repeated_rounds"], "would have" if state["dry_run"] else "has"
+        again = f"; {count(repeated, 'round')} had been issued before" if repeated else ""
+        text = f"{state['path']} {has} {' and '.join(news)}{again}. All figures cover its whole record."
+        items.append(("State", text))
     return items
 
 
@@ -242,6 +241,23 @@ def _experts(summary: Summary) -> list[str]:
     if any(expert["rounds"] < summary["scored"] for expert in experts.values()):
         lines.append("  In the loss, the mean of the others stands in where an expert has no forecast.")
     return lines
+
+
+def _recent(summary: Summary) -> list[list[str]]:
+    """A state file's recent losses beside those of all time, as the rows of a table, once the two differ."""
+    recent = summary.get("recent")
+    if not recent or recent["scored"] >= summary["scored"]:
+        return []
+    rows = [["Mean loss", f"last {recent['periods']} {recent['unit']}", "all time"]]
+    rows += [
+        [f"  {name}", number(recent["loss"][key]), number(summary["loss"][key])]
+        for key, name in _forecasts(summary).items()
+        if key in recent["loss"]
+    ]
+    return rows + [
+        [f"  {safe(name)}", number(recent["by_expert"].get(name)), number(summary["by_expert"][name]["loss"])]
+        for name in ranked(summary)[:MOST_EXPERTS]
+    ]
 
 
 def _findings(summary: Summary) -> list[str]:

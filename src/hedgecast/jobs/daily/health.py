@@ -65,6 +65,12 @@ class Recent:
         kept = slice(-BASELINE - WINDOWS[-1], None)
         return Recent(periods[kept], sums[kept], counts[kept], rounds[kept], beside[kept])
 
+    @property
+    def unit(self) -> str:
+        """What the periods are called, if times are dates."""
+        gaps = np.diff(self.periods)
+        return {1: "days", 7: "weeks"}.get(int(np.median(gaps)) if gaps.size else 1, "periods")
+
     def summary(self, experts: tuple[str, ...]) -> dict[str, Any]:
         """The mean losses over the last periods."""
         sums, counts = (values[-WINDOWS[-1] :].sum(axis=0) for values in (self.sums, self.counts))
