@@ -1,19 +1,24 @@
 """A result is made of tracks. Each is one set of forecasts, with its certificate and its scores.
 
-A job keeps its tracks in a dict by name. A table has FORECAST, and INTERVALS around its points if there
-are any. A hub has a track for each target and output type. The first track is the main one.
+A job keeps its tracks in a dict by name. A table has FORECAST. Around its points it may have INTERVALS, which
+combines the experts' own, and LEARNED, which is then what is issued. A hub has a track for each target and
+output type. The first track is the main one.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from hedgecast import hindsight
 from hedgecast.compiled import Floats
 from hedgecast.engine import Audit, Certificate, Promise, Run, Target, play
 from hedgecast.rules import Rule
+from hedgecast.rules.intervals.columns import POINT, THEIRS
 from hedgecast.tables.panel import Panel
 
-FORECAST, INTERVALS = "forecast", "intervals"
+FORECAST, INTERVALS, LEARNED = "forecast", "intervals", "widths"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +47,7 @@ class Track:
     threads: int | None = None
     record: hindsight.Scores | None = None  # the scores of a state file's whole history, if there is one
     promise: Promise | None = None
+    asked_for: bool = False  # whether --level asked for it, which adds to the table of weights
 
     @cached_property
     def totals(self) -> Totals:
@@ -65,13 +71,52 @@ class Track:
         """The run with its weights, played again unless they were kept: they are as large as the input."""
         if self.run.weights is not None:
             return self.run
-        panel, issued = self.panel, self.run.predictions if self.promise else None
+        issued = self.run.predictions if self.promise else None
         return play(
-            panel.rounds, panel.target, self.rule, self.prior, True, self.threads, None, issued, self.promise
+            self.run.rounds,
+            self.panel.target,
+            self.rule,
+            self.prior,
+            True,
+            self.threads,
+            None,
+            issued,
+            self.promise,
         )
 
 
 Tracks = dict[str, Track]
+
+
+def ends(tracks: Tracks) -> dict[str, Floats]:
+    """The ends of our intervals in increasing order, by suffix. A learned end replaces that of the experts."""
+    found: dict[tuple[float, str], tuple[str, Floats]] = {}
+    for track in (tracks[name] for name in (INTERVALS, LEARNED) if name in tracks):
+        bands = track.panel.facts.bands
+        assert bands is not None
+        for level, suffix, end in zip(bands.levels, bands.suffixes, track.predictions.T, strict=True):
+            spelling = found.get((level, suffix[0]), (suffix,))[0]
+            found[level, suffix[0]] = spelling, end
+    return dict(found[key] for key in sorted(found))
+
+
+def weights_in_ends(tracks: Tracks) -> tuple[tuple[float, ...], Floats, Floats]:
+    """The levels of the ends that are both given and learned, and the weights there: by round, and next.
+
+    The last axis has the experts, and then the widths that were learned.
+    """
+    theirs, ours = tracks[INTERVALS].explained, tracks[LEARNED].explained
+    given, learned = theirs.learner.target.levels, ours.learner.target.levels
+    levels = tuple(level for level in learned if level in given)
+
+    def joined(of_experts: Any, of_columns: Any) -> Floats:
+        shares = of_columns[:, [learned.index(level) for level in levels], :, None]
+        experts = shares[:, :, THEIRS] * np.nan_to_num(
+            of_experts[:, [given.index(level) for level in levels]]
+        )
+        return np.concatenate([experts, shares[:, :, POINT]], axis=2)
+
+    return levels, joined(theirs.weights, ours.weights), joined(theirs.next_weights(), ours.next_weights())
 
 
 def main(tracks: Tracks) -> Track:

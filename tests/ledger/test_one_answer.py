@@ -139,7 +139,9 @@ def test_missing_outcomes_and_rounds_that_nobody_forecast(tmp_path):
 
 def test_quantiles(tmp_path):
     whole, last = check(tmp_path / "s.db", quantiles(history()), rule="mlpoly")
-    assert last.summary["quantiles"]["coverage"] == whole.summary["quantiles"]["coverage"]
+    (interval,) = whole.summary["quantiles"]["coverage"]
+    widths = {name: pytest.approx(interval[name]) for name in ("width", "mean_width")}
+    assert last.summary["quantiles"]["coverage"] == [interval | widths]
 
 
 def test_a_quantile_level_joins(tmp_path):

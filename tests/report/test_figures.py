@@ -290,7 +290,8 @@ def test_reliability_is_drawn_for_each_class_with_its_uncertainty():
 
 def test_every_axis_that_measures_has_a_title(panel):
     drawn = 0
-    for name in set(FIGURES) - {"skill", "latest", "by_group", "coverage", "reliability", "promise"}:
+    of_intervals = {"coverage", "coverage_by_horizon", "width_by_horizon", "interval_weights"}
+    for name in set(FIGURES) - {"skill", "latest", "by_group", "reliability", "promise", *of_intervals}:
         layout = panel.figure(name).layout
         assert layout.title.text and layout.xaxis.title.text
         assert layout.yaxis.title.text or layout.yaxis.ticktext

@@ -3,6 +3,7 @@
     scoring     one pass over the rounds, which `cells` lays out, gives `scores`: sums that add up
     matchups    those sums against one rival, with the test in `significance`
     measures    MAE, RMSE, WAPE and bias
+    coverage    how often intervals held the outcome, and how wide they were
     skill       a ranking of experts who come and go
     verdicts    turns the sums into the verdict, which `summary` gives as plain data
     best        `best_in_hindsight`
@@ -13,13 +14,14 @@ run fits them to a `sample`. `shifting` finds the best sequence of experts.
 
 from hedgecast.hindsight.best import Best, best_in_hindsight
 from hedgecast.hindsight.cells import round_losses
+from hedgecast.hindsight.coverage import Interval
 from hedgecast.hindsight.matchups import Comparison, Series, compare_losses
 from hedgecast.hindsight.scores import Scores
 from hedgecast.hindsight.scoring import baselines, mix_loss, score
 from hedgecast.hindsight.significance import Chance
 from hedgecast.hindsight.skill import relative_skill
 from hedgecast.hindsight.summary import judged
-from hedgecast.hindsight.verdicts import Interval, Mix, Quantiles, Verdict, finish, verdict
+from hedgecast.hindsight.verdicts import Mix, Quantiles, Verdict, finish, verdict
 
 __all__ = [
     "Best",

@@ -38,9 +38,8 @@ class Scores:
     experts_capped: Ints  # (N,)
     awake: Ints  # (N,) scored rounds
     pairs: Floats | None  # `pair_sums`: (N, N), or (N, 1) while nobody has slept. None if that is too large
-    intervals: (
-        Floats  # (I, 4): rounds with the central interval; their weight; inside ours; inside the mean's
-    )
+    intervals: Floats  # `interval_sums`
+    sides: Ints  # (3,), as `sides` counts them
     gram: Floats | None  # (N, N) products of the experts' errors, for squared and Brier loss
     sample: Sample | None  # for every other loss, and for many experts
 

@@ -17,6 +17,7 @@ from hedgecast.engine.driver import cores
 from hedgecast.errors import InputError
 from hedgecast.hindsight import skill
 from hedgecast.hindsight.cells import Block, Cells, round_losses
+from hedgecast.hindsight.coverage import interval_sums, sides
 from hedgecast.hindsight.matchups import Tally
 from hedgecast.hindsight.measures import capped, error_sums, summed
 from hedgecast.hindsight.mixes import is_quadratic
@@ -71,14 +72,6 @@ def baselines(rounds: Rounds, target: Target) -> tuple[Floats, Floats]:
         for rows in _slices(rounds, range(rounds.outcomes.size))
     ]
     return np.concatenate([mean for mean, _ in pairs]), np.concatenate([median for _, median in pairs])
-
-
-def central_intervals(target: Target) -> list[tuple[int, int]]:
-    """The positions of each pair of levels a and 1 - a, narrowest first."""
-    levels = target.levels if target.kind == "quantile" else ()
-    position = {round(level, 9): k for k, level in enumerate(levels)}
-    pairs = [(k, position.get(round(1 - level, 9), -1)) for k, level in enumerate(levels)]
-    return [(low, high) for low, high in reversed(pairs) if low < high]
 
 
 @dataclass(frozen=True)
@@ -176,7 +169,8 @@ def _score(
             sums["reference"] += summed(theirs, weight)
             shared = None if weight is None else weight[given]
             against_reference.add(chunk.ours[given], theirs[given], shared, *(key[given] for key in keys))
-        for name, value in _plain_sums(target, chunk, forecasts).items():
+        horizon = None if rounds.horizon is None else rounds.horizon[chunk.rows]
+        for name, value in _plain_sums(target, chunk, forecasts, horizon).items():
             sums[name] = sums[name] + value
 
         cells, losses = block.cells(target, y, weight), None
@@ -218,7 +212,9 @@ def _reference(target: Target, chunk: _Chunk, reference: Floats) -> tuple[Floats
     return filled, round_losses(target, chunk.outcomes, filled), given
 
 
-def _plain_sums(target: Target, chunk: _Chunk, forecasts: list[Floats]) -> dict[str, Any]:
+def _plain_sums(
+    target: Target, chunk: _Chunk, forecasts: list[Floats], horizon: Ints | None
+) -> dict[str, Any]:
     """One chunk's share of some fields of `Scores`. `forecasts` are the first three or all of FORECASTS."""
     block, y, weight, (ours, mean, median) = chunk.block, chunk.outcomes, chunk.weight, chunk.forecasts
     errors, caps = np.zeros((len(FORECASTS), 5)), np.zeros(len(FORECASTS) + block.awake.size, np.int64)
@@ -228,12 +224,6 @@ def _plain_sums(target: Target, chunk: _Chunk, forecasts: list[Floats]) -> dict[
         experts = block.filled.reshape(block.awake.size, *mean.shape)
         caps[len(FORECASTS) :] = capped(target, y, experts).sum(axis=1)
 
-    ends = central_intervals(target)
-    intervals = np.zeros((len(ends), 4))
-    for row, (low, high) in zip(intervals, ends, strict=True):
-        given = ours[:, low] <= ours[:, high]
-        inside = [(one[:, low] <= y) & (y <= one[:, high]) for one in (ours, mean)]
-        row[:] = given.sum(), *(summed(which, weight) for which in (given, *inside))
     return {
         **dict(zip(("no_outcome", "undefined", "asleep"), chunk.skipped, strict=True)),
         "crossed": block.crossed if target.kind == "quantile" else 0,
@@ -243,7 +233,8 @@ def _plain_sums(target: Target, chunk: _Chunk, forecasts: list[Floats]) -> dict[
         "capped": caps[: len(FORECASTS)],
         "experts_capped": caps[len(FORECASTS) :],
         "awake": block.awake,
-        "intervals": intervals,
+        "intervals": interval_sums(target, y, ours, mean, weight, horizon),
+        "sides": sides(target, y, ours),
     }
 
 

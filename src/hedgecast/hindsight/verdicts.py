@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds, Target
+from hedgecast.hindsight import coverage
 from hedgecast.hindsight.matchups import Comparison, Series, means
 from hedgecast.hindsight.measures import Metrics
 from hedgecast.hindsight.mixes import convex_from_gram, good_convex
 from hedgecast.hindsight.scores import FORECASTS, Scores
-from hedgecast.hindsight.scoring import central_intervals, mix_loss, score
+from hedgecast.hindsight.scoring import mix_loss, score
 from hedgecast.hindsight.significance import Chance
 from hedgecast.hindsight.skill import skill_from_pairs
 
@@ -30,21 +31,11 @@ class Mix:
 
 
 @dataclass(frozen=True)
-class Interval:
-    """A central interval, and the share of outcomes inside it, ends included."""
-
-    level: float  # 0.9 for the 5% and 95% quantiles
-    rounds: int
-    combined: float
-    mean: float
-
-
-@dataclass(frozen=True)
 class Quantiles:
     # The weighted interval score is twice the mean pinball loss. It is None unless the levels form intervals.
     interval_score: float | None
-    mean_interval_score: float | None  # the plain mean's
-    intervals: tuple[Interval, ...]  # narrowest first
+    mean_interval_score: float | None  # the plain mean's, if it has all the intervals
+    intervals: tuple[coverage.Interval, ...]  # narrowest first
     crossed: int  # experts' forecasts, one to an expert and scored round, whose quantiles cross
 
 
@@ -145,14 +136,11 @@ def finish(scores: Scores, target: Target, rescore: Callable[[Floats], float] | 
 
 
 def _quantiles(scores: Scores, target: Target, losses: Comparison) -> Quantiles:
-    ends, levels = central_intervals(target), target.levels
-    intervals = tuple(
-        Interval(round(levels[high] - levels[low], 9), int(rounds), ours / weight, plain / weight)
-        for (low, high), (rounds, weight, ours, plain) in zip(ends, scores.intervals.tolist(), strict=True)
-        if weight
-    )
+    ends, levels = coverage.central_intervals(target), target.levels
+    intervals = coverage.intervals(target, scores.intervals)
     if ends and 2 * len(ends) + (0.5 in levels) == len(levels):
-        return Quantiles(2 * losses.combined, 2 * losses.rival, intervals, scores.crossed)
+        rival = None if any(one.mean is None for one in intervals) else 2 * losses.rival
+        return Quantiles(2 * losses.combined, rival, intervals, scores.crossed)
     return Quantiles(None, None, intervals, scores.crossed)
 
 

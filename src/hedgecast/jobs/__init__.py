@@ -6,7 +6,8 @@
     cluster/    Parquet files, on Dask
 
 `comparison` holds `compare`, which ranks several rules on one table.
-All of them share `learning`, which plays a panel; `results/`; and `guards`, which keeps outputs off inputs.
+All of them share `learning`, which plays a panel and its `intervals`; `results/`; and `guards`, which keeps
+outputs off inputs.
 """
 
 from hedgecast.jobs.dispatch import combine

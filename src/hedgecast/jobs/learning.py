@@ -6,14 +6,16 @@ from functools import partial
 from typing import Any
 
 from hedgecast import rules
-from hedgecast.engine import Promise, Run, play
+from hedgecast.engine import Promise, Rounds, Run, Target, play
+from hedgecast.engine.intervals import around
 from hedgecast.errors import InputError, RoundError, SettingError
+from hedgecast.jobs.intervals import at_ends, levels_of, scored_on
 from hedgecast.messages import Message
 from hedgecast.rules import Rule
 from hedgecast.tables.layouts import intervals
 from hedgecast.tables.options import Options, priors
 from hedgecast.tables.panel import Panel
-from hedgecast.tracks import FORECAST, INTERVALS, Track, Tracks
+from hedgecast.tracks import FORECAST, INTERVALS, LEARNED, Track, Tracks
 
 # It is told a stage's name, the work done, and the total if that is known.
 Progress = Callable[[str, int, int | None], None]
@@ -48,24 +50,39 @@ def learn(
     The forecasts keep the `promise`, by default that of the options.
     """
     prior, threads = priors(options.prior, panel.experts), options.threads
+    levels = levels_of(options, panel.facts.bands, rule)
+    learner_of_ends = levels.rule(panel.target) if levels else None
 
-    def track(name: str, panel: Panel, rule: Rule, promise: Promise | None = None) -> Track:
+    def played(
+        name: str, rounds: Rounds, target: Target, rule: Rule, prior: Any, promise: Promise | None = None
+    ) -> Run:
         keep_weights = name == FORECAST and bool(options.weights or options.report)
         told = partial(progress, "Learning" if name == FORECAST else f"Learning {name}")
         try:
-            run = player(
-                name, panel.rounds, panel.target, rule, prior, keep_weights, threads, told, promise=promise
-            )
+            return player(name, rounds, target, rule, prior, keep_weights, threads, told, promise=promise)
         except RoundError as error:
-            raise InputError(error.at(panel.facts.place(error.round, error.expert))) from None
+            expert = None if name == LEARNED else error.expert
+            raise InputError(error.at(panel.facts.place(error.round, expert))) from None
+
+    def track(name: str, panel: Panel, rule: Rule, promise: Promise | None = None) -> Track:
+        run = played(name, panel.rounds, panel.target, rule, prior, promise)
         return Track(panel, rule, run, run.predictions, prior, threads, promise=promise)
 
     progress("Learning", 0, None)
-    tracks = {FORECAST: track(FORECAST, panel, rule, promise or promise_of(options))}
+    points = track(FORECAST, panel, rule, promise or promise_of(options))
+    tracks, theirs = {FORECAST: points}, None
     if panel.facts.bands:
-        edges = track(INTERVALS, *_for_quantiles(panel.banded(), rule))
-        issued = intervals.around(edges.predictions, tracks[FORECAST].predictions, panel.facts.bands)
-        tracks[INTERVALS] = replace(edges, predictions=issued)
+        theirs = track(INTERVALS, *_for_quantiles(panel.banded(), rule))
+        issued = intervals.around(theirs.predictions, points.predictions, panel.facts.bands)
+        tracks[INTERVALS] = theirs = replace(theirs, predictions=issued)
+    if learner_of_ends:
+        given = at_ends(levels, theirs.predictions, theirs) if theirs else None
+        rounds = around(panel.rounds, points.predictions, levels, given)
+        run = played(LEARNED, rounds, levels.target, learner_of_ends, None)
+        scored, asked_for = scored_on(points, theirs, levels, run.predictions), options.level is not None
+        tracks[LEARNED] = Track(
+            scored, learner_of_ends, run, run.predictions, None, threads, asked_for=asked_for
+        )
     return tracks
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hedgecast.engine import Run, play
+from hedgecast.engine import Rounds, Run, Target, play
 from hedgecast.jobs.daily import promised
 from hedgecast.jobs.daily.health import Recent
 from hedgecast.jobs.daily.resume import recent, scored
@@ -27,7 +27,7 @@ from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.table import Table
 from hedgecast.tables.values.codes import ranks
-from hedgecast.tracks import FORECAST, Tracks
+from hedgecast.tracks import FORECAST, LEARNED, Tracks
 
 
 def track_record(state: str | os.PathLike[str], **keywords: Any) -> Result:
@@ -51,8 +51,10 @@ def replayed(history: History, options: Options) -> Result:
     panel = replace(panel, rounds=rounds)
     settings.recognise_loss(ledger, panel.target, rounds)
 
-    def as_issued(name: str, *arguments: Any, **keywords: Any) -> Run:
-        return partial(play, issued=history.issued[name])(*arguments, **keywords)
+    def as_issued(name: str, rounds: Rounds, target: Target, *arguments: Any, **keywords: Any) -> Run:
+        issued = history.issued_for(name, target)
+        run = partial(play, issued=issued)(rounds, target, *arguments, **keywords)
+        return replace(run, predictions=issued) if name == LEARNED else run  # An empty interval stays so.
 
     promise = promise_of(options)
     promise = promise and promised.recalled(promise, history)
@@ -96,7 +98,7 @@ def _layout(panel: Panel) -> Layout:
             name: facts.forecasts[:, 0, i] for i, name in enumerate(facts.experts) if name not in columns
         }
         values = pl.DataFrame({roles.outcome or "y": panel.rounds.outcomes} | experts, nan_to_null=True)
-        return Wide(Table(frame.with_columns(values)), roles, (), facts.bands.suffixes if facts.bands else ())
+        return Wide(Table(frame.with_columns(values)), roles, ())
     round, part = np.divmod(np.arange(facts.forecasts[..., 0].size), panel.target.width)
     parts = pl.Series(roles.quantile or roles.class_, facts.classes or facts.levels)
     table = Table(frame[round].with_columns(parts.gather(part)))

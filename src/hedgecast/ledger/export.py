@@ -7,7 +7,7 @@ import polars as pl
 
 from hedgecast.compiled import Floats
 from hedgecast.ledger import file
-from hedgecast.ledger.store import SLOT, WEIGHT, Ledger, Stored
+from hedgecast.ledger.store import END, SLOT, WEIGHT, Ledger, Stored
 
 _COLUMNS = (
     "fact series time origin group pool expert quantile class value weight "
@@ -51,6 +51,16 @@ def export(path: str) -> pl.DataFrame:
             )
         )
 
+    def learned(fact: str, of: Stored) -> list[pl.DataFrame]:
+        rounds = of.rounds.hstack(streams[of.rounds["stream"]]).with_columns(
+            fact=pl.lit(fact), expert=pl.lit("hedgecast")
+        )
+        ends = {float(name[len(END) :]): end for name, end in of.extras.items() if name.startswith(END)}
+        return [
+            rounds.with_columns(quantile=level, value=end).filter(~np.isnan(end))
+            for level, end in sorted(ends.items())
+        ]
+
     outcomes = stored.outcomes.with_columns(
         ledger.spelled(stored.outcomes["y"]).alias("class" if roster.classes else "value"),
         fact=pl.when("doubted").then(pl.lit("doubted outcome")).otherwise(pl.lit("outcome")),
@@ -65,6 +75,8 @@ def export(path: str) -> pl.DataFrame:
             spread("forecast set aside", stored, aside[..., :experts], roster.experts),
             spread("reference", stored, stored.cells[..., experts:], roster.reference),
             spread("issued", stored, stored.issued[..., None], ours),
+            *learned("replaced interval", replaced),
+            *learned("issued interval", stored),
             outcomes,
         ],
         how="diagonal",
@@ -82,8 +94,8 @@ def export(path: str) -> pl.DataFrame:
         "series": not roles["series"],
         "group": not options["by"],
         "pool": not roles["pool"],
-        "quantile": not parts["quantile"].count(),
         "weight": not options.get("sample_weight"),
+        "quantile": not (parts["quantile"].count() or facts["quantile"].count()),
         "class": not roster.classes,
     }
     table = pl.concat([pl.DataFrame({"fact": "setting", "setting": texts}), facts], how="diagonal")

@@ -24,7 +24,7 @@ _CARRIED: tuple[str, ...] = (
     "reference",
     "never_worse_than",
 )
-_CARRIED += ("sample_weight",)
+_CARRIED += ("sample_weight", "level")
 
 
 def is_export(table: Table) -> bool:

@@ -9,13 +9,13 @@ import polars as pl
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds, Target, Versions
 from hedgecast.ledger.delivery import stored_roles
-from hedgecast.ledger.store import SLOT, WEIGHT, Ledger, Stored
+from hedgecast.ledger.store import END, SLOT, WEIGHT, Ledger, Stored
 from hedgecast.tables.facts import Bands, Facts, Reference
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.timing.ticks import lasting, ticks
 from hedgecast.tables.values.codes import Mask
-from hedgecast.tracks import FORECAST, INTERVALS
+from hedgecast.tracks import FORECAST, INTERVALS, LEARNED
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +79,19 @@ class History:
         width = self.ledger.roster.width
         return {FORECAST: self.stored.issued[:, :width], INTERVALS: self.stored.issued[:, width:]}
 
+    def issued_for(self, track: str, target: Target) -> Floats:
+        """A track's forecasts as issued, with NaN where there are none."""
+        if track != LEARNED:
+            return self.issued[track].copy()
+        ends = np.full((len(self.ids), target.width), np.nan)
+        theirs = dict(zip(self.ledger.roster.band_levels, self.issued[INTERVALS].T, strict=True))
+        for k, level in enumerate(target.levels):
+            # A round that has no learned end was issued with the experts' end, if there was one.
+            for column in (theirs.get(level), self.stored.extras.get(f"{END}{level}")):
+                if column is not None:
+                    ends[:, k] = np.where(np.isnan(column), ends[:, k], column)
+        return ends
+
     def among(self, *ids: Ints) -> Mask:
         return np.isin(self.ids, np.concatenate(ids))
 
@@ -126,6 +139,7 @@ class History:
             rounds.stream[chosen],
             rounds.pool,
             weight=None if rounds.weight is None else rounds.weight[chosen],
+            horizon=None if rounds.horizon is None else rounds.horizon[chosen],
             reference=None if rounds.reference is None else rounds.reference[chosen],
         )
         return some, keys["series"].to_numpy()

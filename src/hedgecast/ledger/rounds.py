@@ -10,7 +10,7 @@ from hedgecast.errors import InputError, StateError
 from hedgecast.ledger import plausibility
 from hedgecast.ledger.delivery import stored_roles
 from hedgecast.ledger.roster import Roster, cells_of
-from hedgecast.ledger.store import ASIDE, ROUND, SAME, SLOT, Ledger, Stored
+from hedgecast.ledger.store import ASIDE, END, ROUND, SAME, SLOT, Ledger, Stored
 from hedgecast.messages import Message, listed
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
@@ -105,7 +105,7 @@ def enter(
         )
 
     again = changed(reissues)
-    extras = {name: values for name, values in again.extras.items() if not name.startswith(ASIDE)}
+    extras = {name: values for name, values in again.extras.items() if not name.startswith((ASIDE, END))}
     again = replace(again, issued=again.issued * np.nan, extras=extras)
     again = replace(again, rounds=again.rounds.with_columns(run=pl.lit(ledger.run, pl.Int64)))
     forecast, warnings = _screened(

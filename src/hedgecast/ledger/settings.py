@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from hedgecast import losses, rules
-from hedgecast.engine import Rounds, Target
+from hedgecast.engine import Levels, Rounds, Target
 from hedgecast.engine.promise import read_share
 from hedgecast.errors import SettingError, StateError
 from hedgecast.ledger.store import Ledger
@@ -54,17 +54,18 @@ def settle(ledger: Ledger, given: Options) -> Options:
             "Drop the option, or send the history to a new state file."
         )
     kept = {name: stored[name] for name in FIXED if name not in ledger.settings["unstored"]}
+    kept["level"] = _levels(given) or stored.get("level")
     return replace(given, **kept, **{name: getattr(given, name) or stored.get(name) for name in HABITS})
 
 
 def remember(ledger: Ledger, options: Options, pool: str) -> bool:
     """Store the options with their defaults filled in, which a later release may choose otherwise.
 
-    Return whether --lag 0 is new, which is worth a run of its own.
+    Return whether --lag 0 or the levels are new, which is worth a run of its own.
     """
-    habits = {name: getattr(options, name) for name in HABITS}
+    habits = {name: getattr(options, name) for name in HABITS} | {"level": _levels(options)}
     if "options" in ledger.settings:
-        added = ledger.settings["options"]["lag"] != options.lag
+        added = ledger.settings["options"]["lag"] != options.lag or has_new_levels(ledger, options)
         ledger.settings["options"] |= habits | {"lag": options.lag}
         return bool(added)
     options = replace(
@@ -78,6 +79,15 @@ def remember(ledger: Ledger, options: Options, pool: str) -> bool:
         if not _reads_back(resolve, getattr(options, name))
     ]
     return False
+
+
+def has_new_levels(ledger: Ledger, options: Options) -> bool:
+    """Whether this run asks for other intervals than the last. They hold from now on."""
+    return "options" in ledger.settings and ledger.settings["options"].get("level") != _levels(options)
+
+
+def _levels(options: Options) -> str | None:
+    return ",".join(map(str, Levels.of(options.level).percents)) or None
 
 
 def with_date_order(options: Options, table: Table, column: str) -> Options:

@@ -23,6 +23,7 @@ ROUND = ["id", *SLOT, "origin", "horizon", "stream", "run"]
 SAME = 1e-13  # numbers this close are the same: spreadsheets and R keep only 15 digits
 ASIDE = "aside:"  # and then an expert's name: the extra that is 1 where its forecast was set aside
 WEIGHT = "sample weight"  # the name of that extra
+END = "end:"  # and then a quantile level: the extra that holds a learned end of an interval, as it was issued
 SMALL = 2**20  # bytes, up to which every run checks the whole file, and not only the rows that it reads
 _WITHIN = "ranges CROSS JOIN {0} ON {0}.series = ranges.series AND time BETWEEN low AND high"
 

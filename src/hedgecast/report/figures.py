@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from hedgecast.errors import SettingError
 from hedgecast.messages import choices
-from hedgecast.report.charts import breakdowns, calibration, forecasts, losses, regret, weights
+from hedgecast.report.charts import breakdowns, calibration, forecasts, intervals, losses, regret, weights
 from hedgecast.report.record import Record
 from hedgecast.report.style import Chart
 
@@ -30,6 +30,7 @@ FIGURES = {
     "weight_spread": Kind(weights.spread, "a forecast"),
     "contributions": Kind(weights.contributions, "a forecast, and for classes an outcome"),
     "promise": Kind(regret.promise, "--never-worse-than, and a scored round", "all"),
+    "interval_weights": Kind(intervals.interval_weights, "both the experts' intervals and learned ones"),
     "regret": Kind(regret.regret, _SCORES),
     "by_series": Kind(breakdowns.by_series, "two scored series", "all"),
     "all_series": Kind(breakdowns.all_series, f"more than {breakdowns.MOST_BARS} scored series", "all"),
@@ -37,6 +38,8 @@ FIGURES = {
     "by_horizon": Kind(breakdowns.by_horizon, "origins, and two scored horizons"),
     "by_hour": Kind(breakdowns.by_hour, "two scored hours of the day"),
     "coverage": Kind(calibration.coverage, "scored intervals"),
+    "coverage_by_horizon": Kind(intervals.coverage_by_horizon, "scored intervals at two horizons"),
+    "width_by_horizon": Kind(intervals.width_by_horizon, "scored intervals at two horizons"),
     "reliability": Kind(calibration.reliability, "scored probabilities"),
     "bias": Kind(calibration.bias, _SCORES),
 }

@@ -22,7 +22,7 @@ from hedgecast.tables.panel import Panel
 from hedgecast.tables.timing.steps import Steps
 from hedgecast.tables.values import clock
 from hedgecast.tables.values.codes import firsts
-from hedgecast.tracks import INTERVALS, Track, Tracks, main
+from hedgecast.tracks import INTERVALS, LEARNED, Track, Tracks, main
 
 PERIODS = 240
 CELLS = 1 << 20  # weights that are summed at once
@@ -64,7 +64,7 @@ class Record:
     @cached_property
     def intervals(self) -> hindsight.Verdict:
         """The verdict on the track that has our intervals."""
-        return self._judged(self.quantiles) if INTERVALS in self.tracks else self.verdict
+        return self._judged(self.quantiles) if self.quantiles is not self.track else self.verdict
 
     def _judged(self, track: Track) -> hindsight.Verdict:
         if self.series is None:
@@ -97,7 +97,7 @@ class Record:
     @property
     def quantiles(self) -> Track:
         """The track that has our intervals, if any has."""
-        return self.tracks.get(INTERVALS, self.track)
+        return self.tracks.get(LEARNED) or self.tracks.get(INTERVALS) or self.track
 
     @property
     def panel(self) -> Panel:

@@ -339,14 +339,16 @@ def capping(summary: Summary) -> str:
 def intervals(quantiles: Summary) -> str:
     score, coverage, said = quantiles["interval_score"], quantiles["coverage"], []
     if score:
-        said.append(
-            f"Weighted interval score {number(score['combined'])} (plain mean: {number(score['mean'])})."
-        )
+        rival = "" if score["mean"] is None else f" (plain mean: {number(score['mean'])})"
+        said.append(f"Weighted interval score {number(score['combined'])}{rival}.")
     usual = [interval for interval in coverage if interval["level"] in (0.5, 0.8, 0.9, 0.95)]
     for interval in coverage if len(coverage) <= 4 or not usual else usual:
+        rival = "" if interval["mean"] is None else f" (mean: {interval['mean']:.1%})"
+        held = [at["combined"] for at in interval["by_horizon"]]
+        by_horizon = f", {min(held):.0%} to {max(held):.0%} by horizon," if held else ""
         said.append(
-            f"The {100 * interval['level']:g}% interval held {interval['combined']:.1%} of outcomes "
-            f"(mean: {interval['mean']:.1%})."
+            f"The {100 * interval['level']:g}% interval held {interval['combined']:.1%} of outcomes{rival}"
+            f"{by_horizon} at a mean width of {number(interval['width'])}."
         )
     if quantiles["crossed"]:
         said.append(

@@ -75,6 +75,9 @@ class Options:
         "module:function. By default squared for points, pinball for quantiles and brier for classes.",
     )
     prior: str | Mapping[str, float] | None = option("A=2,B=1", "Starting weights. Experts not named get 1.")
+    level: str | float | Sequence[float] | None = option(
+        "80,95", "Add intervals at these levels, in percent, around point forecasts."
+    )
     # Roles
     outcome: str | None = option(
         "COL", "What happened: a column, or one of a long table's experts. By default y or actual."

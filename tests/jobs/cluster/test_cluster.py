@@ -87,6 +87,15 @@ def agree(folder, client, progress=None, weights=False, **options):
     return one, many
 
 
+def test_learned_intervals_are_those_of_one_process(tmp_path, client):
+    frame = panel().with_columns(**{"A-lo-80": pl.col("A") - 1, "A-hi-80": pl.col("A") + 1})
+    one, many = agree(
+        stored(frame, tmp_path / "in"), client, weights=True, rule="mlpoly", pool="region", level=95
+    )
+    same_rows(many.weights, one.weights)
+    assert [interval["level"] for interval in many.summary["quantiles"]["coverage"]] == [0.8, 0.95]
+
+
 def dated(frame, unit, start=datetime(2024, 1, 1)):
     return frame.with_columns(time=pl.lit(start).dt.offset_by(pl.col("time").cast(pl.String) + unit))
 

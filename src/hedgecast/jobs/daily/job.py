@@ -89,8 +89,9 @@ def _day(
     before = ledger.rosters[-1] if ledger.rosters else ledger.roster
     checkpoints = Checkpoints(ledger)
     kept = checkpoints.latest()
+    new_levels = "--level asks for other intervals" if settings.has_new_levels(ledger, options) else None
     taken = intake.take(ledger, delivered, options, rule.pooled)
-    why = taken.relearn or _outgrown(ledger, before, kept, rule, options)
+    why = taken.relearn or new_levels or _outgrown(ledger, before, kept, rule, options)
     resumed = Resumption(ledger, taken, checkpoints, None if why else kept)
     if not why and (taken.corrected.size or taken.reissued.size):
         why = "an outcome was corrected" if taken.corrected.size else "a round was issued anew"
@@ -161,4 +162,4 @@ def _relaid(delivered: delivery.Delivery, roster: Roster, positions: Ints) -> La
     """The table's layout, for results that hold its rounds at `positions` and have the ledger's parts."""
     layout = delivered.layout.renumbered(positions)
     parts = roster.places(Roster.of(delivered.facts))[0] if len(positions) else positions
-    return layout.widened(parts, roster.classes, roster.band_suffixes)
+    return layout.widened(parts, roster.classes)

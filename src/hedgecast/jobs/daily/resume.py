@@ -20,11 +20,11 @@ from hedgecast.ledger.checkpoint import Checkpoint, Checkpoints, Stage
 from hedgecast.ledger.history import History
 from hedgecast.ledger.intake import Intake
 from hedgecast.ledger.stamps import DAY
-from hedgecast.ledger.store import Ledger
+from hedgecast.ledger.store import END, Ledger
 from hedgecast.rules import Rule
 from hedgecast.tables.timing.ticks import lasting
 from hedgecast.tables.values.codes import Mask
-from hedgecast.tracks import FORECAST, Track, Tracks
+from hedgecast.tracks import FORECAST, LEARNED, Track, Tracks
 
 MANY = 2000  # rounds, from which one run's learning is cut into stages
 
@@ -99,7 +99,7 @@ class Resumption:
     ) -> Run:
         check_rounds(rounds, target)
         history = self.history
-        issued = history.issued[track].copy()
+        issued = history.issued_for(track, target)
 
         # Rounds that must know less than the learner does get replays of their own.
         backfilled = history.among(self.intake.backfilled)
@@ -111,6 +111,10 @@ class Resumption:
                 then = replace(history.timed(as_delivered), forecasts=rounds.forecasts)
                 issued[chosen] = play(then, target, rule, prior, False, threads, progress).predictions[chosen]
         run = self._resume(track, rounds, target, rule, prior, issued, threads, progress)
+        if track == LEARNED:
+            run.predictions[~self.new] = issued[~self.new]  # An empty interval stays so.
+            ends = zip(target.levels, run.predictions[self.new].T, strict=True)
+            self.extras |= {f"{END}{level}": end for level, end in ends}
         if promise is None:
             return run
         issued, audit = self._keep(promise, rounds, target, run.predictions)
@@ -164,7 +168,8 @@ class Resumption:
         learner.copy().forecast(np.flatnonzero(self.blind), sheet)
 
         if self.kept:
-            experts, pools = self.kept.experts, rounds.pool[: self.kept.streams]
+            experts = learner.experts if track == LEARNED else self.kept.experts
+            pools = rounds.pool[: self.kept.streams]
             old = Learner(rule, target, experts, pools, prior and prior[:experts], self.kept.horizons)
             old.memory[:] = self.kept.memories[track]
             learner = old.grown(learner.experts, rounds.pool, prior, learner.horizons)

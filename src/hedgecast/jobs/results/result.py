@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Ints
 from hedgecast.jobs.results.weights import tidy
 from hedgecast.messages import listing
 from hedgecast.report import destination
@@ -19,7 +18,7 @@ from hedgecast.tables import cells, frames
 from hedgecast.tables.files.write import Stage, staged
 from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options, several
-from hedgecast.tracks import INTERVALS, Track, Tracks, main
+from hedgecast.tracks import Track, Tracks, ends, main
 
 if TYPE_CHECKING:
     from hedgecast.report.record import Record
@@ -54,7 +53,7 @@ class Result:
     def forecasts(self) -> Any:
         """Wide: the input with a column `hedgecast`. Long: a row per round and level or class."""
         if self.layout.extends_input and not isinstance(self.source, str | os.PathLike | list | tuple):
-            new = self.layout.added(self.track.predictions, self._edges)
+            new = self.layout.added(self.track.predictions, ends(self.tracks))
             return frames.with_columns(self.source, new)
         return self._like_the_input(self._output(typed=True))
 
@@ -65,11 +64,7 @@ class Result:
 
     @cached_property
     def _weights(self) -> pl.DataFrame:
-        if self.given is None:
-            return tidy(self.track, self.layout.table.frame.schema)
-        weights, rounds = self.record._weights, self.record.track.panel.rounds
-        given = np.isin(np.arange(len(rounds.outcomes)), self.given).repeat(rounds.forecasts[0].size)
-        return weights.filter(np.append(given, np.ones(weights.height - given.size, bool)))
+        return tidy(self.record.tracks, self.record.layout.table.frame.schema, self.given)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML page, which opens offline, on how well combining went and why."""
@@ -103,13 +98,9 @@ class Result:
             destination.check(options.report)
             stage.text(page(self._record), os.fspath(options.report))
 
-    @property
-    def _edges(self) -> Floats | None:
-        return self.tracks[INTERVALS].predictions if INTERVALS in self.tracks else None
-
     def _output(self, typed: bool) -> pl.DataFrame:
         return self.layout.output(
-            self.track.predictions, self._edges, self.track.panel.rounds.outcomes, typed
+            self.track.predictions, ends(self.tracks), self.track.panel.rounds.outcomes, typed
         )
 
     def _like_the_input(self, frame: pl.DataFrame) -> Any:

@@ -8,10 +8,11 @@ import numpy as np
 
 from hedgecast.hindsight import Verdict
 from hedgecast.hindsight.summary import intervals_judged, judged
+from hedgecast.jobs.intervals import missed_level
 from hedgecast.messages import Message, listing, strict
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.values.codes import count
-from hedgecast.tracks import FORECAST, INTERVALS, Totals, Track, Tracks
+from hedgecast.tracks import FORECAST, INTERVALS, LEARNED, Totals, Track, Tracks
 
 Summary = dict[str, Any]
 _HEADING = ("rounds", "series", "experts", "kind", "rule", "loss_name")  # the keys that come first
@@ -32,9 +33,11 @@ def assembled(setting: Summary, totals: Totals, verdicts: dict[str, Verdict]) ->
         **asdict(totals.promise),
         "reference": setting["reference"] or "mean",
     }
-    if INTERVALS in verdicts:
-        summary["quantiles"] = intervals_judged(verdicts[INTERVALS])
-    return strict(summary | listing(setting["notes"], setting["warnings"]))
+    if judged_ends := [
+        intervals_judged(verdicts[name]) or {} for name in (INTERVALS, LEARNED) if name in verdicts
+    ]:
+        summary["quantiles"] = judged_ends[-1] | {"crossed": judged_ends[0]["crossed"]}
+    return strict(summary | listing(setting["notes"], [*setting["warnings"], *missed_level(totals)]))
 
 
 def setting(tracks: Tracks) -> Summary:
@@ -48,6 +51,7 @@ def setting(tracks: Tracks) -> Summary:
         "rule": str(tracks[FORECAST].rule),
         "loss_name": panel.target.loss.name if panel.target.kind == "quantile" else str(panel.target.loss),
         **assumed(panel),
+        **({"levels": tracks[LEARNED].panel.target.levels} if LEARNED in tracks else {}),
         "notes": [note for track in tracks.values() for note in track.panel.notes],
         "warnings": [*panel.warnings, *_unpromised(tracks[FORECAST])],
     }

@@ -1,32 +1,48 @@
 """The weights as a tidy table."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, Ints
 from hedgecast.tables.panel import Panel
+from hedgecast.tables.roles import COMBINED
 from hedgecast.tables.values.codes import firsts
-from hedgecast.tracks import Track
+from hedgecast.tracks import INTERVALS, LEARNED, Tracks, main, weights_in_ends
 
 _OURS = ("quantile", "class", "expert", "weight", "offset", "next")
 
 
-def tidy(track: Track, schema: pl.Schema) -> pl.DataFrame:
+def tidy(tracks: Tracks, schema: pl.Schema, only: Ints | None = None) -> pl.DataFrame:
     """A row per round, part and expert, keyed as in the input, whose types are `schema`.
 
-    The rows marked `next` have no time: they hold each series' weights after all known outcomes.
+    The rows marked `next` have no time: they hold each series' weights after all known outcomes. The other
+    rows are of all rounds, or of those at the positions in `only`.
     """
-    panel, run = track.panel, track.explained
+    track = main(tracks)
+    run = track.explained
     assert run.weights is not None and run.offsets is not None
-    keys = _keys(panel, schema)
-    offsets = pl.Series(np.repeat(run.offsets.ravel(), len(panel.experts)), nan_to_null=True)
-    past = _spread(panel, keys, run.weights).with_columns(offset=offsets, next=False)
+    table = _table(track.panel, schema, only, run.weights, run.offsets, run.next_weights())
+    if not (INTERVALS in tracks and LEARNED in tracks and tracks[LEARNED].asked_for):
+        return table
+    panel, (levels, weights, upcoming) = tracks[INTERVALS].panel, weights_in_ends(tracks)
+    members = (*panel.experts, f"{COMBINED}-learned")
+    panel = replace(panel, facts=replace(panel.facts, kind="quantile", levels=levels, experts=members))
+    ends = _table(panel, schema, only, weights, np.full(weights.shape[:2], np.nan), upcoming)
+    return pl.concat([table, ends], how="diagonal").select(ends.columns) if levels else table
+
+
+def _table(
+    panel: Panel, schema: pl.Schema, only: Ints | None, weights: Floats, offsets: Floats, upcoming: Floats
+) -> pl.DataFrame:
+    keys, rows = _keys(panel, schema), slice(None) if only is None else np.unique(only[only >= 0])
+    offset = pl.Series(np.repeat(offsets[rows].ravel(), len(panel.experts)), nan_to_null=True)
+    past = _spread(panel, keys[rows], weights[rows]).with_columns(offset=offset, next=False)
     roles = panel.facts.roles
     timed = {roles.time or "round", roles.origin, *keys.columns[-1:] * ("event" in panel.keys)}
     streams = pl.DataFrame([key for key in keys[firsts(panel.rounds.stream)] if key.name not in timed])
-    return pl.concat(
-        [past, _spread(panel, streams, run.next_weights()).with_columns(next=True)], how="diagonal"
-    )
+    return pl.concat([past, _spread(panel, streams, upcoming).with_columns(next=True)], how="diagonal")
 
 
 def _keys(panel: Panel, schema: pl.Schema) -> pl.DataFrame:

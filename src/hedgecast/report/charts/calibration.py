@@ -53,12 +53,13 @@ def coverage(record: Record) -> Chart | None:
     found = record.intervals.quantiles
     if found is None or not found.intervals:
         return None
-    levels, ours, mean = np.array([(one.level, one.combined, one.mean) for one in found.intervals]).T
+    levels, ours, mean = np.array([(one.level, one.combined, one.mean) for one in found.intervals], float).T
     dots: Trace = {"mode": "lines+markers", "marker": {"size": 7 if levels.size > 3 else 11}}
+    rival = [] if np.isnan(mean).all() else [style.plain(levels, mean, **dots)]
     return _against_the_diagonal(
         "Interval coverage",
         "An 80% interval should hold 80% of outcomes. Below the diagonal, intervals were too narrow.",
-        [style.plain(levels, mean, **dots), style.ours(levels, ours, **dots)],
+        [*rival, style.ours(levels, ours, **dots)],
         "Level of the interval",
         "Outcomes inside it",
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hedgecast.compiled import Floats, Ints
-from hedgecast.hindsight.scoring import central_intervals
+from hedgecast.hindsight.coverage import central_intervals
 from hedgecast.report import style
 from hedgecast.report.record import Record, ratio
 from hedgecast.report.style import Chart, Trace, label

@@ -40,7 +40,7 @@ def _layers(record: Record, sums: Floats, rounds: Floats) -> list[tuple[str, str
     return [(name, colour, ratio(values, rounds)) for name, colour, values in layers]
 
 
-def _stacked(record: Record, layers: list[tuple[str, str, Floats]], spelling: str) -> list[Trace]:
+def stacked(record: Record, layers: list[tuple[str, str, Floats]], spelling: str) -> list[Trace]:
     """Areas piled up from zero: upward where they are positive, and downward where they are negative."""
     x, traces = record.axis.shown(record.periods.edges), []
     for index, (name, colour, by_period) in enumerate(layers):
@@ -72,7 +72,7 @@ def weights(record: Record) -> Chart:
     return Chart(
         "Weights over time",
         caption,
-        _stacked(record, layers, ".1%"),
+        stacked(record, layers, ".1%"),
         record.axis.layout,
         style.titled("Weight", tickformat=".0%"),
         360,
@@ -267,7 +267,7 @@ def contributions(record: Record) -> Chart | None:
     return Chart(
         "What each expert contributed",
         caption,
-        _stacked(record, layers, ",.4~r"),
+        stacked(record, layers, ",.4~r"),
         record.axis.layout,
         style.titled("Weight times forecast"),
         360,

@@ -15,6 +15,7 @@ from hedgecast.errors import InputError
 from hedgecast.messages import listed
 from hedgecast.tables import cells, vocabulary
 from hedgecast.tables.layouts import intervals
+from hedgecast.tables.layouts.base import Ends
 from hedgecast.tables.layouts.wide import Wide
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import find, is_ours, plain
@@ -93,11 +94,9 @@ class Across(Wide):
         sheet = Sheet(table, periods, label, pl.DataFrame([ids[name][first] for name in keys]), block, kept)
         return Unfolded(**{name: getattr(flat, name) for name in Table.__dataclass_fields__}, sheet=sheet)
 
-    def output(
-        self, predictions: Floats, bands: Floats | None, outcomes: Floats, typed: bool
-    ) -> pl.DataFrame:
+    def output(self, predictions: Floats, ends: Ends, outcomes: Floats, typed: bool) -> pl.DataFrame:
         assert isinstance(self.table, Unfolded)
-        sheet, added = self.table.sheet, self.added(predictions, bands)
+        sheet, added = self.table.sheet, self.added(predictions, ends)
         table, blocks = sheet.table, count(sheet.block)
         grid = np.full((blocks * len(sheet.periods), added.width), np.nan)
         grid[sheet.cells] = added.to_numpy()

@@ -13,6 +13,8 @@ from hedgecast.tables.options import Options
 from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import Table
 
+Ends = dict[str, Floats]  # the ends (T,) of our intervals, by the suffix of their column, such as "lo-80"
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -52,13 +54,11 @@ class Layout(ABC):
         return False
 
     @abstractmethod
-    def added(self, predictions: Floats, bands: Floats | None = None) -> pl.DataFrame:
+    def added(self, predictions: Floats, ends: Ends) -> pl.DataFrame:
         """The columns of combined forecasts, with a value for each row of the output."""
 
     @abstractmethod
-    def output(
-        self, predictions: Floats, bands: Floats | None, outcomes: Floats, typed: bool
-    ) -> pl.DataFrame:
+    def output(self, predictions: Floats, ends: Ends, outcomes: Floats, typed: bool) -> pl.DataFrame:
         """The whole output. Unless `typed`, the cells that come from the input keep their spelling."""
 
     @abstractmethod
@@ -66,5 +66,5 @@ class Layout(ABC):
         """The layout for results in which round i is at `rounds[i]`, or is absent if that is -1."""
 
     @abstractmethod
-    def widened(self, parts: Ints, classes: tuple[str, ...], suffixes: tuple[str, ...]) -> Self:
-        """The layout for results that have these classes and intervals, with level or class k at `parts[k]`."""
+    def widened(self, parts: Ints, classes: tuple[str, ...]) -> Self:
+        """The layout for results that have these classes, with level or class k at `parts[k]`."""

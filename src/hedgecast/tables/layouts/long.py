@@ -13,7 +13,7 @@ from hedgecast.rules.target import Kind
 from hedgecast.tables import cells, limits, vocabulary
 from hedgecast.tables.facts import Bands, Facts
 from hedgecast.tables.layouts import class_columns, intervals, leaks, repeats, rows
-from hedgecast.tables.layouts.base import Layout
+from hedgecast.tables.layouts.base import Ends, Layout
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import COMBINED, Roles, find, is_ours, plain
 from hedgecast.tables.table import Table
@@ -30,7 +30,6 @@ class Long(Layout):
     round: Ints  # for each row of the output
     part: Ints  # for each row of the output, the position of its level or class
     classes: pl.Series | None  # as the input spells them
-    suffixes: tuple[str, ...] = ()  # of the intervals
 
     @classmethod
     def read(cls, table: Table, roles: Roles, options: Options) -> tuple[Facts, Self]:
@@ -115,30 +114,24 @@ class Long(Layout):
                 facts = class_columns.without_margin(facts)
             spelled = _spelled(table, roles.class_, at[firsts(ranks(part))], classes)
         heads = Table(table.frame[at[opening]], table.name, table.dialect, semicolons=table.semicolons)
-        suffixes = facts.bands.suffixes if facts.bands else ()
-        return facts, cls(heads, roles, round[opening], part[opening], spelled, suffixes)
+        return facts, cls(heads, roles, round[opening], part[opening], spelled)
 
     def renumbered(self, rounds: Ints) -> Self:
         kept = np.flatnonzero(rounds[self.round] >= 0)
         table = replace(self.table, frame=self.table.frame[kept])
         return replace(self, table=table, round=rounds[self.round[kept]], part=self.part[kept])
 
-    def widened(self, parts: Ints, classes: tuple[str, ...], suffixes: tuple[str, ...]) -> Self:
+    def widened(self, parts: Ints, classes: tuple[str, ...]) -> Self:
         complete = self.classes is None or len(self.classes) == len(classes)
         spelled = self.classes if complete else pl.Series(classes)
-        return replace(self, part=parts[self.part], classes=spelled, suffixes=suffixes)
+        return replace(self, part=parts[self.part], classes=spelled)
 
-    def added(self, predictions: Floats, bands: Floats | None = None) -> pl.DataFrame:
+    def added(self, predictions: Floats, ends: Ends) -> pl.DataFrame:
         columns = {COMBINED: predictions[self.round, self.part]}
-        if bands is not None:
-            columns |= {
-                f"{COMBINED}-{suffix}": bands[self.round, k] for k, suffix in enumerate(self.suffixes)
-            }
+        columns |= {f"{COMBINED}-{suffix}": end[self.round] for suffix, end in ends.items()}
         return pl.DataFrame(columns, nan_to_null=True)
 
-    def output(
-        self, predictions: Floats, bands: Floats | None, outcomes: Floats, typed: bool
-    ) -> pl.DataFrame:
+    def output(self, predictions: Floats, ends: Ends, outcomes: Floats, typed: bool) -> pl.DataFrame:
         roles = self.roles
         frame = (
             rows.typed(self.table, roles, [*filter(None, [roles.quantile])]) if typed else self.table.frame
@@ -148,7 +141,7 @@ class Long(Layout):
         y = pl.Series(outcomes[self.round], nan_to_null=True)
         columns = {values.name: values for values in frame if values.name in keys}
         columns["y"] = y if self.classes is None else self.classes.gather(y.cast(pl.Int64))
-        return pl.DataFrame(columns).with_columns(self.added(predictions, bands))
+        return pl.DataFrame(columns).with_columns(self.added(predictions, ends))
 
 
 def _reporting(table: Table, roles: Roles) -> pl.Series:

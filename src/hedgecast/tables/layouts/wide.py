@@ -13,7 +13,7 @@ from hedgecast.messages import Message
 from hedgecast.tables import cells
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts import class_columns, expert_columns, intervals, repeats, rows
-from hedgecast.tables.layouts.base import Choice, Layout
+from hedgecast.tables.layouts.base import Choice, Ends, Layout
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import COMBINED, Roles, find
 from hedgecast.tables.table import Table
@@ -25,7 +25,6 @@ class Wide(Layout):
     """The output is the input, with the combined forecasts in new columns."""
 
     numbers: Sequence[str]  # the columns that were read as numbers
-    suffixes: tuple[str, ...] = ()  # of the intervals
     round: Ints | None = None  # for each row, -1 for none; None if each row is its own round
     classes: tuple[str, ...] = ()
     levels: tuple[tuple[float, int], ...] = ()  # of quantile forecasts, each with its position in the results
@@ -43,8 +42,7 @@ class Wide(Layout):
         if found and roles.outcome and not roles.known_at and options.outcome_file is None:
             facts = _events(table, facts)
         keys = facts.keys
-        suffixes = facts.bands.suffixes if facts.bands else ()
-        layout = cls(table, roles, numbers, suffixes, classes=facts.classes)
+        layout = cls(table, roles, numbers, classes=facts.classes)
         if facts.kind == "quantile":
             layout = replace(layout, levels=tuple((level, k) for k, level in enumerate(facts.levels)))
 
@@ -71,28 +69,25 @@ class Wide(Layout):
     def renumbered(self, rounds: Ints) -> Self:
         return replace(self, round=rounds if self.round is None else np.append(rounds, -1)[self.round])
 
-    def widened(self, parts: Ints, classes: tuple[str, ...], suffixes: tuple[str, ...]) -> Self:
+    def widened(self, parts: Ints, classes: tuple[str, ...]) -> Self:
         levels = tuple((level, int(parts[k])) for level, k in self.levels if k < len(parts))
-        return replace(self, classes=classes, suffixes=suffixes, levels=levels)
+        return replace(self, classes=classes, levels=levels)
 
-    def added(self, predictions: Floats, bands: Floats | None = None) -> pl.DataFrame:
+    def added(self, predictions: Floats, ends: Ends) -> pl.DataFrame:
         ours = [f"{COMBINED}_{name}" for name in self.classes] or [COMBINED]
         columns = {name: predictions[:, k] for k, name in enumerate(ours)}
         if self.levels:
             columns = {f"{COMBINED}-q-{100 * level:.7g}": predictions[:, k] for level, k in self.levels}
-        if bands is not None:
-            columns |= {f"{COMBINED}-{suffix}": bands[:, k] for k, suffix in enumerate(self.suffixes)}
+        columns |= {f"{COMBINED}-{suffix}": end for suffix, end in ends.items()}
         new = pl.DataFrame(columns, nan_to_null=True)
         if self.round is None:
             return new
         at = pl.Series(self.round)
         return new.select(pl.all().gather(at.set(at < 0, None)))
 
-    def output(
-        self, predictions: Floats, bands: Floats | None, outcomes: Floats, typed: bool
-    ) -> pl.DataFrame:
+    def output(self, predictions: Floats, ends: Ends, outcomes: Floats, typed: bool) -> pl.DataFrame:
         frame = rows.typed(self.table, self.roles, self.numbers) if typed else self.table.frame
-        return frame.with_columns(self.added(predictions, bands))
+        return frame.with_columns(self.added(predictions, ends))
 
 
 def _points(table: Table, roles: Roles, options: Options) -> tuple[Facts, list[str]]:

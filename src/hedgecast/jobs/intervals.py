@@ -1,0 +1,89 @@
+"""What a table needs for learned intervals: their levels, the panel that they are scored on, and their notes."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from hedgecast import hindsight
+from hedgecast.compiled import Floats
+from hedgecast.engine import Levels
+from hedgecast.messages import Message
+from hedgecast.rules import Auto, Rule
+from hedgecast.tables.facts import Bands
+from hedgecast.tables.options import Options
+from hedgecast.tables.panel import Panel
+from hedgecast.tracks import Totals, Track
+
+CHANCE = 2.5  # standard errors by which a share may miss its level
+SLIGHT = 0.03  # A share that is this near to its level has reached it, unless that is a quarter of the tail.
+
+
+def levels_of(options: Options, bands: Bands | None, rule: Rule) -> Levels:
+    """The intervals to learn: those asked for, and with them or under `auto`, those that the experts bring."""
+    asked = Levels.of(options.level)
+    if bands is None or not (asked or isinstance(rule, Auto)):
+        return asked
+    ends = {level for level, name in zip(bands.levels, bands.suffixes, strict=True) if name[0] != "q"}
+    theirs = [100 - 200 * low for low in ends if low < 0.495 and round(1 - low, 9) in ends]
+    return Levels.of([*asked.percents, *theirs])
+
+
+def at_ends(levels: Levels, quantiles: Floats, track: Track) -> Floats:
+    """Some `quantiles` (T, K) of the experts' track, at the ends of these levels, with NaN where it has none."""
+    given = track.panel.target.levels
+    columns = [given.index(end) if end in given else -1 for end in levels.ends]
+    return np.column_stack([quantiles, np.full(len(quantiles), np.nan)])[:, columns]
+
+
+def scored_on(points: Track, theirs: Track | None, levels: Levels, issued: Floats) -> Panel:
+    """The panel that learned ends are scored on. Its one expert is the plain mean of the experts' own ends.
+
+    Unless they give them all, the point stands in for it, as an interval of no width.
+    """
+    panel, rival, notes = points.panel, points.predictions, []
+    if theirs and set(levels.ends) <= set(theirs.panel.target.levels):
+        mean = at_ends(levels, hindsight.baselines(theirs.panel.rounds, theirs.panel.target)[0], theirs)
+        rival = np.where(np.isnan(mean), rival, mean)
+    if theirs and (
+        cut := int(((at_ends(levels, theirs.predictions, theirs) < 0) & (issued == 0)).any(1).sum())
+    ):
+        text = (
+            "Rounds in which the experts' intervals went below 0: {rounds}. Ours end at 0 there, because no "
+            "outcome of the series had been negative."
+        )
+        notes.append(Message("intervals-end-at-zero", text, rounds=cut))
+    empty = np.isnan(issued)
+    if live := int(
+        (empty[:, 0] & np.isnan(panel.rounds.outcomes) & ~np.isnan(points.predictions[:, 0])).sum()
+    ):
+        text = (
+            "Rounds that await their outcome and have no interval: {rounds}. Widths are learned from past errors, "
+            "and none was known when they were issued. Add earlier rounds with their outcomes, such as a backtest."
+        )
+        notes.append(Message("intervals-empty", text, rounds=live))
+    forecasts = np.where(empty, np.nan, rival)[..., None]
+    return replace(
+        panel,
+        facts=replace(panel.facts, experts=("mean",), bands=Bands(forecasts, levels.ends, levels.suffixes)),
+        rounds=replace(panel.rounds, forecasts=forecasts, confidence=None, reference=None),
+        target=levels.target,
+        notes=tuple(notes),
+    )
+
+
+def missed_level(totals: Totals) -> list[Message]:
+    """A warning if points that were combined under pinball loss are not the quantile that it asks for."""
+    below, equal, above = totals.scores.sides.tolist()
+    if not (rounds := below + equal + above):
+        return []
+    level = totals.target.loss.parameter
+    share = min(max(level, below / rounds), (below + equal) / rounds)  # Ties count for whichever side helps.
+    tail = min(level, 1 - level)
+    if abs(share - level) <= max(CHANCE * math.sqrt(tail * (1 - tail) / rounds), min(SLIGHT, tail / 4)):
+        return []
+    text = (
+        f"The combined forecast is not the {100 * level:g}% quantile: {share:.1%} of outcomes were below it. "
+        "Weighting point forecasts cannot reach far beyond them. For intervals, pass --level, as in --level 80,95."
+    )
+    return [Message("quantile-not-reached", text)]

@@ -1,0 +1,79 @@
+"""Do the intervals hold at every horizon, how wide are they there, and whose are they?"""
+
+from typing import Any
+
+import numpy as np
+
+from hedgecast.report import style
+from hedgecast.report.charts.weights import stacked
+from hedgecast.report.record import Record, ratio
+from hedgecast.report.style import Chart, Trace
+from hedgecast.tracks import INTERVALS, LEARNED, weights_in_ends
+
+USUAL = (0.5, 0.8, 0.9, 0.95)  # the levels that are drawn if there are many
+_COLOURS = (style.OURS, style.WORSE, style.INK, "#117733")
+
+
+def _by_horizon(record: Record, field: str, with_level: bool) -> list[Trace]:
+    found = record.intervals.quantiles
+    intervals = [one for one in found.intervals if one.by_horizon] if found else []
+    if len(intervals) > len(_COLOURS):
+        intervals = [one for one in intervals if one.level in USUAL] or intervals
+    traces = []
+    for one, colour in zip(intervals, _COLOURS, strict=False):
+        name, x = f"{100 * one.level:g}% interval", [at.horizon for at in one.by_horizon]
+        traces.append(style.line(name, x, [getattr(at, field) for at in one.by_horizon], colour, 1.8))
+        if with_level:
+            quiet: Trace = {"mode": "lines", "showlegend": False, "hoverinfo": "skip"}
+            traces.append(style.line(name, x, [one.level] * len(x), colour, 1, "dot", **quiet))
+    return traces
+
+
+def _chart(title: str, caption: str, traces: list[Trace], y: dict[str, Any]) -> Chart | None:
+    if not traces:
+        return None
+    x = style.titled("Horizon (place among an origin's forecasts)", showgrid=False, zeroline=False)
+    x |= {"dtick": 1} if len(traces[0]["x"]) <= 10 else {}
+    return Chart(title, caption, traces, x, y, 360, {"hovermode": "x unified"})
+
+
+def coverage_by_horizon(record: Record) -> Chart | None:
+    return _chart(
+        "Coverage by horizon",
+        "Each line should lie on the dotted one of its level. Below it, intervals were too narrow.",
+        _by_horizon(record, "combined", with_level=True),
+        style.titled("Outcomes inside the interval", tickformat=".0%", hoverformat=".1%"),
+    )
+
+
+def width_by_horizon(record: Record) -> Chart | None:
+    return _chart(
+        "Width by horizon",
+        "From the lower end to the upper, in the outcomes' units. At the same coverage, narrower is better.",
+        _by_horizon(record, "width", with_level=False),
+        style.titled("Mean width", rangemode="tozero"),
+    )
+
+
+def interval_weights(record: Record) -> Chart | None:
+    if INTERVALS not in record.tracks or LEARNED not in record.tracks:
+        return None
+    levels, weights, _ = weights_in_ends(record.tracks)
+    if not levels:
+        return None
+    weights = np.nan_to_num(weights[record.rows]).mean(1)
+    rounds, experts = record.periods.sums(weights.sum(1)), weights[:, :-1]
+    shares = [(record.names[i], colour, experts[:, i]) for i, colour in record.colours.items()]
+    if rest := [i for i in range(experts.shape[1]) if i not in record.colours]:
+        shares.append((f"{len(rest):,} others", style.OTHERS, experts[:, rest].sum(1)))
+    shares.append(("learned from errors", style.OURS, weights[:, -1]))
+    layers = [(name, colour, ratio(record.periods.sums(share), rounds)) for name, colour, share in shares]
+    return Chart(
+        "Weights in the intervals",
+        "How much the experts' own intervals counted, beside the widths that were learned from our errors.",
+        stacked(record, layers, ".1%"),
+        record.axis.layout,
+        style.titled("Weight", tickformat=".0%"),
+        360,
+        {"hovermode": "x unified"},
+    )
