@@ -50,7 +50,10 @@ class Steps:
 
     @classmethod
     def _joined(cls, own: pl.DataFrame, elsewhere: pl.DataFrame) -> "Steps":
-        rounds = pl.concat([own.cast({"series": pl.String}), elsewhere], how="diagonal_relaxed")
+        names = pl.concat(part["series"].unique().cast(pl.String) for part in (own, elsewhere))
+        labels = pl.col("series").cast(pl.String).cast(pl.Enum(names.drop_nulls().unique().sort()))
+        # As an Enum, the names are numbered without sorting a column of text that is as long as the table.
+        rounds = pl.concat([part.with_columns(labels) for part in (own, elsewhere)], how="diagonal_relaxed")
         series = codes(rounds["series"])
         return cls(rounds, series, codes(series, rounds["time"]), own.height)
 
