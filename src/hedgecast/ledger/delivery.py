@@ -194,6 +194,14 @@ def stored_roles(ledger: Ledger) -> Roles | None:
     return Roles(**fields)
 
 
+def for_loading(ledger: Ledger, options: Options) -> Options:
+    """The options under which to load a table. The labels of earlier sheets show which column holds today's."""
+    before = stored_roles(ledger)
+    if before is None or before.layout != "across":
+        return options
+    return replace(options, outcome=options.outcome or before.outcome, experts=ledger.roster.experts)
+
+
 def _fitted(ledger: Ledger, before: Roles | None, table: Table, options: Options, apart: bool) -> Options:
     """The options for this table: the stored roles, as far as it has those columns."""
     columns = table.frame.columns

@@ -1,7 +1,8 @@
 """Tables in and out. On its way to the engine a table takes four forms:
 
     table   `Table`: the cells as they were read. From `files/`, or from the caller's `frames`.
-    roles   `Roles`: which column is what. `blocks` knows a horizon by its values, and `cells` reads each column.
+    roles   `Roles`: which column is what. `guesses` and `blocks` propose columns, by the names in
+            `vocabulary` and by their values, `doubts` checks the result, and `cells` reads each column.
     facts   `Facts`: forecasts and outcomes under fixed names. From `layouts/`, which also knows the way back.
     panel   `Panel`: the engine's rounds, with their names. `timing/` says what each of them may know.
 

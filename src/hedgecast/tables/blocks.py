@@ -15,6 +15,7 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.tables import cells
 from hedgecast.tables.table import Table
 from hedgecast.tables.values.codes import Mask
+from hedgecast.tables.vocabulary import plain
 
 MOST_ROWS = 20_000
 _COUNT = r"^[\p{L} _+#-]*(\d+)(?:[.,]0*)?[\p{L} _]*$"  # 3, h3, D+3, "3 days" or "Fold 03"
@@ -44,7 +45,7 @@ def telling_column(
         order = times.arg_sort().filter(times.sort().is_first_distinct() & times.sort().is_not_null())
         for name in counting:
             counts = _counts(sample.column(name).gather(order))
-            words = re.sub(r"[\s._-]+", "_", name.lower())
+            words = plain(name)
             if longest := _longest_block(words, counts, times.gather(order)):
                 return name, longest
     return None

@@ -1,7 +1,25 @@
 """What other tools and people call their columns. This is all that hedgecast knows of names.
 
-Names are as `roles.plain` spells them: in lower case, with underscores between the words.
+Names are as `plain` spells them: in lower case, with underscores between the words.
 """
+
+import re
+import unicodedata
+from functools import lru_cache
+
+COMBINED = "hedgecast"
+
+
+@lru_cache(50_000)
+def plain(name: str) -> str:
+    """A column's name without its letter case and its choice of separator."""
+    words = "".join(c for c in unicodedata.normalize("NFKC", name) if c.isprintable() or c.isspace())
+    return re.sub(r"[\s._-]+", "_", words.strip().lower()).strip("_") or name
+
+
+def is_ours(name: str) -> bool:
+    """Whether a column is the output of an earlier run."""
+    return bool(re.fullmatch(rf"{COMBINED}(-(lo|hi|q)-[\d.]+)?", name, re.IGNORECASE))
 
 
 def _words(text: str) -> frozenset[str]:

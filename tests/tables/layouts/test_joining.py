@@ -137,6 +137,24 @@ def test_a_sheet_for_each_model_and_one_of_actuals(tmp_path):
     assert values(paths, outcome_file=actuals) == values(CLEAN)
 
 
+def test_a_sheet_is_read_however_its_labels_are_typed(tmp_path):
+    text = given("months_across").read_text().replace("P2,Actual", "P2,ACTUAL").replace("P2,Stat", "P2,stat")
+    (path := tmp_path / "plan.csv").write_text(text)
+    assert combined(path).summary["loss"] == combined(given("months_across")).summary["loss"]
+
+
+def test_a_state_file_remembers_a_sheets_labels(tmp_path):
+    sheet = pl.read_csv(given("months_across")).rename({"Key Figure": "Zeile"})
+    sheet, state = sheet.with_columns(pl.col("Zeile").replace("Actual", "Ist")), tmp_path / "s.db"
+    right = combined(sheet, outcome="Ist").forecasts["Jun-24"].gather([3, 7]).to_list()
+    combined(sheet[:, :6], outcome="Ist", state=state)
+    assert combined(sheet, state=state).forecasts["Jun-24"].gather([3, 7]).to_list() == right
+    ahead = sheet.filter(pl.col("Zeile") != "Ist").select(
+        "SKU", "Zeile", **{"Jul-24": "Jun-24", "Aug-24": "Jun-24"}
+    )
+    assert combined(ahead, state=state).summary["roles"]["experts"] == ["Stat", "Sales"]
+
+
 def test_snapshots_of_a_sheet():
     rows = [
         (date(2023, 12, 15), "A", 0, 0, 0),

@@ -22,10 +22,29 @@ def test_autogluon_and_chronos():
     chronos = (
         pl.read_csv(given("autogluon")).rename({"mean": "predictions"}).with_columns(target_name=pl.lit("x"))
     )
-    for source in (given("autogluon"), chronos, chronos.drop("predictions")):
+    for source in (given("autogluon"), chronos, chronos.drop("predictions"), chronos.rename({"0.1": "0,10"})):
         result = combined(source)
         assert result.summary["roles"]["experts"] == ["DeepAR", "ETS"]
         assert result.forecasts.select("^hedgecast.*$").row(0) == (105, 100, 105, 110)
+
+
+def test_a_state_file_takes_quantiles_in_columns(tmp_path):
+    long = pl.read_csv(given("autogluon"))
+    wide = long.pivot("model", index=["timestamp", "y"], values="0.9").rename(
+        {"DeepAR": "a_ql0.9", "ETS": "b_ql0.9"}
+    )
+    for name, frame in {"long": long, "wide": wide}.items():
+        early, state = pl.col("timestamp") < "2024-03", tmp_path / name
+        combined(frame.filter(early), state=state, missing="tbd")
+        later = combined(
+            frame.filter(~early)
+            .with_columns(pl.lit("tbd").alias("y"))
+            .filter(pl.col("timestamp") < "2024-04"),
+            state=state,
+        )
+        assert later.forecasts.select("^hedgecast.*$").equals(
+            combined(frame).forecasts.select("^hedgecast.*$")[2]
+        )
 
 
 def test_scoringutils_has_rows_with_only_an_outcome():

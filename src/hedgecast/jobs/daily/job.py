@@ -51,7 +51,7 @@ def run(source: Any, options: Options, progress: Progress) -> Result:
             progress("Reading", 0, None)
             if not tables:
                 second = options.outcome_file
-                tables.append(reading.load(source, settled))
+                tables.append(reading.load(source, delivery.for_loading(ledger, settled)))
                 tables.append(None if second is None else reading.load_outcomes(settled))
             assert tables[0] is not None
             table, given = tables[0], source

@@ -58,6 +58,7 @@ class Across(Wide):
         )
         if label and who.has_nulls():
             raise table.refuse(label, who.is_null(), "A row has no label", "Fill it in, or remove the row.")
+        who = _spelled_alike(who)
         # A merged cell names its series only on the first of its rows.
         ids = pl.DataFrame([table.column(n).forward_fill().alias(n) for n in others if n != label])
         series, keys = _keys(table, ids, who, options)
@@ -146,9 +147,17 @@ def _label(table: Table, columns: list[str], options: Options) -> str | None:
         return find(options.expert_column, columns, "--expert-column", f"the columns of {table.name}")
     texts = [name for name in columns if table.column(name).dtype in (pl.String, pl.Categorical, pl.Enum)]
     marks = {plain(options.outcome)} if options.outcome else vocabulary.ROLES["outcome"] - {"y"}
+    marks = {*marks, *map(plain, names(options.experts))}
     marked = (name for name in texts if marks.intersection(map(plain, distinct(labelled(table, name)))))
     named = (name for name in texts if plain(name) in vocabulary.ROLES["expert"] | vocabulary.SOURCES)
     return next(chain(marked, named), None)
+
+
+def _spelled_alike(labels: pl.Series) -> pl.Series:
+    """Labels are typed again for each series, so Actual and ACTUAL are one."""
+    first: dict[str, str] = {}
+    spelling = {label: first.setdefault(plain(label), label) for label in labels.unique(maintain_order=True)}
+    return labels.cast(pl.String).replace(spelling).cast(pl.Enum(sorted(first.values())))
 
 
 def _keys(table: Table, ids: pl.DataFrame, who: pl.Series, options: Options) -> tuple[list[str], list[str]]:

@@ -14,6 +14,7 @@ from hedgecast.tables.facts import Bands
 from hedgecast.tables.options import passing
 from hedgecast.tables.roles import plain
 from hedgecast.tables.table import Table
+from hedgecast.tables.values import numerals
 
 _BLOCK_CELLS = 250_000
 _COLUMN = re.compile(r"(?i)(?P<model>.+)(?P<join>[-_. ])(?P<side>lo|hi|q)(?P=join)(?P<percent>\d+(\.\d+)?)")
@@ -53,7 +54,7 @@ def edges(table: Table, columns: Sequence[str], owner: str | None = None) -> lis
                     f"Column {column!r} is named like an interval, but its level is not below 100%. "
                     f"Rename it, or pass {passing('ignore', column)}."
                 )
-        elif match := _INFORMAL.fullmatch(column):
+        elif match := _INFORMAL.fullmatch(numerals.as_level(column)):
             side, number = (match["side"] or "q").lower(), match["number"] or match["bare"]
             side = {"lower": "lo", "upper": "hi"}.get(side, side)
             edge = _edge(column, match["model"] or owner or "", side if side in ("lo", "hi") else "q", number)
@@ -96,7 +97,7 @@ def _are_quantiles(table: Table, group: list[Edge], point: str | None) -> bool:
         head = replace(table, frame=table.frame.head(200))
         low, middle, high = (cells.numbers(head, name) for name in (group[0].column, point, group[-1].column))
         return bool(10 * ((low > middle) | (middle > high)).sum() <= len(middle))
-    if all(edge.column[0] == "0" for edge in group):
+    if all(numerals.as_level(edge.column)[0] == "0" for edge in group):
         return point is not None
     fractions = all("0." in edge.column[len(edge.model) :] for edge in group)
     usual = all(level >= 0.1 and round(1000 * level) % 25 == 0 for level in levels)

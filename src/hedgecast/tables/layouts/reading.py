@@ -29,7 +29,7 @@ from hedgecast.tables.roles import Roles, assign
 from hedgecast.tables.table import Table
 
 LAYOUTS: dict[str, type[Layout]] = {"wide": wide.Wide, "long": long.Long, "across": across.Across}
-_NEED_NO_OUTCOME = ("mean", "median")
+_NEED_NO_OUTCOME = ("mean", "median", "linear-pool")
 
 
 def load(source: Any, options: Options, name: str = Table.name) -> Table:
@@ -152,7 +152,12 @@ def _refuse_incomplete(table: Table, roles: Roles, options: Options) -> None:
     if roles.outcome or options.outcome_file is not None or unlearned:
         return
     more = ", or pass the cross-validation frame too" if forecast_frame else ""
+    among = (
+        f"neither a column nor a label in {roles.expert!r}"
+        if roles.expert
+        else f"none of {listed(roles.rest)}"
+    )
     raise InputError(
-        f"{table.name} has no outcome column: none of {listed(roles.rest)} is called y or actual. "
-        f"Name it with --outcome COL, or give the outcomes in a second file with --outcome-file FILE{more}."
+        f"{table.name} has no outcome column: {among} is called y or actual. "
+        f"Name it with --outcome NAME, or give the outcomes in a second file with --outcome-file FILE{more}."
     )

@@ -72,6 +72,18 @@ def plain(text: pl.Series, mark: str) -> pl.Series:
     return text.str.replace_many(old, new).zip_with(fits(text, mark), text)
 
 
+def as_level(name: str) -> str:
+    """A column's name, respelled if it is a number between 0 and 1, since a spreadsheet formats those too.
+
+    >>> as_level("0,9"), as_level("1E-01"), as_level("12")
+    ('0.9', '0.1', '12')
+    """
+    with suppress(ValueError):
+        if 0 < (level := float(name.replace(",", "."))) < 1:
+            return f"{level:f}".rstrip("0")
+    return name
+
+
 def spell(values: pl.Series) -> pl.Series:
     """A column of any simple type as text. A whole number is the same text whatever type holds it."""
     if values.dtype.is_float():

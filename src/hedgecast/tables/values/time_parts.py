@@ -1,6 +1,5 @@
 """A time that is spread over several columns, such as a year and a month, or a date and an hour."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -23,7 +22,7 @@ def unit(name: str) -> str | None:
     >>> unit("Fiscal Week"), unit("store")
     ('week', None)
     """
-    words = {*re.split(r"[\s._-]+", name.lower())}
+    words = {*vocabulary.plain(name).split("_")}
     return next((part for part, names in reversed(vocabulary.TIME_PARTS.items()) if words & names), None)
 
 
@@ -41,6 +40,9 @@ def spelled(table: Table, columns: Sequence[str], times: Callable[[Table, str], 
             raise _unclear(table, columns)
     parts = {name: numerals.spell(table.column(name)).str.strip_chars() for name in columns}
     parts = {name: text.set(numerals.is_missing(text), None) for name, text in parts.items()}
+    for name, text in parts.items():  # A spreadsheet may write 3 as 3.00.
+        if (real := text.cast(pl.Float64, strict=False)).count() == text.count():
+            parts[name] = numerals.spell(real)
     year = next((name for name, text in parts.items() if text.str.contains(_YEAR).all()), None)
     order = list(vocabulary.TIME_PARTS)
     rest = [name for name in columns if name != year]
@@ -95,7 +97,7 @@ def _clock(table: Table, parts: dict[str, pl.Series], rest: list[str]) -> pl.Ser
     numbers = parts[name].cast(pl.Int64, strict=False)
     if numbers.count() < parts[name].count() or [unit(other) for other in finer] not in ([], ["minute"]):
         return None
-    words, last = re.sub(r"[\s._-]+", "_", name.lower()), numbers.max()
+    words, last = vocabulary.plain(name), numbers.max()
     if unit(name) == "hour":
         from_one = words in ("he", "hour_ending") or (last == 24 and numbers.min() != 0)
         minutes = (numbers - int(from_one)) * 60
