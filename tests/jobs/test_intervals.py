@@ -15,6 +15,7 @@ from hedgecast.cli import main
 from hedgecast.jobs.record import track_record
 
 ENDS = ["hedgecast-lo-95", "hedgecast-lo-80", "hedgecast-hi-80", "hedgecast-hi-95"]
+TAUS = [0.025, 0.1, 0.9, 0.975]
 OPTIONS = {"rule": "mlpoly", "level": [80, 95]}
 
 
@@ -62,6 +63,8 @@ def test_the_summary_gives_coverage_and_width_overall_and_by_horizon():
     by_horizon = rows.group_by("horizon").agg(**figures).sort("horizon").to_dicts()
     assert found["by_horizon"] == [pytest.approx(row) for row in by_horizon]
     assert found["mean"] is result.summary["quantiles"]["interval_score"]["mean"] is None
+    losses = hc.losses.Pinball()(rows["y"].to_numpy()[:, None], rows.select(ENDS).to_numpy(), np.array(TAUS))
+    assert result.summary["quantiles"]["interval_score"]["combined"] == pytest.approx(2 * losses.mean())
     json.dumps(result.summary, allow_nan=False)
     assert list(result.figure("width_by_horizon").data[0].y) == pytest.approx(
         [row["width"] for row in by_horizon], rel=1e-3
@@ -80,7 +83,8 @@ def test_the_experts_intervals_come_first_and_are_put_right_if_all_too_narrow():
     first = result.forecasts.row(0, named=True)
     assert [first[end] - first["hedgecast"] for end in ENDS[1:3]] == pytest.approx([-0.2, 0.4])
     assert first[ENDS[0]] < first[ENDS[1]] and first[ENDS[2]] < first[ENDS[3]]
-    found = coverage(hc.combine(frame.with_columns(**narrow), rule="mean", level=80))[0.8]
+    assert coverage(result)[0.95]["mean"] is None
+    found = coverage(result)[0.8]
     assert found["mean"] < 0.2 and found["combined"] == pytest.approx(0.8, abs=0.03)
 
 

@@ -1,15 +1,18 @@
 """Do quantiles mean what they say? How often outcomes fell inside an interval, and how wide it was."""
 
+import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats, Ints, kernel
 from hedgecast.engine import Target
+from hedgecast.engine.learner import readable
 from hedgecast.engine.rounds import MOST_HORIZONS
 from hedgecast.losses import Pinball
 
-ROUNDS, WEIGHT, INSIDE, WIDTH, MEAN_INSIDE, MEAN_WIDTH, SUMS = range(7)  # the last axis of `interval_sums`
+ROUNDS, WEIGHT, INSIDE, WIDTH, LOSS, SUMS = range(6)  # the last axis of `interval_sums`
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Interval:
     rounds: int
     combined: float
     width: float
-    mean: float | None  # those of the plain mean's interval, if the experts gave any that has a width
+    mean: float | None  # those of the plain mean's interval, if the experts gave one
     mean_width: float | None
     by_horizon: tuple[AtHorizon, ...]  # empty unless there are several
 
@@ -42,49 +45,85 @@ def central_intervals(target: Target) -> list[tuple[int, int]]:
 
 
 def interval_sums(
-    target: Target, y: Floats, ours: Floats, mean: Floats, weight: Floats | None, horizon: Ints | None
+    target: Target, y: Floats, ours: Floats, mean: Floats | None, weight: Floats | None, horizon: Ints | None
 ) -> Floats:
-    """The sums (central intervals, horizons, SUMS) over some rounds, for our quantiles (T, K) and the mean's."""
-    ends = central_intervals(target)
-    sums = np.zeros((len(ends), MOST_HORIZONS, SUMS))
-    if not ends:
-        return sums
-    low, high = np.transpose(ends)
-    each = np.empty((SUMS, len(ends), y.size))
-    for quantiles, inside, width in ((ours.T, INSIDE, WIDTH), (mean.T, MEAN_INSIDE, MEAN_WIDTH)):
-        lows, highs = quantiles[low], quantiles[high]
-        each[inside], each[width] = (lows <= y) & (y <= highs), highs - lows
-    each[ROUNDS] = each[WEIGHT] = given = ~np.isnan(each[WIDTH])
-    each[:, ~given] = 0.0
-    if weight is not None:
-        each[WEIGHT:] *= weight
-    if horizon is None:
-        sums[:, 0] = each.sum(2).T
-    else:
-        slots = np.minimum(horizon, MOST_HORIZONS).astype(np.intp) - 1
-        for column, row in np.ndindex(each.shape[:2]):
-            sums[row, :, column] = np.bincount(slots, each[column, row], MOST_HORIZONS)
+    """The sums (2, central intervals, horizons, SUMS) over some rounds, for our quantiles (T, K) and the mean's.
+
+    A round counts where it has an outcome and our interval.
+    """
+    ends = np.array(central_intervals(target), np.int64)
+    sums = np.zeros((2, len(ends), MOST_HORIZONS, SUMS))
+    if len(ends):
+        given = y, ours, ours[:0] if mean is None else mean, () if weight is None else weight, target.levels
+        slots = readable(() if horizon is None else horizon, np.int64)
+        _adder()(*(readable(array, np.float64) for array in given), slots, ends, sums)
     return sums
+
+
+@functools.cache
+def _adder() -> Any:
+    return kernel(_add)
+
+
+def _add(
+    y: Floats,
+    ours: Floats,
+    mean: Floats,
+    weight: Floats,
+    levels: Floats,
+    horizon: Ints,
+    ends: Ints,
+    sums: Floats,
+) -> None:
+    for t in range(y.size):
+        slot, counts = (
+            min(horizon[t], sums.shape[2]) - 1 if horizon.size else 0,
+            weight[t] if weight.size else 1.0,
+        )
+        for i in range(ends.shape[0]):
+            for whose in range(2 if mean.size else 1):
+                quantiles = mean if whose else ours
+                low, high = quantiles[t, ends[i, 0]], quantiles[t, ends[i, 1]]
+                if not (low <= high and y[t] == y[t]):
+                    break
+                beyond, row = max(low - y[t], y[t] - high, 0.0), sums[whose, i, slot]
+                row[ROUNDS] += 1.0
+                row[WEIGHT] += counts
+                row[INSIDE] += 0.0 if beyond else counts
+                row[WIDTH] += counts * (high - low)
+                row[LOSS] += counts * (levels[ends[i, 0]] * (high - low) + beyond)
 
 
 def intervals(target: Target, sums: Floats) -> tuple[Interval, ...]:
     """The intervals that were scored, narrowest first."""
     found = []
-    for (low, high), table in zip(central_intervals(target), sums, strict=True):
-        rounds, weight, *totals = table.sum(0).tolist()
-        if not weight:
+    for (low, high), ours, mean in zip(central_intervals(target), *sums, strict=True):
+        total, theirs = ours.sum(0), mean.sum(0)
+        if not total[WEIGHT]:
             continue
-        inside, width, mean_inside, mean_width = (total / weight for total in totals)
-        by_horizon = tuple(
-            AtHorizon(horizon, int(row[ROUNDS]), row[INSIDE] / row[WEIGHT], row[WIDTH] / row[WEIGHT])
-            for horizon, row in enumerate(table.tolist(), 1)
+        by_horizon = [
+            AtHorizon(horizon, int(row[ROUNDS]), *_held(row))
+            for horizon, row in enumerate(ours, 1)
             if row[WEIGHT]
-        )
+        ]
         level = round(target.levels[high] - target.levels[low], 9)
-        mean, mean_width = (mean_inside, mean_width) if mean_width else (None, None)
-        by_horizon = by_horizon if len(by_horizon) > 1 else ()
-        found.append(Interval(level, int(rounds), inside, width, mean, mean_width, by_horizon))
+        rival = _held(theirs) if theirs[WEIGHT] else (None, None)
+        several = tuple(by_horizon) if len(by_horizon) > 1 else ()
+        found.append(Interval(level, int(total[ROUNDS]), *_held(total), rival[0], rival[1], several))
     return tuple(found)
+
+
+def _held(row: Floats) -> tuple[float, float]:
+    return float(row[INSIDE] / row[WEIGHT]), float(row[WIDTH] / row[WEIGHT])
+
+
+def interval_scores(sums: Floats) -> tuple[float | None, float | None]:
+    """Our weighted interval score over these intervals, and the mean's if it has them on the same rounds."""
+    ours, mean = sums.sum(2)
+    if not ours[:, WEIGHT].all():
+        return None, None
+    score, rival = ((one[:, LOSS] / ours[:, WEIGHT]).mean().item() for one in (ours, mean))
+    return score, rival if np.array_equal(ours[:, ROUNDS], mean[:, ROUNDS]) else None
 
 
 def sides(target: Target, y: Floats, ours: Floats) -> Ints:

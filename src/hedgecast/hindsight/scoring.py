@@ -4,7 +4,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -39,11 +39,20 @@ def score(
     series: ArrayLike | None = None,
     threads: int | None = None,
 ) -> Scores:
-    """The sums for these rounds. The arguments are those of `verdict`."""
+    """The sums for these rounds. The arguments are those of `verdict`.
+
+    Quantiles with no experts behind them have only their intervals scored, against any `rounds.reference`.
+    """
     codes = np.asarray(rounds.stream if series is None else series)
     if codes.shape != rounds.outcomes.shape or codes.min(initial=0) < 0:
         raise InputError(f"Give one series code, 0 or more, for each of the {rounds.outcomes.size} rounds.")
     count, shift = int(codes.max(initial=-1)) + 1, shift_for(rounds.origin)
+    if not rounds.forecasts.shape[2]:
+        none = replace(rounds, forecasts=np.empty((0, target.width, 1)), reference=None)
+        sums = interval_sums(
+            target, rounds.outcomes, predictions, rounds.reference, rounds.weight, rounds.horizon
+        )
+        return replace(_score(none, target, predictions, range(0), codes, count, shift), intervals=sums)
     return _spread(
         lambda span: _score(rounds, target, predictions, span, codes, count, shift), rounds, threads
     )

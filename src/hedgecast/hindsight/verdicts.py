@@ -138,9 +138,10 @@ def finish(scores: Scores, target: Target, rescore: Callable[[Floats], float] | 
 def _quantiles(scores: Scores, target: Target, losses: Comparison) -> Quantiles:
     ends, levels = coverage.central_intervals(target), target.levels
     intervals = coverage.intervals(target, scores.intervals)
+    if intervals and not scores.scored:  # Nothing but the intervals was scored.
+        return Quantiles(*coverage.interval_scores(scores.intervals), intervals, 0)
     if ends and 2 * len(ends) + (0.5 in levels) == len(levels):
-        rival = None if any(one.mean is None for one in intervals) else 2 * losses.rival
-        return Quantiles(2 * losses.combined, rival, intervals, scores.crossed)
+        return Quantiles(2 * losses.combined, 2 * losses.rival, intervals, scores.crossed)
     return Quantiles(None, None, intervals, scores.crossed)
 
 

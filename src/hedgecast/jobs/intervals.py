@@ -1,6 +1,7 @@
 """What a table needs for learned intervals: their levels, the panel that they are scored on, and their notes."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -37,39 +38,34 @@ def at_ends(levels: Levels, quantiles: Floats, track: Track) -> Floats:
 
 
 def scored_on(points: Track, theirs: Track | None, levels: Levels, issued: Floats) -> Panel:
-    """The panel that learned ends are scored on. Its one expert is the plain mean of the experts' own ends.
-
-    Unless they give them all, the point stands in for it, as an interval of no width.
-    """
-    panel, rival, notes = points.panel, points.predictions, []
-    if theirs and set(levels.ends) <= set(theirs.panel.target.levels):
+    """The panel that learned ends are scored on. It has no experts: the mean of their ends is its reference."""
+    panel, nobody, mean = points.panel, np.empty((*issued.shape, 0)), None
+    if theirs:
         mean = at_ends(levels, hindsight.baselines(theirs.panel.rounds, theirs.panel.target)[0], theirs)
-        rival = np.where(np.isnan(mean), rival, mean)
-    if theirs and (
-        cut := int(((at_ends(levels, theirs.predictions, theirs) < 0) & (issued == 0)).any(1).sum())
-    ):
+    return replace(
+        panel,
+        facts=replace(panel.facts, experts=(), bands=Bands(nobody, levels.ends, levels.suffixes)),
+        rounds=replace(panel.rounds, forecasts=nobody, confidence=None, reference=mean),
+        target=levels.target,
+        notes=tuple(_notes(points, theirs, levels, issued)),
+    )
+
+
+def _notes(points: Track, theirs: Track | None, levels: Levels, issued: Floats) -> Iterator[Message]:
+    cut = (at_ends(levels, theirs.predictions, theirs) < 0) & (issued == 0) if theirs else issued[:0]
+    if cut.any():
         text = (
             "Rounds in which the experts' intervals went below 0: {rounds}. Ours end at 0 there, because no "
             "outcome of the series had been negative."
         )
-        notes.append(Message("intervals-end-at-zero", text, rounds=cut))
-    empty = np.isnan(issued)
-    if live := int(
-        (empty[:, 0] & np.isnan(panel.rounds.outcomes) & ~np.isnan(points.predictions[:, 0])).sum()
-    ):
+        yield Message("intervals-end-at-zero", text, rounds=int(cut.any(1).sum()))
+    live = np.isnan(points.panel.rounds.outcomes) & ~np.isnan(points.predictions[:, 0])
+    if empty := int(np.isnan(issued[live]).all(1).sum()):
         text = (
             "Rounds that await their outcome and have no interval: {rounds}. Widths are learned from past errors, "
             "and none was known when they were issued. Add earlier rounds with their outcomes, such as a backtest."
         )
-        notes.append(Message("intervals-empty", text, rounds=live))
-    forecasts = np.where(empty, np.nan, rival)[..., None]
-    return replace(
-        panel,
-        facts=replace(panel.facts, experts=("mean",), bands=Bands(forecasts, levels.ends, levels.suffixes)),
-        rounds=replace(panel.rounds, forecasts=forecasts, confidence=None, reference=None),
-        target=levels.target,
-        notes=tuple(notes),
-    )
+        yield Message("intervals-empty", text, rounds=empty)
 
 
 def missed_level(totals: Totals) -> list[Message]:
