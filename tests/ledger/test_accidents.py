@@ -225,6 +225,15 @@ def test_a_time_far_ahead_costs_nothing_later(tmp_path, options, outcome):
         assert job.today == pytest.approx(twin.today) and not job.result.summary["state"]["relearned"]
 
 
+def test_a_mistyped_time_in_the_first_table(tmp_path):
+    frame, state = loads(22), tmp_path / "s.db"
+    typo = frame[:1].with_columns(time=date(2205, 1, 1))
+    assert "far ahead" in str(hc.combine([frame[:40], typo], state=state, rule="mlpoly").summary["warnings"])
+    later = hc.combine(frame[40:], state=state)
+    assert_frame_equal(later.forecasts, hc.combine(frame, rule="mlpoly").forecasts[40:])
+    assert not later.summary["state"]["relearned"]
+
+
 def test_a_job_goes_on_after_a_long_pause(tmp_path):
     later = pl.when(pl.col("time") >= START + timedelta(30)).then(400).otherwise(0)
     frame = loads(34).with_columns(pl.col("time") + pl.duration(days=later))
@@ -285,7 +294,6 @@ def test_a_warning_has_an_exit_status_after_the_forecast_is_written(job, tmp_pat
 
 
 def test_a_year_of_mornings_with_every_accident_ends_as_the_clean_year(tmp_path):
-    """A correction of an outcome that was believed is repaired by undo, since a rule remembers first versions."""
     frame = loads(365, seed=3)
     job = Job(tmp_path / "s.db", frame, days=20, rule="auto")
     whole = hc.combine(frame).forecasts["hedgecast"]

@@ -7,6 +7,7 @@ from feeding import classes, history, quantiles, with_intervals, with_origins
 
 import hedgecast as hc
 from hedgecast.cli import main
+from hedgecast.ledger.export import export
 
 NAMES = {"series": "shop", "time": "when", "y": "sales"}
 KINDS = {
@@ -46,3 +47,10 @@ def test_an_export_is_the_history(tmp_path, kind):
     assert hc.combine(frame, state=again).summary["state"]["new_rounds"] == 0
     with pytest.raises(hc.HedgecastError, match="would overwrite"):
         hc.combine(tmp_path / "all.csv", output=tmp_path / "all.csv")
+
+
+def test_an_export_that_was_edited_loses_no_row_in_silence(tmp_path):
+    hc.combine(history(), state=tmp_path / "s.db", rule="mean")
+    facts = export(str(tmp_path / "s.db"))
+    with pytest.raises(hc.HedgecastError, match="'Outcome' is no fact"):
+        hc.combine(facts.with_columns(pl.col("fact").replace("outcome", "Outcome")))

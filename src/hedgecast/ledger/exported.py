@@ -25,6 +25,8 @@ _CARRIED: tuple[str, ...] = (
     "never_worse_than",
 )
 _CARRIED += ("sample_weight", "level")
+_FACTS = ["setting", "forecast", "reference", "issued", "outcome"]
+_FACTS += ["replaced forecast", "replaced issued", "forecast set aside", "doubted outcome"]
 
 
 def is_export(table: Table) -> bool:
@@ -39,6 +41,8 @@ def restored(table: Table, given: Options) -> tuple[Table, Options]:
     facts = table.frame.with_columns(
         cells.labels(table, "fact"), cells.numbers(table, "value").alias("value")
     )
+    if (unknown := ~facts["fact"].is_in(_FACTS).fill_null(False)).any():
+        raise table.refuse("fact", unknown, "{} is no fact of an export", "Export the state file again.")
     if "quantile" in facts:
         facts = facts.with_columns(cells.numbers(table, "quantile").alias("quantile"))
     stored = dict(text.partition("=")[::2] for text in cells.labels(table, "setting").drop_nulls())
@@ -89,9 +93,9 @@ def restored(table: Table, given: Options) -> tuple[Table, Options]:
     frame = frame.drop(name for name in keys if name not in names or (name == "origin" and not with_origin))
     frame = frame.rename({role: name.replace(",", "_") for role, name in names.items() if role in frame})
 
-    carried: dict[str, Any] = {
-        name: stored[name] for name in (*_CARRIED, *["pool"] * pooled) if name in stored
-    }
+    carried: dict[str, Any] = {name: stored[name] for name in _CARRIED if name in stored}
+    if pooled:
+        carried["pool"] = stored["pool"]
     carried |= {"prior": json.loads(carried["prior"])} if "prior" in carried else {}
     if not _is_built_in(carried.get("loss")):
         carried.pop("loss", None)

@@ -172,7 +172,7 @@ class History:
         )
         forecasts, bands = self._split
         facts = Facts(
-            named.drop("known_at", *["origin"] * (not roles.origin)).with_columns(keys["y"]),
+            named.drop("known_at" if roles.origin else ["known_at", "origin"]).with_columns(keys["y"]),
             forecasts,
             roster.experts,
             replace(roles, ignored=tuple(name for name in roles.ignored if name not in roles.rest)),

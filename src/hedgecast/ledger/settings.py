@@ -147,7 +147,8 @@ def _spelled(ledger: Ledger, name: str, value: Any) -> Any:
         span = Span.of(value, f"--{name}")
         if isinstance(value, str) and span and not span.steps:
             return span.text
-        return span.steps or span.calendar + f"{span.seconds:.0f}s" * bool(span.seconds) or 0
+        seconds = f"{span.seconds:.0f}s" if span.seconds else ""
+        return span.steps or span.calendar + seconds or 0
     return str(value)
 
 

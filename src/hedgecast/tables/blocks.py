@@ -18,6 +18,7 @@ from hedgecast.tables.values.codes import Mask
 from hedgecast.tables.vocabulary import plain
 
 MOST_ROWS = 20_000
+FEW_ROWS = 16
 _COUNT = r"^[\p{L} _+#-]*(\d+)(?:[.,]0*)?[\p{L} _]*$"  # 3, h3, D+3, "3 days" or "Fold 03"
 _OF_THE_CALENDAR = (
     r"(.*_)?(year|yr|quarter|qtr|month|mon|week|wk|day|weekday|dow|dom|doy|period|season)"
@@ -86,6 +87,9 @@ def _longest_block(name: str, counts: Floats, times: pl.Series) -> int:
     rises, restarts = moves == unit, (moves < 0) & (counts[1:] == low)
     long = counts.max() - low >= 2 * unit or (low == 1 and len(counts) >= 8)
     regular = (rises | restarts).mean() >= 0.85 and rises.sum() >= restarts.sum() > 0
+    if regular and len(counts) < FEW_ROWS:  # A few small forecasts fall into a rough pattern by chance.
+        period = int(np.ptp(counts) // unit) + 1
+        regular = (counts[period:] == counts[:-period]).all() and len(counts) >= period + 3
     if regular and long and len(counts) >= 6 and low in (0, 1, unit, 2 * unit):
         return 0 if calendar and _follows_the_date(counts, times) else int(lengths(moves < 0).max())
 

@@ -76,3 +76,10 @@ def test_the_newest_first_under_an_unknown_name(spelling):
     frame = table(delivery=days.cast(int) if days[0].isdigit() else days, y=0)
     refused("--time delivery", frame)
     assert seen(frame, time="delivery") == [4, 3, 2, 1, 0]
+
+
+def test_a_short_table_needs_an_exact_pattern():
+    refused("'fh'", table(time=DAYS[:6], y=0, fh=[1, 2, 3, 1, 2, 3]))
+    assert (
+        "one step ahead" in halved(table(time=DAYS[:6], y=0, naive=[0, 1, 2, 0, 1, 0])).summary["timing"][0]
+    )

@@ -150,7 +150,8 @@ def _outgrown(
     if roster.parts != before.parts:
         return "a new quantile level or class came"
     targets = [Target.of(options.loss, roster.kind, roster.target_levels)]
-    targets += [Target.of(None, "quantile", roster.band_levels)] * bool(roster.band_levels)
+    if roster.band_levels:
+        targets.append(Target.of(None, "quantile", roster.band_levels))
     for target in targets if roster.experts != before.experts else ():
         with suppress(SettingError):  # The intervals then have a rule that needs no roster.
             if Learner(rule, target, len(roster.experts), np.zeros(1, np.int32)).needs_roster:

@@ -17,7 +17,7 @@ _WEIGHT = ("expert", "weight")
 def status(record: Result) -> Summary:
     """The summary of a track record, with `weights` and `pending` as lists of rows."""
     panel = record.track.panel
-    keys = panel.keys.select(["series"] * bool(panel.facts.roles.series) + ["time", "origin"])
+    keys = panel.keys.select(["series", "time", "origin"] if panel.facts.roles.series else ["time", "origin"])
     pending = keys.filter(panel.facts.keys["y"].is_null()).sort(keys.columns)
     weights = record.weights.filter("next").drop_nulls("weight")
     weights = weights.select(column for column in weights.drop("next") if column.count())
@@ -50,7 +50,7 @@ def _trusted(rows: list[Row]) -> list[str]:
         ranked = sorted(group, key=lambda row: -abs(row["weight"]))
         shares = [f"{row['expert']} {row['weight']:.2f}" for row in ranked]
         whose = ", ".join(f"{name} {value}" for name, value in keys)
-        lines.append(safe(f"{whose}: " * bool(whose) + ", ".join(shares)))
+        lines.append(safe((f"{whose}: " if whose else "") + ", ".join(shares)))
     return lines
 
 
@@ -60,5 +60,5 @@ def _waiting(rows: list[Row]) -> list[str]:
     for series, group in groupby(rows, lambda row: row.get("series")):
         times = [row["time"] for row in group]
         span = f"at {times[0]}" if times[0] == times[-1] else f"from {times[0]} to {times[-1]}"
-        lines.append(safe(f"series {series}: " * (series is not None) + f"{len(times):,} {span}"))
+        lines.append(safe(("" if series is None else f"series {series}: ") + f"{len(times):,} {span}"))
     return lines
