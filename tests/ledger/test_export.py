@@ -24,6 +24,7 @@ KINDS = {
     "intervals": (with_intervals(history()), {"ahead": 2}),
     "weights": (history().with_columns(price=pl.int_range(pl.len()) % 5), {"sample_weight": "price"}),
     "reference": (history(), {"reference": "A", "ignore": "A", "never_worse_than": 0.05}),
+    "learned intervals": (history(), {"level": [80]}),
     "quantiles": (quantiles(history()), {}),
     "classes": (classes(), {}),
 }
@@ -43,7 +44,7 @@ def test_an_export_is_the_history(tmp_path, kind):
         )
         ours = hc.combine(tmp_path / name, rule="mlpoly", state=again).forecasts
         ours, theirs = (one.sort(keys).select("^hedgecast.*$").to_numpy() for one in (ours, expected))
-        assert ours == pytest.approx(theirs)
+        assert ours == pytest.approx(theirs, nan_ok=True)  # The first rounds have no learned intervals.
     assert hc.combine(frame, state=again).summary["state"]["new_rounds"] == 0
     with pytest.raises(hc.HedgecastError, match="would overwrite"):
         hc.combine(tmp_path / "all.csv", output=tmp_path / "all.csv")

@@ -181,3 +181,16 @@ def test_another_error_of_sqlite_is_not_called_damage(tmp_path, monkeypatch):
     )
     with pytest.raises(hc.HedgecastError, match=r"Cannot use the state file.*no such function"):
         issue(tmp_path / "s.db", time=[2])
+
+
+def test_format_2_opens_whole(tmp_path):
+    """The file and its export are never made anew. It has a reissue, a rename and a doubted outcome."""
+    state = shutil.copy(HERE / "format2.db", tmp_path)
+    ours = export(str(state))
+    assert_frame_equal(ours, pl.read_csv(HERE / "format2.csv", schema=ours.schema))
+    # Times 1 and 2 had 0, and the outcome of time 3 is doubted.
+    result = hc.combine(table(time=[5]).rename({"B": "C"}), state=state)
+    assert result.forecasts["hedgecast"].to_list() == pytest.approx([1 / 5])
+    for _ in range(2):
+        repair.undo(str(state))
+    assert track_record(state).summary["roles"]["experts"] == ["A", "B"]

@@ -25,8 +25,14 @@ _CARRIED: tuple[str, ...] = (
     "never_worse_than",
 )
 _CARRIED += ("sample_weight", "level")
-_FACTS = ["setting", "forecast", "reference", "issued", "outcome"]
-_FACTS += ["replaced forecast", "replaced issued", "forecast set aside", "doubted outcome"]
+_FACTS = ["setting", "forecast", "reference", "issued", "issued interval", "outcome"]
+_FACTS += [
+    "replaced forecast",
+    "replaced issued",
+    "replaced interval",
+    "forecast set aside",
+    "doubted outcome",
+]
 
 
 def is_export(table: Table) -> bool:
