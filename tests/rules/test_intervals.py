@@ -162,17 +162,17 @@ def always_inside(low, high, t):
     "adversary", [just_above, just_outside_the_nearer_end, calm_and_then_spikes, always_inside]
 )
 def test_the_guarantee_holds_against_an_adversary(adversary, delay):
-    model, rows = hc.Combiner("mean", level=50), []
-    for t in range(1000):
+    model, rows = hc.Combiner("mean", level=40), []
+    for t in range(1500):
         model.predict([10.0], id=t)
-        low, high = model.intervals(id=t)[50]
+        low, high = model.intervals(id=t)[40]
         rows.append((low, high, 11.0 if math.isnan(low) else adversary(low, high, t)))
         if t >= delay:
             model.settle(t - delay, rows[t - delay][2])
     errors = abs(np.array(rows)[:, 2] - 10)
     low, high, y = np.array(rows[delay + 1 :]).T
-    allowed, waiting = 0.25 * np.arange(1, y.size + 1), delay + 1
+    allowed, waiting = 0.3 * np.arange(1, y.size + 1), delay + 1
     room = waiting * (54 + 2 * math.log2(errors.max() / errors[errors > 0].min()))
     for missed, held in ((y < low, (low == 10) | (low == 0)), (y > high, high == 10)):
         assert (missed.cumsum() <= allowed + room).all()
-        assert (missed.cumsum() >= allowed - 0.25 * held.cumsum() - 51 * waiting).all()
+        assert (missed.cumsum() >= allowed - 0.3 * held.cumsum() - 51 * waiting).all()

@@ -66,9 +66,8 @@ class Series:
         for r in batch:
             if "widths" in r:
                 missed = sides * r["error"] > r["widths"]
-                self.surplus = self.surplus + (missed - tails) * (missed | (r["widths"] < r["limits"]))
+                self.surplus = self.surplus + (missed - tails) * (missed | ~r["held"])
         self.largest_batch = max(self.largest_batch, len(batch))
-        self.surplus = np.maximum(self.surplus, -50 * self.largest_batch)
 
 
 class Pool:
@@ -105,12 +104,14 @@ class Pool:
             share = weights["theirs"] / sum(weights.values())
             sizes += share**2 * guesses["theirs"] * np.nan_to_num(their_sizes / signs["theirs"] - 1)
         widths, pressure = np.maximum(sizes, 0) * self.shape, own.surplus / (50 * own.largest_batch)
-        widths = np.where(pressure <= 1, widths * (1 + pressure), 2 * np.maximum(widths, own.errors[0]))
+        widths = np.where(
+            pressure <= 1, widths * np.maximum(1 + pressure, 0), 2 * np.maximum(widths, own.errors[0])
+        )
         lower, upper = np.split(widths, 2)
         widths = np.r_[np.maximum.accumulate(lower[::-1])[::-1], np.maximum.accumulate(upper)]
         floored = not own.negative and point >= -size if own.age else not self.negative and point >= 0
         limits = np.where((self.sides < 0) & floored, max(point, 0), np.inf)
-        widths = np.minimum(widths, limits)
+        widths, record["held"] = np.minimum(widths, limits), (widths >= limits) | (pressure <= -1)
         return record | {
             "size": size,
             "widths": widths,

@@ -63,7 +63,8 @@ def _notes(points: Track, theirs: Track | None, levels: Levels, issued: Floats) 
     if empty := int(np.isnan(issued[live]).all(1).sum()):
         text = (
             "Rounds that await their outcome and have no interval: {rounds}. Widths are learned from past errors, "
-            "and none was known when they were issued. Add earlier rounds with their outcomes, such as a backtest."
+            "and none was known when they were issued. Add earlier rounds with their outcomes, such as a "
+            "backtest, or let the series share their errors with --pool all."
         )
         yield Message("intervals-empty", text, rounds=empty)
 

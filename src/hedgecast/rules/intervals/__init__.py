@@ -76,12 +76,13 @@ class Intervals(Rule, guesses.Guesses, horizon.Horizon, size.Size, shape.Shape, 
         else:
             self.limit = max(point, 0.0) if self.floored else math.inf
         self.width = min(widths[now.part], self.limit) if self.informed else math.nan
+        self.held = self.width >= self.limit or correction.pressure(self, now.part) <= -1.0
         return point + self.side[now.part] * self.width
 
     def observe(self, now: Advice, y: float, z: float, loss: Any) -> float:
         error = gap(y, now.x[POINT])
         if self.width == self.width:
-            correction.count(self, now.part, self.side[now.part] * error)
+            correction.count(self, now.part, self.side[now.part] * error > self.width)
         if now.part == 0:
             if y < 0.0:
                 self.negative = self.pool_negative = 1.0
@@ -103,5 +104,5 @@ class Intervals(Rule, guesses.Guesses, horizon.Horizon, size.Size, shape.Shape, 
             shape.fit(self)
 
     def update_series(self) -> None:
-        correction.close(self)
+        self.largest_batch = max(self.largest_batch, self.open_outcomes)
         guesses.close_series(self)

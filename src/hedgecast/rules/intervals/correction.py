@@ -15,29 +15,25 @@ PATIENCE = 50.0  # So many batches of surplus misses double a width, and so many
 class Correction:
     surplus = Array("parts", per="series")  # the misses at each end, less the number that its level allows
     largest_batch = Scalar("series")
+    held = Scalar("round")  # whether the end could not have moved any further in
+
+
+@piece
+def pressure(rule: Any, end: int) -> float:
+    return float(rule.surplus[end] / (PATIENCE * larger(rule.largest_batch, 1.0)))
 
 
 @piece
 def corrected(rule: Any, end: int, width: float) -> float:
-    pressure = rule.surplus[end] / (PATIENCE * larger(rule.largest_batch, 1.0))
-    if pressure <= 1.0:
-        return float(width * (1.0 + pressure))
+    if pressure(rule, end) <= 1.0:
+        return width * larger(1.0 + pressure(rule, end), 0.0)
     # From here on, every second miss doubles the width.
     return 2.0 * larger(width, rule.second_largest)
 
 
 @piece
-def count(rule: Any, end: int, outward: float) -> None:
-    """Note how far an outcome lay from the point, in the direction of this end."""
-    if outward > rule.width:
+def count(rule: Any, end: int, missed: bool) -> None:
+    if missed:
         rule.surplus[end] += 1.0 - rule.tail[end]
-    elif rule.width < rule.limit:  # An end at the edge of the domain cannot be missed, and is not too wide.
+    elif not rule.held:  # Misses that could not be had are not saved up for later.
         rule.surplus[end] -= rule.tail[end]
-
-
-@piece
-def close(rule: Any) -> None:
-    """End a series' batch. Misses that could not be had are not saved up for later."""
-    rule.largest_batch = larger(rule.largest_batch, rule.open_outcomes)
-    for end in range(rule.surplus.size):
-        rule.surplus[end] = larger(rule.surplus[end], -PATIENCE * rule.largest_batch)
