@@ -76,6 +76,7 @@ class Pool:
         self.sides, self.tails = np.sign(ends - 0.5), np.minimum(ends, 1 - ends)
         self.shape = self.logistic = np.log(1 / self.tails - 1) / math.log(4)
         self.weights, self.gains, self.squared_gains = dict(START), dict.fromkeys(START, 0.0), 0.0
+        self.age = 0.0
         self.rates = {name: np.zeros(2) for name in SIGNS}
         self.turbulence, self.horizons, self.histogram = Running(0.6), np.zeros((33, 2)), np.zeros(64)
         self.series, self.batch, self.unused, self.negative = defaultdict(Series), [], 0, False
@@ -150,6 +151,7 @@ class Pool:
         if not batch:
             return
         each, sized = len(batch) ** -0.7, [r for r in batch if r["size"]]
+        self.age += len(batch) ** 0.3
         for name in SIGNS:
             pairs = [(r["believed"], r["signs"][name]) for r in batch if r["signs"].get(name)]
             if pairs:
@@ -188,7 +190,7 @@ class Pool:
             outside_in = self.histogram[:: -int(side)][:32] + 1e-6
             seen = np.interp(beyond, np.r_[0, outside_in.cumsum()], np.linspace(1, 0, 33))
             places.append((10 * start + beyond * seen) / (10 + beyond))
-        self.shape = 2 * np.array(places) / (1 - np.array(places))
+        self.shape = 2 * np.array(places) / (1 - np.array(places)) * (1 + 0.1 * self.logistic**2 / self.age)
 
 
 def ends(levels, experts, points, theirs, outcomes, series, horizon, origin, known):

@@ -41,6 +41,7 @@ class Guesses:
 
     rates = Array(2, SIGNS)  # the pool's errors, and its signs
     turbulence = Array(2)  # its errors over the usual ones, and their number
+    pool_age = Scalar()  # its outcomes, of which those in one batch count for less
     open_rates = Array(2, SIGNS)
     open_turbulence = Array(2)
     open_rounds = Scalar()
@@ -143,6 +144,7 @@ def note(rule: Any, now: Advice, error: float, size: float) -> None:
 @piece
 def close_pool(rule: Any, each: float) -> None:
     """End the pool's batch, in which an outcome counts for `each`."""
+    rule.pool_age += each * rule.open_rounds
     for sign in range(SIGNS):
         if rule.open_rates[1, sign] > 0.0:
             for i in range(2):

@@ -15,6 +15,7 @@ from hedgecast.rules.base import Array, Scalar
 BINS = 64
 KEEP = 0.999  # the share of the past that is kept at each batch
 TRUST = 10.0  # A quantile is half believed once this many batches should have fallen beyond it.
+DOUBT = 0.1  # A size that rests on few outcomes is unsure, which fattens the tails as in Student's t.
 TRACE = 1e-6  # In every bin, so that a quantile in an empty stretch does not hang on rounding.
 
 
@@ -88,4 +89,5 @@ def fit(rule: Any) -> None:
             left -= mass
         start = _squeezed(rule.logistic[end])
         place = larger(start + (place - start) * beyond / (beyond + TRUST), 0.0)
-        rule.moved[end] = 2.0 * place / (1.0 - place) - rule.logistic[end]
+        unsure = 1.0 + DOUBT * rule.logistic[end] ** 2 / rule.pool_age
+        rule.moved[end] = unsure * 2.0 * place / (1.0 - place) - rule.logistic[end]
