@@ -17,7 +17,7 @@ from hedgecast.engine import advice
 from hedgecast.engine.certificate import Certificate, Certified
 from hedgecast.engine.checks import check_forecasts, check_outcomes, numbers
 from hedgecast.engine.events import CLOSE, FORECAST, LEARN, event
-from hedgecast.engine.interval_stream import IntervalStream
+from hedgecast.engine.interval_stream import IntervalStream, QuickRoundWithIntervals
 from hedgecast.engine.intervals import LevelLike, Levels
 from hedgecast.engine.keeper import Keeper
 from hedgecast.engine.learner import Learner
@@ -91,7 +91,7 @@ class Combiner(Certified):
         self._keeper = Keeper(promise, self.target, reference) if promise else None
         levels = Levels.of(level)
         self._stream = IntervalStream(levels, self.target) if levels else None
-        self._latest: Floats | None = None  # the records of the last `predict`, until anything is learned
+        self._latest = -1, b""  # the number of updates before the last `predict`, and its records
         self._pending, self._warned = Pending(lookback, merges=not promise), False
         self._updates = 0
         self._origin = 0  # It goes up with each update, and with each forecast that has a new id.
@@ -121,7 +121,8 @@ class Combiner(Certified):
             ordinary = quick and confidence is None and type(horizon) is int and horizon == 1
             key = quick.key(x) if quick and ordinary else None
             if quick and key and quick.forecast(PREDICT, key, self._origin):
-                pending.add(quick.buffer.tobytes(), key, None if id is None else _checked_id(id))
+                self._latest = self._updates, quick.buffer.tobytes()
+                pending.add(self._latest[1], key, None if id is None else _checked_id(id))
                 return quick.cells[0]
             return self._predict(x, confidence, id, horizon)
 
@@ -136,6 +137,10 @@ class Combiner(Certified):
         with self._lock:
             if self._stream is None:
                 raise SettingError("This Combiner learns no intervals. Make one with level=[80, 95].")
+            if x is None and id is None:
+                raise InputError(
+                    "No round was given. Pass the experts' forecasts, or the id of a pending round."
+                )
             if x is None or (isinstance(id, Hashable) and self.is_pending(id)):
                 several = isinstance(id, list | range | np.ndarray)
                 rows = self._remembered(list(id) if several else [_checked_id(id)])
@@ -234,11 +239,13 @@ class Combiner(Certified):
 
     def _tried(self, rows: Floats, stream: IntervalStream) -> Floats:
         """The records as `predict` has just filled them in, or else as it would."""
-        inputs, latest = slice(self._records.extras.start, None), self._latest
-        if latest is not None and np.array_equal(latest[:, inputs], rows[:, inputs], equal_nan=True):
-            return latest
-        if latest is None:  # These rounds would open a new origin.
+        inputs, (updates, records) = slice(self._records.extras.start, None), self._latest
+        if updates != self._updates:  # These rounds would open a new origin.
             rows[:, self._records.origin].view(np.int64)[:] += 1
+        elif len(records) == rows.nbytes:
+            latest = np.frombuffer(records).reshape(rows.shape)
+            if np.array_equal(latest[:, inputs], rows[:, inputs], equal_nan=True):
+                return latest
         self._forecast(rows, self._learner.copy())
         if self._keeper and len(rows) and self.experts:
             self._keeper.check(self.experts)
@@ -255,7 +262,7 @@ class Combiner(Certified):
             self._withdraw([one for one in ids if self.is_pending(one)])
             self._keeper.issue(rows, self._records, self.experts)
         if self._stream:
-            self._latest = self._stream.forecast(rows, self._records)
+            self._latest = self._updates, self._stream.forecast(rows, self._records).tobytes()
         for row, one in zip(rows, ids, strict=True):
             self._pending.add(row.tobytes(), self._records.key(row.tobytes()), one)
         issued = rows[:, 0] if self.target.kind == "point" else rows[:, self._records.issued]
@@ -378,7 +385,6 @@ class Combiner(Certified):
         trial.run(events, sheet)
         if self._stream:
             self._stream.learn(events, rows, self._records, outcomes)
-        self._latest = None
         self._learner.memory[:] = trial.memory
         self._updates += bool(self.experts)
         asleep: Any = np.isnan(sheet.forecasts).reshape(-1, self._learner.experts).all(axis=0)
@@ -422,10 +428,9 @@ class Combiner(Certified):
             stream.make_room(learner.horizons)
         # The quick way checks nothing but what the loop does, and cannot undo what a user's code leaves half done.
         ours = self.rule.is_built_in and not self.target.loss.calls_python
-        plain = (
-            ours and self.target.kind == "point" and len(self.experts) > 1 and not (self._keeper or stream)
-        )
-        self._quick = QuickRound(learner, self._records, self.experts) if plain else None
+        plain = ours and self.target.kind == "point" and len(self.experts) > 1 and not self._keeper
+        quick = partial(QuickRoundWithIntervals, stream=stream) if stream else QuickRound
+        self._quick = quick(learner, self._records, self.experts) if plain else None
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:

@@ -101,12 +101,12 @@ def columns(forecasts: Floats, confidence: Floats | None, points: Floats, ends: 
     if confidence is not None:
         forecasts = np.where(confidence[:, None] > 0, forecasts, np.nan)
     table = np.empty((len(forecasts), ends, COLUMNS))
-    _filler()(readable(forecasts, np.float64), readable(points.reshape(-1), np.float64), table)
+    filler()(readable(forecasts, np.float64), readable(points.reshape(-1), np.float64), table)
     return table
 
 
 @functools.cache
-def _filler() -> Any:
+def filler() -> Any:
     return kernel(_fill, uses=[gap])
 
 
