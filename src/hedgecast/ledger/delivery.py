@@ -237,7 +237,7 @@ def _fitted(ledger: Ledger, before: Roles | None, table: Table, options: Options
     long, books = present(before.expert) and present(before.value), _books(ledger, table)
     for role in ("expert", "value", "quantile"):
         stored, given = getattr(before, role), getattr(options, f"{role}_column")
-        chosen[f"{role}_column"] = (present(given) or present(stored)) if long or given != stored else None
+        chosen[f"{role}_column"] = present(given or stored) if long or given not in (None, stored) else None
     if marking := next((name for name in columns if plain(name) == plain(before.outcome_rows or "")), None):
         labels = map(plain, labelled(table, marking).drop_nulls().unique())
         chosen["outcome"] = before.outcome if plain(str(before.outcome)) in labels else chosen["outcome"]

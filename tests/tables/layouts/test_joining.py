@@ -138,7 +138,13 @@ def test_a_sheet_for_each_model_and_one_of_actuals(tmp_path):
 
 
 def test_a_sheet_is_read_however_its_labels_are_typed(tmp_path):
-    text = given("months_across").read_text().replace("P2,Actual", "P2,ACTUAL").replace("P2,Stat", "P2,stat")
+    text = (
+        given("months_across")
+        .read_text()
+        .replace("P2,Actual", "P2,ACTUAL")
+        .replace("P2,Stat", "P2,stat")
+        .replace("SKU", "^SKU$")
+    )
     (path := tmp_path / "plan.csv").write_text(text)
     assert combined(path).summary["loss"] == combined(given("months_across")).summary["loss"]
 

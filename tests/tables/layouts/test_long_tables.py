@@ -8,6 +8,8 @@ import pytest
 from combining import forecasts, refused, seen, table
 from people import combined, cured, experts, given, monthly, values
 
+import hedgecast as hc
+
 CLEAN = monthly()
 LONG = CLEAN.unpivot(["A", "B"], index=["time", "y"], variable_name="model")
 VINTAGES = {
@@ -105,6 +107,14 @@ def test_a_central_banks_vintages():
     actual = pl.read_csv(outcomes).with_columns(source=pl.lit("Actual"))
     together = pl.concat([pl.read_csv(given("vintages")), actual], how="diagonal")
     assert forecasts(together, origin="vintage_date", series="variable") == pytest.approx([1 / 2, 1 / 3])
+
+
+def test_a_state_file_does_not_take_a_table_of_outcomes_for_an_expert(tmp_path):
+    outcomes, state = given("vintages_outcomes"), tmp_path / "s.db"
+    combined(given("vintages"), outcome_file=outcomes, state=state, **VINTAGES)
+    with pytest.raises(hc.HedgecastError, match="pass the table as --outcome-file"):
+        combined(outcomes, state=state)
+    assert combined(given("vintages"), outcome_file=outcomes, state=state).summary["scored"] == 1
 
 
 def test_a_wide_block_above_the_header():

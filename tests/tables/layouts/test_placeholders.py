@@ -13,7 +13,8 @@ def put(frame, column, value, *rows):
 
 @pytest.mark.parametrize("dash", ["-", "\u2013", " -- "])
 def test_a_dash_is_missing(dash):
-    assert combined(given("dash_for_missing")).summary["not_scored"]["no_outcome"] == 1
+    result = combined(given("dash_for_missing"))
+    assert (result.summary["not_scored"]["no_outcome"], codes(result, "note")) == (1, ["dashes"])
     frame = put(monthly().cast({"A": pl.String}), "A", pl.lit(dash), 3)
     assert values(frame) == values(put(monthly(), "A", None, 3))
 

@@ -60,7 +60,7 @@ class Across(Wide):
             raise table.refuse(label, who.is_null(), "A row has no label", "Fill it in, or remove the row.")
         who = _spelled_alike(who)
         # A merged cell names its series only on the first of its rows.
-        ids = pl.DataFrame([table.column(n).forward_fill().alias(n) for n in others if n != label])
+        ids = {name: table.column(name).forward_fill() for name in others if name != label}
         series, keys = _keys(table, ids, who, options)
         block, first = by_appearance(codes(*(ids[name] for name in keys), np.zeros(len(who), np.int32)))
         expert = who.to_physical().to_numpy().astype(np.int64)
@@ -73,8 +73,11 @@ class Across(Wide):
         grid = by_label[expert[order]].reshape(len(order), len(first) * len(periods))
         kept = np.flatnonzero(~np.isnan(grid).all(axis=0))
         row, period = first[kept // len(periods)], kept % len(periods)
-        texts = [name for name in ids.columns if name in keys or not cells.looks_numeric(table, name)]
-        columns = [*(ids[name].gather(row) for name in texts), pl.Series("time", periods).gather(period)]
+        texts = [name for name in ids if name in keys or not cells.looks_numeric(table, name)]
+        columns = [
+            *(ids[name].gather(row).alias(name) for name in texts),
+            pl.Series("time", periods).gather(period),
+        ]
         columns += [
             pl.Series(who[int(i)], one[kept], nan_to_null=True) for i, one in zip(order, grid, strict=True)
         ]
@@ -92,7 +95,9 @@ class Across(Wide):
         )
         if label is None:
             return flat
-        sheet = Sheet(table, periods, label, pl.DataFrame([ids[name][first] for name in keys]), block, kept)
+        sheet = Sheet(
+            table, periods, label, pl.DataFrame({name: ids[name][first] for name in keys}), block, kept
+        )
         return Unfolded(**{name: getattr(flat, name) for name in Table.__dataclass_fields__}, sheet=sheet)
 
     def output(self, predictions: Floats, ends: Ends, outcomes: Floats, typed: bool) -> pl.DataFrame:
@@ -160,16 +165,18 @@ def _spelled_alike(labels: pl.Series) -> pl.Series:
     return labels.cast(pl.String).replace(spelling).cast(pl.Enum(sorted(first.values())))
 
 
-def _keys(table: Table, ids: pl.DataFrame, who: pl.Series, options: Options) -> tuple[list[str], list[str]]:
+def _keys(
+    table: Table, ids: dict[str, pl.Series], who: pl.Series, options: Options
+) -> tuple[list[str], list[str]]:
     """The columns that name a series, and those with the origin's. Descriptions and totals are neither."""
     origins = {plain(options.origin)} if options.origin else vocabulary.ROLES["origin"]
-    origin = [name for name in ids.columns if plain(name) in origins or dates.holds_dates(ids[name])]
+    origin = [name for name in ids if plain(name) in origins or dates.holds_dates(ids[name])]
     if options.series is not None:
         among = f"the columns of {table.name}"
-        series = [find(name, ids.columns, "--series", among) for name in names(options.series, ids.columns)]
+        series = [find(name, [*ids], "--series", among) for name in names(options.series, [*ids])]
         return series, [*series, *(name for name in origin if name not in series)]
     series, told = [], codes(who, *(ids[name] for name in origin))
-    for name in ids.columns:
+    for name in ids:
         if name in origin or ids[name].dtype.is_nested() or ids[name].dtype == pl.Object:
             continue
         own = codes(ids[name])

@@ -9,7 +9,8 @@ from hedgecast.compiled import Floats
 from hedgecast.messages import Message
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options, names, passing
-from hedgecast.tables.values import clock
+from hedgecast.tables.table import Table
+from hedgecast.tables.values import clock, numerals
 from hedgecast.tables.values.codes import Mask
 
 _NINES = [10.0**digits - short for digits in range(3, 10) for short in (1, 0.1, 0.01)]
@@ -26,6 +27,17 @@ def cleared(facts: Facts, options: Options) -> Facts:
     if facts.classes or "none" in map(str.lower, names(options.missing)):
         return facts
     return _without_future_zeros(_without_codes(facts, options))
+
+
+def dashes(table: Table, column: str | None) -> tuple[Message, ...]:
+    """A note if outcomes are dashes, which are read as missing, though an accounting format means 0 by them."""
+    if table.frame.schema.get(column or "") != pl.String:
+        return ()
+    cells = table.column(str(column)).str.strip_chars().is_in(numerals.DASHES).sum()
+    text = (
+        f"Dashes in column {column!r} were read as missing outcomes: {{cells}}. If they stand for 0, write 0."
+    )
+    return (Message("dashes", text, cells=int(cells)),) if cells else ()
 
 
 def _without_codes(facts: Facts, options: Options) -> Facts:

@@ -103,7 +103,9 @@ def gather(
             f"--origin and --known-at both name {roles.origin!r}, but an outcome comes after its origin. Drop one."
         )
     period_labels.refuse_two_labels(facts)
-    facts = replace(facts, survey=table.survey)
+    facts = replace(
+        facts, survey=table.survey, notes=(*facts.notes, *placeholders.dashes(table, roles.outcome))
+    )
     if options.outcome_file is None:
         facts = placeholders.cleared(facts, options)
     else:

@@ -1,5 +1,6 @@
 """How people spell numbers, and how values are spelled as text."""
 
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -79,7 +80,7 @@ def as_level(name: str) -> str:
     ('0.9', '0.1', '12')
     """
     with suppress(ValueError):
-        if 0 < (level := float(name.replace(",", "."))) < 1:
+        if 0 < (level := float(unicodedata.normalize("NFKC", name).replace(",", "."))) < 1:
             return f"{level:f}".rstrip("0")
     return name
 
