@@ -35,7 +35,7 @@ def combine(files: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
     """Combine the forecasts in FILE, each round from the outcomes known at its origin.
 
     A wide table has a column per expert. A long one has columns expert and value, and perhaps quantile or
-    class. Several files are stacked, and - is standard input or output. Rows with no outcome yet are forecast
+    class. Several files are stacked or joined, and - is standard input or output. Rows with no outcome yet are forecast
     too.
 
     \b

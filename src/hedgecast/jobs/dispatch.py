@@ -32,7 +32,7 @@ def combine(table: Any, *, cluster: str | _Dask, **keywords: Any) -> "ClusterRes
 def combine(table: Any, **keywords: Any) -> "Result | ClusterResult":
     """Combine the forecasts in a table, each round from the outcomes known at its origin.
 
-    `table` is a path or a Polars, pandas or Arrow frame, or a list of them to be stacked. The keywords are
+    `table` is a path or a Polars, pandas or Arrow frame, or a list to be stacked or joined. The keywords are
     the options of `hedgecast combine`, with underscores. Where the command takes text, Python also takes the
     thing itself: a list of names, a rule, a function as the loss, a dict of priors, a frame of outcomes, a
     `timedelta`, or a Dask client.
