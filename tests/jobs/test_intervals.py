@@ -169,3 +169,10 @@ def test_a_reissued_round_gets_a_new_interval(tmp_path):
     last = last.with_columns(pl.col("A", "B", "C") + 1)
     again = hc.combine(last, state=state, reissue=True).forecasts
     assert_frame_equal(again, hc.combine(pl.concat([frame[:7], last]), **OPTIONS).forecasts[7:])
+
+
+def test_intervals_surround_the_points_that_a_promise_issues_in_a_panel(tmp_path):
+    options = {"never_worse_than": 0.01, "reference": "C", **OPTIONS}
+    result = hc.combine(history(20), **options, report=tmp_path / "report.html")
+    rows = result.forecasts.drop_nulls(ENDS)
+    assert result.summary["promise"]["held_back"] and rows["hedgecast"].is_between(*rows[ENDS[1:3]]).all()

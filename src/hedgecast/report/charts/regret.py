@@ -44,6 +44,7 @@ def regret(record: Record) -> Chart | None:
 
 def promise(record: Record) -> Chart | None:
     """Our summed loss over the reference's, for all series together, as the outcomes arrived."""
+    record = record.whole
     terms, rounds = record.track.promise, record.panel.rounds
     if terms is None:
         return None
