@@ -6,12 +6,12 @@ from collections import defaultdict
 import numpy as np
 
 START = {
-    "usual": 4,
+    "usual": 3,
     "recent": 1,
     "large": 1,
     "turbulent": 0.5,
     "own spread": 1,
-    "own level": 2,
+    "own level": 3,
     "spread": 0.5,
     "level": 0.25,
     "theirs": 0.5,
@@ -58,7 +58,7 @@ class Series:
         self.squares.add([(r["lasting"] / r["stretch"]) ** 2 for r in batch])
         self.recent.add([r["believed"] / r["stretch"] for r in batch])
         self.age += len(batch) ** 0.3
-        self.peak = max(0.9 * self.peak, *(abs(r["error"]) for r in batch))
+        self.peak = max(0.8 * self.peak, *(abs(r["error"]) for r in batch))
         self.errors = sorted(self.errors + [abs(r["error"]) for r in batch])[-2:]
         if self.usual.mean > 20 * (second := self.errors[0]) > 0:
             self.usual.restart(second), self.squares.restart(second**2), self.recent.restart(second)
@@ -103,14 +103,17 @@ class Pool:
         sizes = np.full(len(theirs), size)
         if signs.get("theirs"):
             share = weights["theirs"] / sum(weights.values())
-            sizes += share**2 * guesses["theirs"] * np.nan_to_num(their_sizes / signs["theirs"] - 1)
+            sizes += share * guesses["theirs"] * np.nan_to_num(their_sizes / signs["theirs"] - 1)
+        floored = not own.negative and point >= -size if own.age else not self.negative and point >= 0
+        if floored and point > 0 and self.age:
+            unknown = 15 / (15 + self.tails * self.histogram.sum())
+            sizes /= np.where(self.sides < 0, 1 + 0.3 * unknown * size / point, 1)
         widths, pressure = np.maximum(sizes, 0) * self.shape, own.surplus / (50 * own.largest_batch)
         widths = np.where(
             pressure <= 1, widths * np.maximum(1 + pressure, 0), 2 * np.maximum(widths, own.errors[0])
         )
         lower, upper = np.split(widths, 2)
         widths = np.r_[np.maximum.accumulate(lower[::-1])[::-1], np.maximum.accumulate(upper)]
-        floored = not own.negative and point >= -size if own.age else not self.negative and point >= 0
         limits = np.where((self.sides < 0) & floored, max(point, 0), np.inf)
         widths, record["held"] = np.minimum(widths, limits), (widths >= limits) | (pressure <= -1)
         return record | {
@@ -156,7 +159,7 @@ class Pool:
             pairs = [(r["believed"], r["signs"][name]) for r in batch if r["signs"].get(name)]
             if pairs:
                 shares = [np.array([e, s]) / (s + (e / 20 if name == "theirs" else e)) for e, s in pairs]
-                self.rates[name] = 0.9 * self.rates[name] + each * sum(shares)
+                self.rates[name] = 0.8 * self.rates[name] + each * sum(shares)
         grown = [r for r in sized if r["guesses"].get("usual")]
         self.turbulence.add([min(abs(r["error"]) / r["guesses"]["usual"], 4) for r in grown])
         for r in grown:
@@ -167,6 +170,7 @@ class Pool:
         for r in sized:
             widths = self.shape * r["size"]
             wider = ((self.sides * r["error"] > widths) - self.tails) * self.shape * (widths < r["limits"])
+            wider *= min(r["size"] / (r["guesses"].get("usual") or r["size"]), 4)
             for name, guess in r["guesses"].items():
                 gains[name] += each * wider.mean() * (min(guess / r["size"], 20) - 1)
         self.gains = {name: 0.9998 * self.gains[name] + gains[name] for name in START}
@@ -181,7 +185,7 @@ class Pool:
             self.fit()
 
     def fit(self):
-        rate = (1 + self.squared_gains) ** -0.5
+        rate = (0.5 + self.squared_gains) ** -0.5
         self.weights = {name: START[name] * math.exp(rate * self.gains[name]) for name in START}
         places = []
         for side, beyond, start in zip(
@@ -189,7 +193,7 @@ class Pool:
         ):
             outside_in = self.histogram[:: -int(side)][:32] + 1e-6
             seen = np.interp(beyond, np.r_[0, outside_in.cumsum()], np.linspace(1, 0, 33))
-            places.append((10 * start + beyond * seen) / (10 + beyond))
+            places.append((15 * start + beyond * seen) / (15 + beyond))
         self.shape = 2 * np.array(places) / (1 - np.array(places)) * (1 + 0.1 * self.logistic**2 / self.age)
 
 

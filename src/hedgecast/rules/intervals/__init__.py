@@ -67,7 +67,10 @@ class Intervals(Rule, guesses.Guesses, horizon.Horizon, size.Size, shape.Shape, 
             else:
                 self.floored = not self.pool_negative and point >= 0.0
             for k in range(parts):
-                widths[k] = correction.corrected(self, k, size.at_end(self, now, k) * shape.of(self, k))
+                width = size.at_end(self, now, k) * shape.of(self, k)
+                if self.floored and self.side[k] < 0.0:
+                    width *= shape.above_zero(self, k, point)
+                widths[k] = correction.corrected(self, k, width)
             for k in range(parts // 2, parts - 1):
                 widths[k + 1] = max(widths[k + 1], widths[k])
                 widths[parts - k - 2] = max(widths[parts - k - 2], widths[parts - k - 1])

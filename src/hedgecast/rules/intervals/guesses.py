@@ -24,7 +24,6 @@ ASLEEP = -1.0  # a guess or sign that cannot be had
 
 # The shares of the past that are kept at each batch.
 KEEP = 0.998
-KEEP_RATE = 0.9
 KEEP_RECENT = 0.8
 KEEP_TURBULENCE = 0.6
 
@@ -148,7 +147,7 @@ def close_pool(rule: Any, each: float) -> None:
     for sign in range(SIGNS):
         if rule.open_rates[1, sign] > 0.0:
             for i in range(2):
-                rule.rates[i, sign] = KEEP_RATE * rule.rates[i, sign] + each * rule.open_rates[i, sign]
+                rule.rates[i, sign] = KEEP_RECENT * rule.rates[i, sign] + each * rule.open_rates[i, sign]
                 rule.open_rates[i, sign] = 0.0
     if rule.open_turbulence[1] > 0.0:
         latest = rule.open_turbulence[0] / rule.open_turbulence[1]
@@ -169,7 +168,7 @@ def close_series(rule: Any) -> None:
     for sign in range(BY_THEIRS):
         rule.signs[sign], rule.open_signs[sign] = KEEP * rule.signs[sign] + each * rule.open_signs[sign], 0.0
     rule.age += rule.open_outcomes * share(rule.open_outcomes)
-    rule.peak = larger(KEEP_RATE * rule.peak, rule.open_peak)
+    rule.peak = larger(KEEP_RECENT * rule.peak, rule.open_peak)
     rule.open_errors = rule.open_squared_errors = rule.open_recent_errors = 0.0
     rule.open_outcomes = rule.open_peak = 0.0
 

@@ -14,8 +14,9 @@ from hedgecast.rules.base import Array, Scalar
 
 BINS = 64
 KEEP = 0.999  # the share of the past that is kept at each batch
-TRUST = 10.0  # A quantile is half believed once this many batches should have fallen beyond it.
+TRUST = 15.0  # A quantile is half believed once this many batches should have fallen beyond it.
 DOUBT = 0.1  # A size that rests on few outcomes is unsure, which fattens the tails as in Student's t.
+SKEW = 0.3  # Errors of a positive quantity lean upward, the more so the larger they are beside it.
 TRACE = 1e-6  # In every bin, so that a quantile in an empty stretch does not hang on rounding.
 
 
@@ -37,6 +38,14 @@ def logistic(tail: Floats) -> Floats:
 def of(rule: Any, end: int) -> float:
     """How many sizes this end lies from the point."""
     return float(rule.logistic[end] + rule.moved[end])
+
+
+@piece
+def above_zero(rule: Any, end: int, point: float) -> float:
+    """What a lower end's width is multiplied by if outcomes cannot be negative, until the histogram knows better."""
+    if point <= 0.0 or rule.pool_age == 0.0:
+        return 1.0
+    return float(point / (point + SKEW * rule.size * TRUST / (TRUST + rule.tail[end] * rule.evidence)))
 
 
 @piece

@@ -9,12 +9,12 @@ from hedgecast.rules.arithmetic import SMALLEST, gap
 from hedgecast.rules.base import Advice, Array, Scalar
 from hedgecast.rules.intervals import guesses
 from hedgecast.rules.intervals.columns import POINT, THEIRS
-from hedgecast.rules.intervals.guesses import ASLEEP, BY_POOL, BY_THEIRS, FAR, GUESSES
+from hedgecast.rules.intervals.guesses import ASLEEP, BY_POOL, BY_THEIRS, CAP, FAR, GUESSES, USUAL
 
-PRIOR = (4.0, 1.0, 1.0, 0.5, 1.0, 2.0, 0.5, 0.25, 0.5)  # the guesses' weights at the start
+PRIOR = (3.0, 1.0, 1.0, 0.5, 1.0, 3.0, 0.5, 0.25, 0.5)  # the guesses' weights at the start
 YOUNG = 15.0  # At this age, the guesses from a series' own past have half of their weight.
 KEEP_GAINS = 0.9998  # Pinball gains are noisy, so a clear preference takes thousands of batches.
-CAUTION = 1.0  # It is added to the squared gains, so that the first batches move the weights little.
+CAUTION = 0.5  # It is added to the squared gains, so that the first batches move the weights little.
 
 
 class Size:
@@ -58,17 +58,21 @@ def estimate(rule: Any, now: Advice) -> None:
 
 @piece
 def at_end(rule: Any, now: Advice, end: int) -> float:
-    """The size, leaning as the experts' intervals lean. Where they are all there is, the end is theirs."""
+    """The size, with this end of the experts' intervals in place of the mean of all their ends."""
     if not rule.their_size > 0.0:
         return float(rule.size)
     theirs = _their_size(rule, now, end)
     lean = theirs / rule.their_size - 1.0 if theirs == theirs else 0.0
-    return larger(rule.size + rule.their_share**2 * rule.guesses[BY_POOL + BY_THEIRS] * lean, 0.0)
+    return larger(rule.size + rule.their_share * rule.guesses[BY_POOL + BY_THEIRS] * lean, 0.0)
 
 
 @piece
 def judge(rule: Any, gain: float) -> None:
     """Share out what wider ends would have gained: to the guesses above the size, at the cost of those below."""
+    if (
+        rule.guesses[USUAL] > 0.0
+    ):  # The loss counts in usual errors, so that rounds of a large size matter more.
+        gain *= smaller(rule.size / rule.guesses[USUAL], CAP)
     for i in range(GUESSES):
         if rule.guesses[i] >= 0.0:
             rule.open_gains[i] += gain * (smaller(rule.guesses[i] / rule.size, FAR) - 1.0)
