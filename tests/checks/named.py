@@ -12,7 +12,7 @@ from twins import engine as twin
 from checks.games import BINARY_FORECASTS, ROUGH, SMOOTH, Game, deal, takes, tasks_of
 from checks.tasks import TASKS
 from hedgecast import theory
-from hedgecast.engine import Learner, Rounds, Versions, replay, schedule
+from hedgecast.engine import Learner, Rounds, Versions, drive, replay, schedule
 from hedgecast.engine.events import index_of
 
 CHECKS = {}
@@ -156,7 +156,7 @@ def twin_of(game):
     return twin.play(root, game.rounds, game.task.scoring, game.prior)
 
 
-NO_TWIN = {"auto": "its twin takes one series of points, and is compared in test_auto.py"}
+NO_TWIN = {"auto": "it has a twin of its own, which is compared in test_auto_twin.py"}
 NO_BOUND = dict.fromkeys(NEVER_BOUNDED, "it has no bound")
 
 
@@ -349,9 +349,16 @@ def growing_equals_having_known(game):
     close(game, learner.certificate().regret, run.regret)
 
 
-@check()
-def corrections_equal_relearning(game):
-    """Each forecast is that of a fresh run on the versions known at its origin."""
+def as_known(rounds, now):
+    """The outcomes in the versions that were known at a time."""
+    outcomes, versions = rounds.outcomes.copy(), rounds.versions
+    for v in versions.known.argsort():
+        if versions.known[v] <= now:
+            outcomes[versions.round[v]] = versions.value[v]
+    return outcomes
+
+
+def with_corrections(game):
     rounds, revised = game.rounds, np.array([0, 2, 5])
     wrong = 1.0 - (rounds.outcomes[revised] > 0)
     first = rounds.known[revised]
@@ -360,13 +367,29 @@ def corrections_equal_relearning(game):
         np.array([*(first + np.array([3, 1, 2])), *first, first[0] + 1]),
         np.array([*rounds.outcomes[revised], *wrong, np.nan]),
     )
-    corrected = game.with_rounds(versions=versions)
+    return game.with_rounds(versions=versions)
+
+
+@check()
+def corrections_equal_one_pass(game):
+    """Each forecast is that of one pass over the versions known at its origin, with the first ones as inputs."""
+    game = with_corrections(game)
+    run, everything = game.play(), np.ones(game.rounds.origin.size, bool)
+    for now in np.unique(game.rounds.origin)[-4::2]:
+        then = game.with_rounds(outcomes=as_known(game.rounds, now))
+        learner, sheet, _ = start(then)
+        drive(learner, then.rounds, sheet, only=(everything, everything))
+        close(game, run.predictions[game.rounds.origin == now], sheet.issued[game.rounds.origin == now])
+    assert run.bound is None or run.regret <= run.bound
+
+
+@check(exempt={"auto": "its inputs are the outcomes as they were first reported"})
+def corrections_equal_relearning(game):
+    """Each forecast is that of a fresh run on the versions known at its origin."""
+    rounds, corrected = game.rounds, with_corrections(game)
     run, done = corrected.play(), {}
     for now in np.unique(rounds.origin):
-        outcomes = rounds.outcomes.copy()
-        for v in versions.known.argsort():
-            if versions.known[v] <= now:
-                outcomes[versions.round[v]] = versions.value[v]
+        outcomes = as_known(corrected.rounds, now)
         if (key := outcomes.tobytes()) not in done:
             done[key] = game.with_rounds(outcomes=outcomes).play()
         rows = rounds.origin == now

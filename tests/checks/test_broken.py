@@ -115,6 +115,7 @@ BROKEN = {
     "chunks_equal_one_pass": Scribbler(),
     "resume_is_exact": Hoarder(),
     "growing_equals_having_known": Counter(),
+    "corrections_equal_one_pass": Hoarder(),
     "corrections_equal_relearning": Hoarder(),
     "zero_prior_silences_an_expert": Counter(),
     "units_are_irrelevant": Published(),

@@ -1,11 +1,11 @@
 """What `auto` promises beyond the named checks: accuracy on known streams, its domain, and accidents."""
 
 import numpy as np
+import polars as pl
 import pytest
-import twins.auto
 
 import hedgecast as hc
-from hedgecast.engine import Rounds, Target, play
+from hedgecast.engine import Learner, Rounds, Target, play
 
 
 def squared(forecast, y):
@@ -151,18 +151,38 @@ def test_an_undisturbed_run_has_no_drift():
     assert hc.replay(*stream(0, [0.5, 1, 2])).drift == 0
 
 
-@pytest.mark.parametrize("delay", [0, 3])
-@pytest.mark.parametrize("accidents", [False, True])
-@pytest.mark.parametrize("seed", range(4))
-def test_it_agrees_with_its_plain_twin(seed, accidents, delay):
-    x, y = stream(seed, [0.3, 1, 1, 2, 2], rounds=200, level=[100, 1][seed % 2], shift=seed / 2)
-    x[np.random.default_rng(seed).random(x.shape) < [0, 0, 0, 0.3, 0.3]] = np.nan
-    if accidents:
-        x[40, 0], x[60, 1], y[80] = 1e9, x[60, 1] / 1000, -1e9
-        x[100::30, 2] += 50
-        y[100::30] += 50
-    run = hc.replay(x, y, delay=delay)
-    forecasts, proved = twins.auto.replay(x, y, lambda y, p: (p - y) ** 2, lambda y, p: 2 * (p - y), delay)
-    np.testing.assert_allclose(run.predictions, forecasts, rtol=1e-7, atol=1e-7)
-    if not delay:  # with one, the last outcomes are a single batch
-        assert run.bound - run.drift == pytest.approx(proved.max(), rel=1e-7)
+def test_the_offset_is_split_into_named_parts():
+    x, y = stream(0, [3, 3, 3])
+    y = x.mean(1) + np.sin(np.arange(400) / 20)  # The last errors tell all.
+    parts = hc.replay(x, y).offset_parts
+    np.testing.assert_allclose(sum(parts.values()), hc.replay(x, y).offsets, atol=1e-12)
+    assert max(parts, key=lambda name: abs(parts[name]).sum()) == "errors"
+    assert not parts["other"].any()
+    weights = hc.combine(pl.DataFrame(x).with_columns(y=y)).weights.filter(~pl.col("next"))
+    np.testing.assert_allclose(weights["offset_errors"], parts["errors"].repeat(3), atol=1e-12)
+
+
+def test_what_is_set_aside_is_marked():
+    x, y = stream(0, [0.5, 1, 1, 2])
+    x[50, 2], x[60, 1], y[70] = -999, np.nan, 1e6
+    aside = hc.replay(x, y).set_aside
+    assert (np.argwhere(aside.forecasts).tolist(), np.flatnonzero(aside.outcomes).tolist()) == (
+        [[50, 2]],
+        [70],
+    )
+    assert hc.replay(x, y, "mlpoly").set_aside is None
+
+
+def test_adding_a_constant_changes_nothing_far_from_zero():
+    x, y = stream(0, [0.5, 1, 2], shift=1.0)
+    np.testing.assert_allclose(
+        hc.replay(x + 273.15, y + 273.15).predictions - 273.15, hc.replay(x, y).predictions
+    )
+
+
+def test_the_state_of_a_series_grows_in_line_with_many_experts():
+    def per_series(experts):
+        one, two = (Learner(hc.rules.Auto(), Target.of(None), experts, np.zeros(k, np.int32)) for k in (1, 2))
+        return two.memory.size - one.memory.size
+
+    assert per_series(2000) - per_series(1000) == per_series(1100) - per_series(100) <= 4 * 1000

@@ -14,6 +14,7 @@ from numba.extending import lower_builtin, type_callable
 from hedgecast.compiled.kernels import F, Floats, piece
 
 DOUBLE = ir.DoubleType()
+LANES = 4
 Callback = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double, ctypes.c_double, ctypes.c_double)
 
 
@@ -76,6 +77,17 @@ def tail(memory: Floats, start: int) -> Floats:
     return memory[start:]
 
 
+def _emit_flat(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    whole = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return emit_array(context, builder, signature.return_type, whole.data, [whole.nitems])
+
+
+@_lowered(types.float64[::1], (types.Array,), _emit_flat)
+def flat(array: Floats) -> Floats:
+    """A contiguous array as a vector."""
+    return array.reshape(-1)
+
+
 def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     address, word = (
@@ -93,6 +105,31 @@ def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -
 @_lowered(types.none, (types.Array, types.int64), _emit_prefetch)
 def prefetch(array: Any, index: int) -> None:
     """Start loading `array.flat[index]` into the cache. The index may be out of range."""
+
+
+def _emit_add_multiple(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    target, source = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 2))
+    lanes, word = ir.VectorType(DOUBLE, LANES), ir.IntType(32)
+    factor = builder.insert_element(lanes(ir.Undefined), arguments[1], word(0))
+    factor = builder.shuffle_vector(factor, factor, ir.VectorType(word, LANES)(None))
+    with cgutils.for_range(builder, builder.udiv(source.nitems, cgutils.intp_t(LANES))) as loop:
+        start = builder.mul(loop.index, cgutils.intp_t(LANES))
+        given, sums = (
+            builder.bitcast(builder.gep(array.data, [start]), lanes.as_pointer())
+            for array in (source, target)
+        )
+        step = builder.fmul(factor, builder.load(given, align=8))
+        builder.store(builder.fadd(builder.load(sums, align=8), step), sums, align=8)
+    return context.get_dummy_value()
+
+
+@_lowered(types.none, (types.Array, types.float64, types.Array), _emit_add_multiple)
+def add_multiple(target: Floats, factor: float, source: Floats) -> None:
+    """Add `factor * source` to `target`. Their length must be a multiple of LANES.
+
+    LLVM's own loop spends longer checking for overlap and for a remainder than a short row takes.
+    """
+    target += factor * source
 
 
 def _emit_larger(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:

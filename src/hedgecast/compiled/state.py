@@ -26,10 +26,9 @@ from hedgecast.errors import SettingError
 Scope = Literal["learner", "series", "pool", "round", "run", "call"]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
 
-# The lengths that are known only at run time. "few" is the number of experts, up to FEW.
-Size = Literal["experts", "few", "parts", "horizons"]
+# The lengths that are known only at run time. A rule says how its "terms" follow from its experts.
+Size = Literal["experts", "terms", "parts", "horizons"]
 SIZES: tuple[Size, ...] = get_args(Size)
-FEW = 24
 LINE = 8  # doubles in a cache line; a scratch vector that straddles two lines costs two loads
 
 

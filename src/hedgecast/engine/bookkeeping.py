@@ -4,10 +4,9 @@ import math
 from typing import Any
 
 from hedgecast.compiled import Floats, Ints, piece
-from hedgecast.engine.layout import FIRST_INPUT, INPUTS, Books, blocks, sizes
-from hedgecast.engine.step import score
+from hedgecast.engine.layout import FIRST_INPUT, INPUTS, NO_TERMS, Books, blocks, sizes
 from hedgecast.rules.arithmetic import TIE, fill, scale
-from hedgecast.rules.base import Advice
+from hedgecast.rules.base import Advice, score
 
 HUGE = 1e150  # Rules square the losses.
 
@@ -61,12 +60,21 @@ def _plain_mean(now: Advice) -> float:
 
 
 @piece
-def explain(places: Ints, arrays: tuple[Floats, ...], views: Any, out: Floats) -> None:
-    """Set `out` to the effective weight of each expert, then the offset.
+def mark_set_aside(now: Advice, confidence: Floats, t: int, marks: Any) -> None:
+    """Mark the experts who gave a forecast, and whom a guard put to sleep."""
+    for i in range(now.c.size):
+        given = now.table[now.part, i]
+        if given == given and now.c[i] == 0.0 and (confidence[t, i] > 0.0 if confidence.size else True):
+            marks[i] = True
+
+
+@piece
+def explain(places: Ints, arrays: tuple[Floats, ...], views: Any, n: int, out: Floats) -> None:
+    """Set `out` to the effective weight of each of n experts, then the offset, then any named parts of it.
 
     Each node passes its share of the forecast down to its inputs, in proportion to its weights.
     """
-    count, n = places.shape[0] - 1, out.size - 1
+    count = places.shape[0] - 1
     fill(out, 0.0)
     for index in range(count):
         node(places[index], arrays, views, n)._share = 1.0 if index == count - 1 else 0.0
@@ -75,6 +83,8 @@ def explain(places: Ints, arrays: tuple[Floats, ...], views: Any, out: Floats) -
         mixer = node(place, arrays, views, n)
         share, w = mixer._share, mixer._w
         out[n] += share * mixer._offset
+        for j in range(out.size - n - 1):
+            out[n + 1 + j] += share * mixer.offsets[j]
         for j in range(place[INPUTS]):
             node(places[place[FIRST_INPUT + j]], arrays, views, n)._share += share * w[j]
         if place[INPUTS] == 0:
@@ -85,7 +95,7 @@ def explain(places: Ints, arrays: tuple[Floats, ...], views: Any, out: Floats) -
 @piece
 def node(place: Ints, arrays: tuple[Floats, ...], views: Any, experts: int) -> Any:
     """How the node at `place` made the latest forecast."""
-    return views.weighing(blocks(place, 0, 0, 0, arrays), sizes(place, place[INPUTS] or experts))
+    return views.weighing(blocks(place, 0, 0, 0, arrays), sizes(place, place[INPUTS] or experts, NO_TERMS))
 
 
 @piece

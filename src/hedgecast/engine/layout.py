@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from hedgecast.compiled import Floats, Ints, piece
-from hedgecast.compiled.intrinsics import tail
-from hedgecast.compiled.state import FEW, LINE, Array, Scalar, Schema, Scope, Vector, declared
-from hedgecast.rules.base import Context, Node, RegretRule, Rule, constant
+from hedgecast.compiled.intrinsics import LANES, tail
+from hedgecast.compiled.state import LINE, Array, Scalar, Schema, Scope, Vector, declared
+from hedgecast.rules.base import OFFSET_PARTS, Context, Node, RegretRule, Rule, constant
 
 
 class Books(Context):
@@ -43,6 +43,7 @@ class Weighing:
 
     _offset = Scalar("call")  # its forecast, less its weighted mean
     _share = Scalar("call")  # its weight in the run's forecast
+    offsets = Array(len(OFFSET_PARTS), per="call")  # its named parts, if the rule has such
     _w = Vector("call")
 
 
@@ -75,6 +76,7 @@ class _Certified:
 
 
 BOOKS, WEIGHING = Schema(Books, declared(Books)), Schema(Weighing, declared(Weighing))
+NO_TERMS = Rule.terms
 KEPT: tuple[Scope, ...] = ("learner", "series", "pool")  # the scopes that lie in the memory
 
 # The columns of `Layout.places`. It has a row for each node, and a last one for the books.
@@ -124,9 +126,9 @@ def blocks(place: Ints, stream: int, pool: int, part: int, arrays: tuple[Floats,
 
 
 @piece
-def sizes(place: Ints, n: int) -> tuple[int, int, int, int]:
-    """The lengths that a field's shape may name, for a learner with n experts."""
-    return n, min(n, FEW), place[PARTS], place[HORIZONS]
+def sizes(place: Ints, n: int, terms: tuple[int, int]) -> tuple[int, int, int, int]:
+    """The lengths that a field's shape may name, for a learner with n experts and a rule's `terms`."""
+    return n, (min(n + terms[0], terms[1]) + LANES - 1) & -LANES, place[PARTS], place[HORIZONS]
 
 
 @dataclass(frozen=True)
@@ -182,7 +184,7 @@ class Layout:
                     len(node.inputs),
                     *map(nodes.index, node.inputs),
                 )
-            lengths = tuple(map(int, sizes(place, n)))
+            lengths = tuple(map(int, sizes(place, n, node.rule.terms if node else NO_TERMS)))
             for scope, count in zip(
                 KEPT, ((streams if local else pools) * split, streams, pools), strict=True
             ):
@@ -210,7 +212,7 @@ class Layout:
     def view(self, memory: Floats, node: int, stream: int, pool: int) -> Any:
         """A node's rule with the state of one learner, as its methods see it."""
         place, arrays = self.places[node], (memory, np.zeros(self.note_size), self.settings, self.scratch())
-        lengths = sizes(place, self.priors[node].size)
+        lengths = sizes(place, self.priors[node].size, self.nodes[node].rule.terms)
         return schema_of(self.nodes[node]).view(
             self.nodes[node].rule, blocks(place, stream, pool, 0, arrays), lengths
         )

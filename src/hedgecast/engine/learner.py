@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine.certificate import Certificate, certify
@@ -16,6 +16,7 @@ from hedgecast.engine.loop import DONE, EXTRAS, FIRST, HORIZON, WEIGHT, Loop, lo
 from hedgecast.engine.rounds import Codes, Rounds
 from hedgecast.errors import RoundError, SettingError
 from hedgecast.rules import Rule
+from hedgecast.rules.base import OFFSET_PARTS
 from hedgecast.rules.target import Target
 
 NEXT_ORIGIN = -(2**62)  # the stamp of an origin that no round has had
@@ -35,7 +36,10 @@ class Sheet:
     # (T,), or empty for 0, 1, ...; if `notes` is short, a round uses this line modulo its length.
     lines: Codes
     notes: Floats  # (T, K, any): what a round must remember from its forecast until its outcome is learned
-    explained: Floats  # (T, K, N + 1), the weights and then the offset; or empty
+    explained: Floats  # (T, K, any): the N weights, the offset, and any named parts of it; or empty
+    aside: NDArray[
+        np.bool_
+    ]  # (T, N + 1): which forecasts, and whether the outcome, a guard set aside; or empty
 
     def sharing_notes(self, lines: Codes, count: int) -> "Sheet":
         """This sheet with `count` lines of notes, a power of two. A stack's are otherwise as large as the input."""
@@ -121,6 +125,8 @@ class Learner:
         for column, given in {HORIZON: rounds.horizon, WEIGHT: rounds.weight, FIRST: rounds.first}.items():
             if not plain and given is not None:
                 extras[:, column] = given
+        guarded = any(node.rule.screens for node in self.nodes)
+        named = len(OFFSET_PARTS) if any(hasattr(node.rule, "offsets") for node in self.nodes) else 0
         return Sheet(
             readable(rounds.forecasts, np.float64),
             readable(np.empty((0, 0)) if rounds.confidence is None else rounds.confidence, np.float64),
@@ -131,7 +137,8 @@ class Learner:
             np.full((count, parts), np.nan),
             readable((), np.int32),
             np.zeros((count or 1, parts, self.layout.note_size)),
-            np.zeros((count if keep_weights else 0, parts, n + 1)),
+            np.zeros((count if keep_weights else 0, parts, n + 1 + named)),
+            np.zeros((count if guarded else 0, n + 1), bool),
         )
 
     def next_sheet(self, forecasts: Floats, streams: Any, keep_weights: bool = False) -> Sheet:
@@ -199,7 +206,7 @@ class Learner:
         """The weights (streams, K, N) that each stream would now give to its row of `forecasts`."""
         sheet = self.next_sheet(forecasts, np.arange(self.pools.size), keep_weights=True)
         self.copy().forecast(np.arange(self.pools.size), sheet)
-        return sheet.explained[..., :-1]
+        return sheet.explained[..., : self.experts]
 
 
 def readable(array: Any, dtype: type) -> Any:

@@ -7,14 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgecast import losses, rules
 from hedgecast.compiled import Floats, Ints, Parts, kernel, piece
-from hedgecast.compiled.intrinsics import finite, matrix, prefetch, vector
+from hedgecast.compiled.intrinsics import finite, matrix, prefetch, tail, vector
 from hedgecast.compiled.kernels import is_ours, jitting
 from hedgecast.engine import bookkeeping
 from hedgecast.engine.events import CLOSE, FORECAST, LEARN, index_of, kind_of
-from hedgecast.engine.layout import BOOKS, WEIGHING, Books, Weighing, blocks, sizes
+from hedgecast.engine.layout import BOOKS, NO_TERMS, POOL_BLOCK, WEIGHING, Books, Weighing, blocks, sizes
 from hedgecast.engine.rounds import Codes, Kind
 from hedgecast.engine.step import Step, Turn, make_step
 from hedgecast.losses import Loss
@@ -74,6 +75,7 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind, compiled: bool) ->
         weighing=WEIGHING.compiled_view if compiled else functools.partial(WEIGHING.view, Weighing()),
     )
     count, composed, abstains = len(nodes), len(nodes) > 1, nodes[-1].rule.abstains
+    guarded = any(node.rule.screens for node in nodes)
     point, quantile, classes = kind == "point", kind == "quantile", kind == "class"
 
     def run(
@@ -88,6 +90,7 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind, compiled: bool) ->
         lines: Codes,
         notes: Floats,
         explained: Floats,
+        aside: NDArray[np.bool_],
         pools: Codes,
         places: Ints,
         settings: Floats,
@@ -96,18 +99,18 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind, compiled: bool) ->
     ) -> int:
         """Handle `events`. Returns DONE, or the position of one that met a number that is not finite."""
         parts, n, explaining = 1 if point else forecasts.shape[1], forecasts.shape[2], explained.size > 0
-        width, wrap = (
-            notes.shape[2],
-            notes.shape[0] - 1 if lines.size or notes.shape[0] < outcomes.size else -1,
-        )
+        width, described = notes.shape[2], explained.shape[2]
+        wrap = notes.shape[0] - 1 if lines.size or notes.shape[0] < outcomes.size else -1
+        arrays, pool_block = (memory, scratch, settings, scratch), places[count, POOL_BLOCK]
+        kept, lengths = blocks(places[count], 0, 0, 0, arrays), sizes(places[count], n, NO_TERMS)
+        top = bookkeeping.node(places[count - 1], arrays, views, n)
         loaded, lead = -1, 2 + AHEAD // (8 + parts * n)  # `loaded` is the round that the scratch space holds.
         for position in range(events.size):
             event, index = kind_of(events[position]), index_of(events[position])
             t, stream = (index, int(streams[index])) if event < CLOSE else (0, index)
             pool, warm, loaded = int(pools[stream]), event == LEARN and t == loaded, -1
             table, line = matrix(forecasts, t * parts * n, parts, n), (lines[t] if lines.size else t) & wrap
-            arrays = memory, scratch, settings, scratch
-            books = views.books(blocks(places[count], stream, pool, 0, arrays), sizes(places[count], n))
+            books = views.books((*kept[:2], tail(kept[2], pool * pool_block), *kept[3:]), lengths)
             horizon, weight, first = 1, 1.0, outcomes[t]
             if extras.size:
                 horizon, weight, first = int(extras[t, HORIZON]), extras[t, WEIGHT], extras[t, FIRST]
@@ -138,21 +141,24 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind, compiled: bool) ->
                         if not bookkeeping.account(books, now, outcomes[t], issued[t, part], composed, loss):
                             return position
                         books.ours = noted[count - 1]
-                        learners.step(event, warm, turn, outcomes[t])
+                        tamed = learners.step(event, warm, turn, outcomes[t]) != outcomes[t]
+                        if guarded and aside.size and tamed != aside[t, n] and (tamed or part == 0):
+                            aside[t, n] = tamed
                     continue
                 # A round with nobody awake is still an origin, so it ends the open batches.
                 learners.step(FORECAST if awake else max(event, CLOSE), warm, turn, 0.0)
                 fresh[part] = math.nan
                 if awake:
                     z, noted[count] = noted[count - 1], books.clock
-                    offset = bookkeeping.node(places[count - 1], arrays, views, n)._offset
-                    if not (finite(z) and finite(offset)) and not (abstains and z != z):
+                    if not (finite(z) and finite(top._offset)) and not (abstains and z != z):
                         return position
                     fresh[part] = min(max(z, 0.0), 1.0) if loss.probabilities else z
                     loaded = t if point and not books.altered else -1
                     if explaining:
-                        out = vector(explained, (t * parts + part) * (n + 1), n + 1)
-                        bookkeeping.explain(places, arrays, views, out)
+                        out = vector(explained, (t * parts + part) * described, described)
+                        bookkeeping.explain(places, arrays, views, n, out)
+                    if guarded and books.altered and aside.size:
+                        bookkeeping.mark_set_aside(now, confidence, t, aside[t])
 
             if event == FORECAST:
                 if quantile:

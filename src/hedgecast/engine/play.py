@@ -1,9 +1,10 @@
 """Run a rule over rounds whose times are known."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import checks, schedule
@@ -14,7 +15,15 @@ from hedgecast.engine.learner import Learner, Sheet
 from hedgecast.engine.promise import Audit, Promise, explain
 from hedgecast.engine.rounds import Rounds
 from hedgecast.rules import Rule
+from hedgecast.rules.base import OFFSET_PARTS
 from hedgecast.rules.target import Target
+
+
+class SetAside(NamedTuple):
+    """What a guard left out, as masks."""
+
+    forecasts: NDArray[np.bool_]  # (T, N)
+    outcomes: NDArray[np.bool_]  # (T,)
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,13 +42,30 @@ class Run(Certified):
     learner: Learner = field(compare=False)
     promise: Audit | None = None  # how a promise was kept, if one was made
     intervals: dict[float, Floats] = field(default_factory=dict)  # for each level, the ends (T, 2)
+    set_aside: SetAside | None = None  # None if the rule has no guard
+    _named: Floats | None = None
 
     @classmethod
     def of(cls, rounds: Rounds, learner: Learner, sheet: Sheet, keep_weights: bool) -> "Run":
-        weights, offsets = (
-            (sheet.explained[..., :-1], sheet.explained[..., -1]) if keep_weights else (None, None)
+        n, explained = learner.experts, sheet.explained
+        run = cls(sheet.issued, None, None, learner.certificate(), rounds, learner)
+        if sheet.aside.size:
+            run = replace(run, set_aside=SetAside(sheet.aside[:, :n], sheet.aside[:, n]))
+        if not keep_weights:
+            return run
+        return replace(
+            run, weights=explained[..., :n], offsets=explained[..., n], _named=explained[..., n + 1 :]
         )
-        return cls(sheet.issued, weights, offsets, learner.certificate(), rounds, learner)
+
+    @property
+    def offset_parts(self) -> dict[str, Floats] | None:
+        """The offsets, split by where they come from. "other" is what sorting, limits and a promise changed."""
+        if self.offsets is None or self._named is None:
+            return None
+        named = np.moveaxis(self._named, -1, 0).reshape(self._named.shape[-1], *self.offsets.shape)
+        other = self.offsets - named.sum(axis=0)
+        other[abs(other) <= 1e-14 * (abs(self.predictions) + abs(named).sum(axis=0))] = 0.0  # mere rounding
+        return dict(zip(OFFSET_PARTS, named, strict=False)) | {"other": other}
 
     def next_weights(self) -> Floats:
         """The weights (streams, K, N) after all known outcomes, for the experts of each stream's last round."""
@@ -104,7 +130,13 @@ def play(
             explain(rounds, target, alone.predictions, issued, alone.weights, alone.offsets)
         # The rule learns the same again, and the certificate now counts the forecasts as they were issued.
         run = play(rounds, target, rule, prior, False, threads, progress, issued)
-        return replace(run, weights=alone.weights, offsets=alone.offsets, promise=promise.audit(banks))
+        return replace(
+            alone,
+            predictions=run.predictions,
+            certificate=run.certificate,
+            learner=run.learner,
+            promise=promise.audit(banks),
+        )
     checks.check_rounds(rounds, target)
     learner = Learner.of(rounds, target, rule, prior)
     sheet = learner.sheet(rounds, keep_weights)

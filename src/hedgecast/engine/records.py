@@ -63,6 +63,7 @@ class Records:
             readable((), np.int32),
             np.ascontiguousarray(rows[:, self.notes].reshape(shape)),
             np.zeros((0, self.parts, self.experts + 1)),
+            np.zeros((0, self.experts + 1), bool),
         )
 
     def keep(self, rows: Floats, sheet: Sheet) -> None:

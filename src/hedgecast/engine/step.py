@@ -19,7 +19,7 @@ from hedgecast.compiled.kernels import is_ours, users_piece
 from hedgecast.engine.events import CERTIFY, CLOSE, FORECAST, LEARN
 from hedgecast.engine.layout import FIRST_INPUT, blocks, schema_of, sizes
 from hedgecast.rules.arithmetic import TIE, dot, gap, scale, snapped
-from hedgecast.rules.base import Advice, Node, RegretRule, Rule
+from hedgecast.rules.base import Advice, Node, RegretRule, Rule, score
 
 METHODS = ("weights", "forecast", "observe", "update", "update_series", "forget", "certificate")
 FORGOTTEN = -1.0  # the clock in the notes of a round whose members' forecasts were not remembered
@@ -41,16 +41,6 @@ class Turn(NamedTuple):
 
 
 Step = Callable[[int, bool, Turn, float], float]
-
-
-@piece
-def score(now: Advice, y: float, loss: Any) -> float:
-    """Fill in what each forecast cost, and return the total size."""
-    total = 0.0
-    for i in range(now.x.size):
-        now.losses[i] = now.weight * loss.value(y, now.x[i], now.a) if now.c[i] > 0.0 else 0.0
-        total += abs(now.losses[i])
-    return total
 
 
 @piece
@@ -148,13 +138,14 @@ def make_step(index: int, nodes: tuple[Node, ...], loss: Any, compiled: bool) ->
         node.rule.has("certificate"),
         not is_ours(node.rule),
     )
+    terms = node.rule.terms
     overruns = hasattr(node.rule, "overrun")
     judge = _judging(loss, regrets, getattr(node.rule, "randomized", False), len(nodes) == 1)
 
     def step(event: int, warm: bool, turn: Turn, y: float) -> float:
         place, arrays = turn.places[index], (turn.memory, turn.notes, turn.settings, turn.scratch)
         n = members if members else turn.now.x.size
-        rule = view(blocks(place, turn.stream, turn.pool, turn.now.part, arrays), sizes(place, n))
+        rule = view(blocks(place, turn.stream, turn.pool, turn.now.part, arrays), sizes(place, n, terms))
         w = rule._w
         if learns and event != LEARN:
             # Regret is at most the certificate now, plus 1 - keep times each one before forgetting.
@@ -211,9 +202,6 @@ def make_step(index: int, nodes: tuple[Node, ...], loss: Any, compiled: bool) ->
             rule._open = 1.0
         if by_series:
             rule._series_open = 1.0
-        seen = does.observe(rule, now, y, z, loss)
-        if screens and seen != y:
-            score(now, seen, loss)
-        return seen
+        return does.observe(rule, now, y, z, loss)
 
     return step

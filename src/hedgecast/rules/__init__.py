@@ -9,7 +9,7 @@ from hedgecast.rules.adanormalhedge import AdaNormalHedge
 from hedgecast.rules.aggregating import Aggregating
 from hedgecast.rules.auto import Auto
 from hedgecast.rules.auto.blend import Blend
-from hedgecast.rules.auto.corrections import Debias
+from hedgecast.rules.auto.debias import Debias
 from hedgecast.rules.auto.recent_skill import RecentSkill
 from hedgecast.rules.base import Array, RegretRule, Rule, Scalar, Vector
 from hedgecast.rules.boa import BOA

@@ -13,14 +13,29 @@ from dataclasses import MISSING, dataclass, fields
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, piece
 from hedgecast.compiled.kernels import is_ours
 from hedgecast.compiled.state import Array, Scalar, Vector
 from hedgecast.errors import RoundError, SettingError
 from hedgecast.rules.arithmetic import product
 from hedgecast.rules.target import Target
 
-__all__ = ["Advice", "Array", "Context", "Node", "RegretRule", "Rule", "Scalar", "Vector", "constant"]
+__all__ = [
+    "Advice",
+    "Array",
+    "Context",
+    "Node",
+    "RegretRule",
+    "Rule",
+    "Scalar",
+    "Vector",
+    "constant",
+    "score",
+]
+
+
+# A rule that declares the state `offsets`, of this length and per "call", says there where its offset comes from.
+OFFSET_PARTS = ("errors", "outcomes", "disagreement", "bias", "other_series")
 
 
 class constant(property):
@@ -35,8 +50,11 @@ class Context:
     reach = Scalar("call")  # how far a correction may go
     low = Scalar("call")
     high = Scalar("call")
+    usual_error = Scalar("call")  # the running mean of the experts' absolute errors
     # The rest need an outcome.
+    first = Scalar("call")  # as it was first reported, or NaN if it is no guide
     outcome = Scalar("call")  # as it was given, before a guard changed it
+    mean = Scalar("call")  # the mean of the experts that were heard
     ours = Scalar("call")  # the run's own forecast
     our_loss = Scalar("call")  # the loss of the forecast that was issued, or NaN if that is not known
     least_loss = Scalar("call")  # that of a perfect forecast
@@ -60,6 +78,16 @@ class Advice(NamedTuple):
     weight: float  # how much the round's loss counts
     first: float  # the outcome as it was first reported, once there is one; a correction leaves it alone
     context: Context
+
+
+@piece
+def score(now: Advice, y: float, loss: Any) -> float:
+    """Fill in what each forecast cost, and return the total size."""
+    total = 0.0
+    for i in range(now.x.size):
+        now.losses[i] = now.weight * loss.value(y, now.x[i], now.a) if now.c[i] > 0.0 else 0.0
+        total += abs(now.losses[i])
+    return total
 
 
 @dataclass(frozen=True)
@@ -90,6 +118,10 @@ class Rule:
     needs_members: ClassVar[bool] = False  # it works on other rules' forecasts only
     abstains: ClassVar[bool] = False  # a forecast of NaN means that it has none yet, and is no error
     screens: ClassVar[bool] = False  # a guard: it may change `now.c` and the outcome, which counts as drift
+    terms: ClassVar[tuple[int, int]] = (
+        0,
+        0,
+    )  # The size "terms" is the experts plus the first, up to the second.
     no_bound: ClassVar[str] = "no regret bound is known for this rule"  # also if `certificate` gives NaN
 
     prior = Vector("run")  # It sums to 1 if some rule in the run `needs_roster`, and is otherwise as given.
@@ -156,7 +188,7 @@ class Rule:
         """Note an outcome for the next `update`, without changing what `weights` gives.
 
         z is the rule's forecast: the shadow for a `RegretRule`, else the one it issued. Returns
-        the outcome that later learners see, which only a guard changes.
+        the outcome that later learners see, which only a guard changes. It must then `score` that.
         """
         return y
 

@@ -6,12 +6,14 @@ import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats, Ints
+from hedgecast.rules.base import OFFSET_PARTS
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.roles import COMBINED
 from hedgecast.tables.values.codes import firsts
 from hedgecast.tracks import INTERVALS, LEARNED, Tracks, main, weights_in_ends
 
-_OURS = ("quantile", "class", "expert", "weight", "offset", "next")
+_OURS: tuple[str, ...] = ("quantile", "class", "expert", "weight", "offset", "next")
+_OURS += tuple(f"offset_{name}" for name in (*OFFSET_PARTS, "other"))
 
 
 def tidy(tracks: Tracks, schema: pl.Schema, only: Ints | None = None) -> pl.DataFrame:
@@ -23,22 +25,31 @@ def tidy(tracks: Tracks, schema: pl.Schema, only: Ints | None = None) -> pl.Data
     track = main(tracks)
     run = track.explained
     assert run.weights is not None and run.offsets is not None
-    table = _table(track.panel, schema, only, run.weights, run.offsets, run.next_weights())
+    parts = run.offset_parts or {}
+    offsets = {"offset": run.offsets} | {f"offset_{name}": parts[name] for name in parts if len(parts) > 1}
+    table = _table(track.panel, schema, only, run.weights, offsets, run.next_weights())
     if not (INTERVALS in tracks and LEARNED in tracks and tracks[LEARNED].asked_for):
         return table
     panel, (levels, weights, upcoming) = tracks[INTERVALS].panel, weights_in_ends(tracks)
     members = (*panel.experts, f"{COMBINED}-learned")
     panel = replace(panel, facts=replace(panel.facts, kind="quantile", levels=levels, experts=members))
-    ends = _table(panel, schema, only, weights, np.full(weights.shape[:2], np.nan), upcoming)
-    return pl.concat([table, ends], how="diagonal").select(ends.columns) if levels else table
+    ends = _table(panel, schema, only, weights, {"offset": np.full(weights.shape[:2], np.nan)}, upcoming)
+    return pl.concat([ends.clear(), table, ends], how="diagonal") if levels else table
 
 
 def _table(
-    panel: Panel, schema: pl.Schema, only: Ints | None, weights: Floats, offsets: Floats, upcoming: Floats
+    panel: Panel,
+    schema: pl.Schema,
+    only: Ints | None,
+    weights: Floats,
+    offsets: dict[str, Floats],
+    upcoming: Floats,
 ) -> pl.DataFrame:
     keys, rows = _keys(panel, schema), slice(None) if only is None else np.unique(only[only >= 0])
-    offset = pl.Series(np.repeat(offsets[rows].ravel(), len(panel.experts)), nan_to_null=True)
-    past = _spread(panel, keys[rows], weights[rows]).with_columns(offset=offset, next=False)
+    columns = (
+        pl.Series(name, offsets[name][rows].repeat(len(panel.experts)), nan_to_null=True) for name in offsets
+    )
+    past = _spread(panel, keys[rows], weights[rows]).with_columns(*columns, next=False)
     roles = panel.facts.roles
     timed = {roles.time or "round", roles.origin, *keys.columns[-1:] * ("event" in panel.keys)}
     streams = pl.DataFrame([key for key in keys[firsts(panel.rounds.stream)] if key.name not in timed])

@@ -1,15 +1,25 @@
-"""The default rule."""
+"""The default rule, and its parts. docs/auto.md has its equations.
+
+screen          sets accidents aside; with `scale`, which gauges each series' errors
+fit             convex weights by `least_squares`, for each horizon and series
+recent_skill    weights by recent loss; `mixture` is its form for quantiles
+blend           the convex mix of those
+correction      a guarded regression of the blend's error on its `inputs`
+solvers         the small linear algebra under them
+debias          a simple correction, for stacks of one's own
+"""
 
 from dataclasses import dataclass
 
 from hedgecast.losses import Brier
 from hedgecast.rules.adahedge import AdaHedge
-from hedgecast.rules.auto.blend import Adjust, Blend
-from hedgecast.rules.auto.corrections import Confine, Debias, LastOutcome, Widen
+from hedgecast.rules.auto.blend import Blend
+from hedgecast.rules.auto.correction import Correction
+from hedgecast.rules.auto.fit import Fit
+from hedgecast.rules.auto.mixture import Mixture
 from hedgecast.rules.auto.recent_skill import RecentSkill
 from hedgecast.rules.auto.screen import Screen
 from hedgecast.rules.base import Node, Rule
-from hedgecast.rules.median import Median
 from hedgecast.rules.mlpoly import MLPoly
 from hedgecast.rules.stack import Stack, scoped
 from hedgecast.rules.target import Target
@@ -17,18 +27,19 @@ from hedgecast.rules.target import Target
 
 @dataclass(frozen=True)
 class Auto(Rule):
-    """Three steps, each an ordinary composition, with nothing to tune.
+    """Four steps, with nothing to tune.
 
-    1. Blend five ways of weighting the experts, once wild forecasts are left out.
-    2. Correct the blend by its recent errors and the last outcome, as far as the evidence is clear.
+    1. Set aside forecasts and outcomes that look like accidents.
+    2. Blend the mean, ML-Poly, weights by recent skill, and above all weights fitted by least squares.
+    3. Correct the blend by a regression of its error, as far as that has proved itself.
        `convex` skips this, so that the forecast is a convex mix of the experts with no offset.
-    3. Let AdaHedge choose among that, the mean and ML-Poly. It starts with most weight on the
+    4. Let AdaHedge choose among that, the mean and ML-Poly. It starts with most weight on the
        first, and supplies the bound: against the mean directly, and against each expert through ML-Poly.
 
     >>> import hedgecast as hc
     >>> run = hc.replay([[9.0, 10.0, 14.0]] * 50, [10.0] * 50)
     >>> run.predictions[[0, -1]].round(1).tolist(), run.regret <= run.bound
-    ([10.8, 10.0], True)
+    ([10.4, 10.0], True)
     """
 
     name = "auto"
@@ -38,16 +49,12 @@ class Auto(Rule):
     def wire(self, target: Target, experts: int) -> Node:
         loss = target.loss
         mean, certified = Screen(), MLPoly(local=True, gradient=loss.differentiable)
-        skills = RecentSkill(0.85, shared=True), RecentSkill(0.995, shared=True, local=True)
-        blend = Stack([mean, certified, *skills, Median()], Blend(shared=True))
+        members = {mean: 0.02, RecentSkill(shared=True): 0.06, certified: 0.12, Fit(parts=target.width): 0.8}
+        if target.kind == "quantile" and not self.convex:
+            members[Mixture(0.98, target.levels, shared=True)] = 4.0
+        best = Stack(list(members), Blend(shared=True), list(members.values())).wire(target, experts)
         bounded = target.kind == "class" or (loss.probabilities and not isinstance(loss, Brier))
-        best = blend.wire(target, experts) if self.convex or bounded else _corrected(blend, target, experts)
-        members = best, mean.wire(target, experts), certified.wire(target, experts)
-        return scoped(Node(AdaHedge(boldness=0.3, shared=True), members, prior=(0.85, 0.125, 0.025)), self)
-
-
-def _corrected(blend: Rule, target: Target, experts: int) -> Node:
-    base = blend.wire(target, experts)
-    first = Node(Widen(), (base,)) if target.kind == "quantile" else Debias(blend, 0.0).wire(target, experts)
-    members = base, Node(LastOutcome(), (base,)), first, Debias(blend, 0.9).wire(target, experts)
-    return Node(Confine(), (Node(Adjust(shared=True, parts=target.width), members), base))
+        if not (self.convex or bounded):
+            best = Node(Correction(parts=target.width), (best,))
+        choices = best, mean.wire(target, experts), certified.wire(target, experts)
+        return scoped(Node(AdaHedge(boldness=0.4, shared=True), choices, prior=(0.94, 0.05, 0.01)), self)

@@ -1,5 +1,6 @@
 """Weights from recent skill."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from hedgecast.rules.auto.screen import Screen
 from hedgecast.rules.base import Advice, Node, Rule, Scalar, Vector
 from hedgecast.rules.target import Target
 
-DOUBT = 2.0  # batches in which every expert is taken to have tied with the mean
+DOUBT = 10.0  # rounds in which every expert is taken to have tied with the mean
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class RecentSkill(Rule):
 
     >>> import hedgecast as hc
     >>> hc.replay([[1, 2]] * 3, [1, 1, 1], RecentSkill()).predictions.round(2).tolist()
-    [1.5, 1.0, 1.0]
+    [1.5, 1.12, 1.03]
     """
 
     name = "recent-skill"
@@ -32,7 +33,8 @@ class RecentSkill(Rule):
     means = Vector()  # the mean's, on the same rounds
     weight = Vector()
     total = Scalar()  # the mean's, on all rounds
-    batches = Scalar()
+    evidence = Scalar()  # the rounds, where a batch of m counts for the square root of m
+    open_rounds = Scalar()
 
     def check(self) -> None:
         self.require("forgetting", 0, 1, cure="It is the share of the past to keep, such as 0.9.")
@@ -51,16 +53,18 @@ class RecentSkill(Rule):
             self.theirs[i] += now.c[i] * unit * larger(now.losses[i] - least, 0.0)
             self.means[i] += now.c[i] * means
         self.total += means
+        self.open_rounds += 1.0 / now.table.shape[0]
         return y
 
     def update(self, r: Floats) -> None:
         keep = self.forgetting
-        self.batches += 1.0
-        doubt = DOUBT * self.total / self.batches + 1e-9
+        self.evidence += math.sqrt(self.open_rounds)
+        self.open_rounds = 0.0
+        doubt = DOUBT * self.total / self.evidence + 1e-9
         for i in range(r.size):
             squared = ((self.means[i] + doubt) / (self.theirs[i] + doubt)) ** 2
             self.weight[i] = larger(squared * squared * squared, 1e-200)
             self.theirs[i] *= keep
             self.means[i] *= keep
         self.total *= keep
-        self.batches *= keep
+        self.evidence *= keep

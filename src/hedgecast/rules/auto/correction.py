@@ -1,0 +1,120 @@
+"""One guarded regression of the blend's error on what was known at the origin."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hedgecast.compiled import Floats, piece
+from hedgecast.compiled.intrinsics import finite, larger, smaller
+from hedgecast.rules.arithmetic import copy, dot
+from hedgecast.rules.auto import inputs
+from hedgecast.rules.auto.inputs import INPUTS, Inputs
+from hedgecast.rules.auto.least_squares import LeastSquares, add_round, horizon_of, set_coefficients, updating
+from hedgecast.rules.auto.scale import parabola
+from hedgecast.rules.auto.solvers import add_ridge, eliminate
+from hedgecast.rules.base import OFFSET_PARTS, Advice, Array, Scalar
+
+CAUTION, RECORD_CAUTION = (
+    3.0,
+    6.0,
+)  # the pulls of the coefficients and of the belief toward 0, in rounds of noise
+# An estimate is half believed if its record over k batches has the squared t-statistic SIGNIFICANT + YOUNG / k.
+SIGNIFICANT, YOUNG = 1.5, 5.0
+PERSISTENCE = 0.7  # how far errors may repeat from batch to batch, as overlapping horizons make them
+KEEP = 0.998  # the share of that record that each batch keeps
+
+
+@piece
+def _solve(fit: Any, theta: Floats) -> None:
+    add_ridge(fit.matrix, INPUTS, CAUTION * fit.noise)
+    copy(theta, fit.vector)
+    eliminate(fit.matrix, theta, fit.vector, INPUTS)
+
+
+_update_pool, _update_series = updating(_solve)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Correction(Inputs, LeastSquares):
+    """The one member's forecast, plus a regression's estimate of its error.
+
+    Three things guard that estimate. It fades where its inputs are unlike those it has learned from. It is
+    believed only as far as its own past estimates, made before their outcomes, were borne out. And it stays
+    in the outcomes' domain: it goes no further below 0 than the member until an outcome is negative, and no
+    further above the outcomes while they are all 0 or one other value, as events are.
+    """
+
+    name = "correction"
+    needs_members = True
+    terms = INPUTS, INPUTS
+
+    belief = Scalar()
+    # The least-squares sums of the estimates so far, from which `belief` is the slope, and b's variance.
+    record_h = Scalar()
+    record_b = Scalar()
+    variance = Scalar()
+    echo = Scalar()  # a fading sum of the batches' residuals
+    tested = Scalar()  # the batches in that record
+    open_h = Scalar()
+    open_b = Scalar()
+    negative = Scalar("series")  # whether an outcome has been
+    varied = Scalar("series")  # whether two positive outcomes have differed
+    top = Scalar("series")
+    fade = Scalar("round")
+    estimate = Scalar("round")
+    offsets = Array(len(OFFSET_PARTS), per="call")
+
+    def forecast(self, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
+        self.fade = inputs.gather(self, now, horizon_of(self, now), mixed)
+        set_coefficients(self, now)
+        self.estimate = self.fade * dot(self.coefficients, self.inputs)
+        inputs.split(self.inputs, self.coefficients, self.belief * self.fade, self.offsets)
+        z = mixed + self.belief * self.estimate
+        if not self.negative:
+            z = larger(z, smaller(mixed, 0.0))
+            if not self.varied:
+                z = smaller(z, larger(mixed, self.top))
+        if loss.probabilities:
+            return min(z, 1.0)
+        return z if loss.convex or finite(loss.value(mixed, z, now.a)) else mixed
+
+    def observe(self, now: Advice, y: float, z: float, loss: Any) -> float:
+        outcome, base = now.context.outcome, now.x[0]
+        if outcome < 0.0:
+            self.negative = 1.0
+        if outcome > 0.0 and self.top > 0.0 and outcome != self.top:
+            self.varied = 1.0
+        self.top = max(self.top, outcome)
+        inputs.observe(self, now, horizon_of(self, now), base)
+        cost, slope, curvature = parabola(now, y, z, loss)
+        if self.fade and curvature:
+            pull = curvature * (z - base) - slope
+            self.open_h += curvature * self.estimate**2
+            self.open_b += pull * self.estimate
+            d = self.inputs
+            add_round(self, now, d, INPUTS, cost, self.fade * pull, self.fade * curvature, dot(d, d))
+        return y
+
+    def update(self, r: Floats) -> None:
+        inputs.update_pool(self)
+        _update_pool(self)
+        if self.open_h:
+            self.tested += 1.0
+        residual = self.open_b - self.belief * self.open_h
+        self.record_h, self.record_b = KEEP * self.record_h + self.open_h, KEEP * self.record_b + self.open_b
+        self.variance = KEEP * self.variance + residual * (residual + 2.0 * PERSISTENCE * self.echo)
+        self.echo, self.open_h, self.open_b = PERSISTENCE * self.echo + residual, 0.0, 0.0
+        if self.record_b > 0.0:
+            doubt = (
+                (SIGNIFICANT + YOUNG / self.tested)
+                * larger(self.variance, self.noise * self.record_h)
+                / self.record_b**2
+            )
+            self.belief = smaller(
+                self.record_b / ((self.record_h + RECORD_CAUTION * self.noise) * (1.0 + doubt**2)), 1.0
+            )
+        else:
+            self.belief = 0.0
+
+    def update_series(self) -> None:
+        inputs.update_series(self)
+        _update_series(self)

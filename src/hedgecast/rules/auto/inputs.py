@@ -1,0 +1,165 @@
+"""The inputs of the correction, and how far a round's inputs are like those that it has learned from.
+
+They are made of outcomes as these were first reported. So a revision changes what is to be predicted, but
+never what it was predicted from. For quantiles, errors and levels are those of the central one.
+"""
+
+from typing import Any
+
+from hedgecast.compiled import Floats, piece
+from hedgecast.compiled.intrinsics import clip, larger, smaller
+from hedgecast.rules.arithmetic import fill
+from hedgecast.rules.base import Advice, Array, Scalar
+
+ERROR, HORIZON_LAST, HORIZON_ERROR, LAST, LEVEL, SPREAD, SIZE, POOL_ERROR, INPUTS = range(9)
+
+KEEP_ERROR, KEEP_LEVEL, KEEP_RANGE = 0.9, 0.3, 0.99  # the share of the past that each batch keeps
+RANGE = 5.0  # Inputs up to this many times their root mean square count in full.
+GRACE = 2.0  # Outcomes may stay away for this many origins longer than is usual.
+
+
+class Inputs:
+    """The state behind the inputs. `open_` sums are over the open batch."""
+
+    error = Scalar("series")  # the running mean
+    level = Scalar("series")  # the running mean of the outcomes
+    last = Scalar("series")  # the outcome at the furthest horizon of the last batch
+    known_batches = Scalar("series")
+    horizon_last = Array("horizons", per="series")
+    horizon_error = Array("horizons", per="series")
+    open_errors = Array("horizons", per="series")
+    open_outcomes = Array("horizons", per="series")
+    open_counts = Array("horizons", per="series")
+    pool_error = Scalar()  # the mean of the last batch, in usual errors
+    open_pool_error = Scalar()
+    open_pool_count = Scalar()
+
+    # The inputs' running mean squares, in usual errors.
+    squares = Array(INPUTS)
+    square_batches = Scalar()
+    open_squares = Array(INPUTS)
+    open_square_count = Scalar()
+
+    age = Scalar("series")  # the origins since its last outcomes came
+    last_age = Scalar("series")  # what that had reached when they did
+    usual_age = Scalar("series")  # the lesser of the last two such ages
+    origin = Scalar("series")  # the latest
+
+    inputs = Array(INPUTS, per="round")
+    usual = Scalar("round")  # the series' usual error at the origin, or 0 if there were no inputs
+
+
+@piece
+def gather(state: Any, now: Advice, horizon: int, forecast: float) -> float:
+    """Set the round's inputs, and return how much a correction made from them should count, from 0 to 1."""
+    d, context = state.inputs, now.context
+    if float(now.origin) != state.origin:
+        state.origin, state.age = float(now.origin), state.age + 1.0
+    usual = state.usual = context.usual_error if state.known_batches else 0.0
+    if not usual > 0.0:
+        fill(d, 0.0)
+        return 0.0
+    width = _width(now) if now.table.shape[0] > 1 else 0.0
+    d[ERROR], d[HORIZON_LAST], d[HORIZON_ERROR] = (
+        state.error,
+        state.horizon_last[horizon],
+        state.horizon_error[horizon],
+    )
+    d[LAST], d[LEVEL] = state.last - (forecast - width), state.level - (forecast - width)
+    d[SPREAD], d[SIZE] = 0.5 * (context.high - context.low), width if now.table.shape[0] > 1 else usual
+    d[POOL_ERROR] = usual * state.pool_error
+    # When every expert says exactly 0, as for a closed shop, no error of the past applies.
+    if context.low == context.high == 0.0:
+        return 0.0
+    excess = 1.0
+    if state.square_batches:
+        for j in range(INPUTS):
+            excess = larger(excess, d[j] ** 2 / ((RANGE * usual) ** 2 * _mean_square(state, j)))
+    overdue = larger(state.age / (state.usual_age + GRACE), 1.0)
+    return 1.0 / (excess * overdue**2) ** 2
+
+
+@piece
+def split(d: Floats, theta: Floats, share: float, parts: Floats) -> None:
+    """Set `parts` to the correction's terms, times `share`, grouped as in OFFSET_PARTS."""
+    errors = (
+        theta[ERROR] * d[ERROR]
+        + theta[HORIZON_LAST] * d[HORIZON_LAST]
+        + theta[HORIZON_ERROR] * d[HORIZON_ERROR]
+    )
+    parts[0], parts[1] = share * errors, share * (theta[LAST] * d[LAST] + theta[LEVEL] * d[LEVEL])
+    for part in range(2, 5):
+        parts[part] = share * theta[SPREAD + part - 2] * d[SPREAD + part - 2]
+
+
+@piece
+def observe(state: Any, now: Advice, horizon: int, forecast: float) -> None:
+    first, reach, usual = now.context.first, now.context.reach, state.usual
+    if now.part == now.table.shape[0] // 2 and first == first:
+        error = clip(first - forecast, -reach, reach)
+        state.open_errors[horizon] += error
+        state.open_outcomes[horizon] += first
+        state.open_counts[horizon] += 1.0
+        if usual > 0.0:
+            state.open_pool_error += clip(error / usual, -RANGE, RANGE)
+            state.open_pool_count += 1.0
+    if usual > 0.0:
+        for j in range(INPUTS):  # One strange day must not make strange days usual.
+            square = (state.inputs[j] / usual) ** 2
+            state.open_squares[j] += (
+                smaller(square, RANGE**2 * _mean_square(state, j)) if state.square_batches else square
+            )
+        state.open_square_count += 1.0
+
+
+@piece
+def update_pool(state: Any) -> None:
+    if state.open_pool_count:
+        state.pool_error = state.open_pool_error / state.open_pool_count
+        state.open_pool_error = state.open_pool_count = 0.0
+    if state.open_square_count:
+        state.square_batches += 1.0
+        rate, share = larger(1.0 - KEEP_RANGE, 1.0 / state.square_batches), 1.0 / state.open_square_count
+        for j in range(INPUTS):
+            state.squares[j] += rate * (share * state.open_squares[j] - state.squares[j])
+            state.open_squares[j] = 0.0
+        state.open_square_count = 0.0
+
+
+@piece
+def update_series(state: Any) -> None:
+    errors, outcomes, count = 0.0, 0.0, 0.0
+    rate = larger(1.0 - KEEP_ERROR, 1.0 / (state.known_batches + 1.0))
+    for h in range(state.open_counts.size):
+        here = state.open_counts[h]
+        if here:
+            errors += state.open_errors[h]
+            outcomes += state.open_outcomes[h]
+            count += here
+            state.horizon_last[h], state.last = state.open_errors[h] / here, state.open_outcomes[h] / here
+            state.horizon_error[h] += rate * (state.horizon_last[h] - state.horizon_error[h])
+            state.open_errors[h] = state.open_outcomes[h] = state.open_counts[h] = 0.0
+    if count:
+        state.error += rate * (errors / count - state.error)
+        state.level += larger(1.0 - KEEP_LEVEL, 1.0 / (state.known_batches + 1.0)) * (
+            outcomes / count - state.level
+        )
+        state.usual_age = smaller(state.age, state.last_age) if state.known_batches else state.age
+        state.known_batches, state.last_age, state.age = state.known_batches + 1.0, state.age, 0.0
+
+
+@piece
+def _mean_square(state: Any, j: int) -> float:
+    """An input of up to half a usual error is never strange."""
+    return state.squares[j] + 0.25
+
+
+@piece
+def _width(now: Advice) -> float:
+    """The experts' mean distance from their central quantile to this one."""
+    table, parts, reach, total, count = now.table, now.table.shape[0], now.context.reach, 0.0, 0.0
+    for i in range(table.shape[1]):
+        distance = table[now.part, i] - 0.5 * (table[parts // 2, i] + table[(parts - 1) // 2, i])
+        total += clip(distance, -reach, reach) if distance == distance else 0.0
+        count += 1.0 if distance == distance else 0.0
+    return total / max(count, 1.0)
