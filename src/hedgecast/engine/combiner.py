@@ -32,6 +32,7 @@ from hedgecast.rules import RuleLike
 from hedgecast.rules.target import Target
 
 Forecasts = Mapping[Any, Any] | ArrayLike
+NUMBERS: Any = (float, int, np.floating, np.integer)
 ONE_STREAM = np.zeros(1, np.int32)
 PREDICT, SETTLE, UPDATE = np.array([FORECAST]), np.array([LEARN]), np.array([LEARN, CLOSE])
 
@@ -93,6 +94,8 @@ class Combiner(Certified):
         self._stream = IntervalStream(levels, self.target) if levels else None
         self._latest = -1, b""  # the number of updates before the last `predict`, and its records
         self._pending, self._warned = Pending(lookback, merges=not promise), False
+        # Most outcomes come at once. So the only pending round waits in `_quick`, and this is its key.
+        self._held: bytes | None = None
         self._updates = 0
         self._origin = 0  # It goes up with each update, and with each forecast that has a new id.
         self._lock = threading.Lock()
@@ -115,16 +118,18 @@ class Combiner(Certified):
         rounds take a sequence of ids. `horizon` numbers the rounds of one origin from 1, as a table does.
         """
         with self._lock:
-            quick, pending = self._quick, self._pending
-            if id is not None and not (isinstance(id, Hashable) and (id,) in pending.rounds):
+            if self._held:
+                self._remember_held()
+            if id is not None and not (isinstance(id, Hashable) and self.is_pending(id)):
                 self._origin += 1
-            ordinary = quick and confidence is None and type(horizon) is int and horizon == 1
-            key = quick.key(x) if quick and ordinary else None
-            if quick and key and quick.forecast(PREDICT, key, self._origin):
-                self._latest = self._updates, quick.buffer.tobytes()
-                pending.add(self._latest[1], key, None if id is None else _checked_id(id))
-                return quick.cells[0]
-            return self._predict(x, confidence, id, horizon)
+            quick = self._quick if confidence is None and type(horizon) is int and horizon == 1 else None
+            if not (quick and (key := quick.key(x)) and quick.forecast(PREDICT, key, self._origin)):
+                return self._predict(x, confidence, id, horizon)
+            if id is None and not self._pending.by_key:
+                self._held = key
+            else:
+                self._remember(quick, key, None if id is None else _checked_id(id))
+            return quick.cells[0]
 
     def intervals(
         self, x: Any = None, confidence: Forecasts | None = None, *, id: Any = None, horizon: ArrayLike = 1
@@ -135,6 +140,7 @@ class Combiner(Certified):
         was issued with. The ends are NaN until an outcome is known.
         """
         with self._lock:
+            self._remember_held()
             if self._stream is None:
                 raise SettingError("This Combiner learns no intervals. Make one with level=[80, 95].")
             if x is None and id is None:
@@ -156,9 +162,10 @@ class Combiner(Certified):
         All outcomes that are settled between two forecasts are one batch.
         """
         with self._lock:
+            self._remember_held()
             rounds, quick = self._pending.rounds, self._quick
-            found = rounds.get((_checked_id(id),)) if quick and isinstance(y, float) else None
-            if quick and found and not self._unheard and quick.learn(SETTLE, found.record, y, None):
+            found = rounds.get((_checked_id(id),)) if quick and isinstance(y, NUMBERS) else None
+            if quick and found and not self._unheard and quick.learn(SETTLE, found.record, y, None):  # type: ignore[arg-type]
                 del rounds[id,]
                 self._updates += 1
                 return
@@ -185,6 +192,7 @@ class Combiner(Certified):
         """
         with self._lock:
             if confidence is not None or not self._update_quickly(x, y, forecast):
+                self._remember_held()
                 self._update(x, numbers(y, "outcomes"), forecast, confidence)
             self._origin += 1
 
@@ -212,6 +220,15 @@ class Combiner(Certified):
         """How the promise has been kept, if one was made."""
         with self._lock:
             return self._keeper.audit() if self._keeper else None
+
+    def _remember(self, quick: QuickRound, key: bytes, id: Hashable | None) -> None:
+        self._latest = self._updates, quick.buffer.tobytes()
+        self._pending.add(self._latest[1], key, id)
+
+    def _remember_held(self) -> None:
+        if self._quick and self._held:
+            self._remember(self._quick, self._held, None)
+            self._held = None
 
     def _remembered(self, ids: list[Any]) -> Floats:
         """The records of these pending rounds."""
@@ -270,11 +287,16 @@ class Combiner(Certified):
 
     def _update_quickly(self, x: Any, y: Any, forecast: Any) -> bool:
         quick, pending = self._quick, self._pending
-        ordinary = isinstance(y, float | int) and (
-            forecast is None or (type(forecast) is float and forecast == forecast)
-        )
-        if not (quick and ordinary and not self._unheard and (key := quick.key(x))):
+        if not (quick and isinstance(y, NUMBERS) and not self._unheard and (key := quick.key(x))):
             return False
+        if forecast is None and key == self._held:
+            if learned := quick.learn(UPDATE, quick.buffer, y, None):
+                self._held, self._updates = None, self._updates + 1
+            return learned
+        if not (forecast is None or (isinstance(forecast, NUMBERS) and forecast == forecast)):
+            return False
+        if self._held:
+            self._remember_held()
         if found := pending.find(key, forecast):
             record = found.record
         elif forecast is None and not pending.expects(1) and quick.forecast(PREDICT, key, self._origin):
@@ -434,6 +456,7 @@ class Combiner(Certified):
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
+            self._remember_held()
             kept = {
                 name: value
                 for name, value in vars(self).items()

@@ -74,7 +74,7 @@ class QuickRoundWithIntervals(QuickRound):
         self._fill(*self._columns)
         return self._own_loop(events, *self._own_arguments) == DONE
 
-    def learn(self, events: Ints, record: bytes, y: float, issued: float | None) -> bool:
+    def learn(self, events: Ints, record: bytes | memoryview, y: float, issued: float | None) -> bool:
         if learned := super().learn(events, record, y, issued):
             self.cells[self._own_outcome] = self.cells[self._own_first] = y
             self._own_loop(events, *self._own_arguments)

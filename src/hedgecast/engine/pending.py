@@ -30,9 +30,8 @@ class Pending:
 
     def __init__(self, limit: int, merges: bool = True) -> None:
         self.limit, self.merges = limit, merges
-        self.rounds: OrderedDict[Hashable, Remembered] = (
-            OrderedDict()
-        )  # by (id,) or by turn, the oldest first
+        # The oldest comes first. A round's key here is (id,), or else its turn.
+        self.rounds: OrderedDict[Hashable, Remembered] = OrderedDict()
         self.by_key: dict[bytes, list[Remembered]] = {}
         self.turn = 0  # that of the latest forecast
         self.updated = 0  # that of the latest forecast before the last update

@@ -117,7 +117,7 @@ class QuickRound:
         self._words[self._origin] = origin
         return self._loop(events, *self._arguments) == DONE
 
-    def learn(self, events: Ints, record: bytes, y: float, issued: float | None) -> bool:
+    def learn(self, events: Ints, record: bytes | memoryview, y: float, issued: float | None) -> bool:
         """Learn a round that was forecast. If this returns False, nothing has changed."""
         if self._probabilities and (abs(y - 0.5) > 0.5 or abs((issued or 0.0) - 0.5) > 0.5):
             return False

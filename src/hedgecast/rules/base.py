@@ -202,7 +202,10 @@ class Rule:
         """Rescale the state as if every past loss had been `keep` times as large."""
 
     def certificate(self, bound: Floats) -> None:
-        """Set bound[i] to a proved limit on the sum of all r[i] so far."""
+        """Set bound[i] to a proved limit on the sum of all r[i] so far.
+
+        A rule may declare `overrun = Scalar("call")`, and set it to the part of that limit which was measured.
+        """
 
     def explain(self, round: int) -> RoundError | None:
         """The error for a round on which `forecast` gave NaN."""
