@@ -115,7 +115,10 @@ class Learner:
 
     def __reduce__(self) -> tuple[Any, ...]:
         settings = self.rule, self.target, self.experts, self.pools, self.prior, self.horizons
-        return Learner, settings, {"memory": self.memory}
+        return Learner, settings, self.memory
+
+    def __setstate__(self, memory: Floats) -> None:
+        self.memory[:] = memory  # What was unpickled may be mapped from a file, and read-only.
 
     def sheet(self, rounds: Rounds, keep_weights: bool = False) -> Sheet:
         """A sheet for these rounds, with nothing issued yet."""
