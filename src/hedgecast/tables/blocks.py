@@ -2,6 +2,9 @@
 
 In the order of time, a horizon counts 1, 2, 3 and starts again. The number of a fold or a window stays the
 same for some steps, and then moves on by one. A part of the date does likewise, but says nothing of origins.
+
+A few forecasts of small counts can fall into either pattern by chance. Beside such counts, a column must
+therefore have a telling name, or keep its pattern for so long that chance is out of the question.
 """
 
 import re
@@ -19,6 +22,8 @@ from hedgecast.tables.vocabulary import plain
 
 MOST_ROWS = 20_000
 FEW_ROWS = 16
+CHANCE = 1e-4  # of a cycle among random counts, below which it is believed
+FEWEST_IN_BLOCKS = 12  # rows
 _COUNT = r"^[\p{L} _+#-]*(\d+)(?:[.,]0*)?[\p{L} _]*$"  # 3, h3, D+3, "3 days" or "Fold 03"
 _OF_THE_CALENDAR = (
     r"(.*_)?(year|yr|quarter|qtr|month|mon|week|wk|day|weekday|dow|dom|doy|period|season)"
@@ -26,10 +31,14 @@ _OF_THE_CALENDAR = (
 )
 _OF_A_FORECAST = r"forecast|fcst|predict|lead|ahead|horizon"
 _OF_A_BACKTEST = r"fold|window|split|slice|block|batch|(^|_)cv"
+_OF_NO_EXPERT = (
+    r"(.*_)?(fh|lag|step|lead|ahead|horizon|hour|day|week|month|fold|window|split|slice|block|batch|cv)s?"
+    r"(_?(id|index|num.*|nr|no))?"
+)
 
 
 def telling_column(
-    table: Table, columns: Sequence[str], series: Sequence[str], time: str | None
+    table: Table, columns: Sequence[str], series: Sequence[str], time: str | None, outcome: str | None
 ) -> tuple[str, int] | None:
     """The first of `columns` that is a horizon or numbers the blocks, and the steps in the longest block."""
     head = replace(table, frame=table.frame.head(50))
@@ -45,9 +54,13 @@ def telling_column(
         times = cells.times(sample, time) if time else rows
         order = times.arg_sort().filter(times.sort().is_first_distinct() & times.sort().is_not_null())
         for name in counting:
-            counts = _counts(sample.column(name).gather(order))
-            words = plain(name)
-            if longest := _longest_block(words, counts, times.gather(order)):
+            values = sample.column(name).gather(order)
+            others = [outcome] if outcome in table.frame.columns else counting
+            alike = (
+                _may_forecast(values, sample.column(other)) for other in others if other and other != name
+            )
+            doubtful = len(values) < FEW_ROWS and not re.fullmatch(_OF_NO_EXPERT, plain(name)) and any(alike)
+            if longest := _longest_block(plain(name), _counts(values), times.gather(order), doubtful):
                 return name, longest
     return None
 
@@ -70,8 +83,20 @@ def _counts(values: pl.Series) -> Floats:
     return values.to_physical().cast(pl.Float64, strict=False).to_numpy()
 
 
-def _longest_block(name: str, counts: Floats, times: pl.Series) -> int:
-    """The steps in the longest block that a column marks, or 0 if it marks none."""
+def _may_forecast(values: pl.Series, other: pl.Series) -> bool:
+    """Whether another column holds whole numbers that vary, and that are about as small as these."""
+    if not (values.dtype.is_numeric() and other.dtype.is_numeric() and _may_count(other)):
+        return False
+    ours, theirs = _counts(values), _counts(other)
+    least, most = np.fmin.reduce(theirs), np.fmax.reduce(theirs)
+    return bool(least < most and (least <= 2 * ours).any())
+
+
+def _longest_block(name: str, counts: Floats, times: pl.Series, doubtful: bool) -> int:
+    """The steps in the longest block that a column marks, or 0 if it marks none.
+
+    A `doubtful` column may just as well be a few forecasts.
+    """
     given = np.isfinite(counts)
     counts, times = counts[given], times.filter(given)
     moves = np.diff(counts)
@@ -90,6 +115,7 @@ def _longest_block(name: str, counts: Floats, times: pl.Series) -> int:
     if regular and len(counts) < FEW_ROWS:  # A few small forecasts fall into a rough pattern by chance.
         period = int(np.ptp(counts) // unit) + 1
         regular = (counts[period:] == counts[:-period]).all() and len(counts) >= period + 3
+        regular &= not doubtful or period ** (1.0 - len(counts)) < CHANCE
     if regular and long and len(counts) >= 6 and low in (0, 1, unit, 2 * unit):
         return 0 if calendar and _follows_the_date(counts, times) else int(lengths(moves < 0).max())
 
@@ -97,6 +123,9 @@ def _longest_block(name: str, counts: Floats, times: pl.Series) -> int:
     if calendar or not ((moves >= 0).all() or (moves <= 0).all()) or np.median(blocks) < 2:
         return 0
     numbered = low in (0, 1) and np.abs(moves).max() == 1
+    if doubtful:
+        exact = len(blocks) >= 3 and blocks.min() == blocks.max() >= 3 and len(counts) >= FEWEST_IN_BLOCKS
+        return int(blocks.max()) if numbered and exact else 0
     even = len(blocks) >= 3 and np.median(blocks) >= max(3, 0.8 * blocks.max())
     return int(blocks.max()) if (numbered and even) or re.search(_OF_A_BACKTEST, name) else 0
 

@@ -102,9 +102,8 @@ def assign(table: Table, options: Options) -> Roles:
         find(label, columns, "--outcome", f"the columns of {table.name}")
     unused = [name for name in claims.free if not is_ours(name)]
     horizons = [name for name in unused if guesses.is_horizon(table, name)]
-    telling = (
-        None if roles.origin else blocks.telling_column(table, horizons or unused, roles.series, roles.time)
-    )
+    suspects = [] if roles.origin else horizons or unused
+    telling = blocks.telling_column(table, suspects, roles.series, roles.time, roles.outcome)
     horizon, block = telling or (next(iter(horizons), None), None)
     roles = replace(
         roles,

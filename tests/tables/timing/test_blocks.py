@@ -83,3 +83,31 @@ def test_a_short_table_needs_an_exact_pattern():
     assert (
         "one step ahead" in halved(table(time=DAYS[:6], y=0, naive=[0, 1, 2, 0, 1, 0])).summary["timing"][0]
     )
+
+
+COUNTS = [2, 0, 3, 1, 1, 4, 2, 0, 1, 3, 2, 1]
+
+
+@pytest.mark.parametrize("name", ["croston", "forecast_b", "WindowAverage"])
+@pytest.mark.parametrize("digits", ["123123", "20120120", "121212121212", "000111", "1112223", "0000111122"])
+def test_forecasts_of_small_counts_are_not_refused_by_chance(name, digits):
+    frame = table(time=DAYS[: len(digits)], y=COUNTS[: len(digits)], **{name: list(map(int, digits))})
+    assert name in halved(frame).summary["roles"]["experts"]
+
+
+@pytest.mark.parametrize(
+    ("name", "digits", "outcomes"),
+    [
+        ("fh", "123123", COUNTS),
+        ("forecast_day", "123123", COUNTS),
+        ("fold", "000111", COUNTS),
+        ("Schritt", "1231231231", COUNTS),
+        ("Schritt", "12341234", COUNTS),
+        ("Lauf", "111222333444", COUNTS),
+        ("Schritt", "123123", np.add(COUNTS, 0.5)),
+        ("Lauf", "111222333", np.add(COUNTS, 100)),
+    ],
+)
+def test_a_short_table_of_blocks_is_refused(name, digits, outcomes):
+    rows = len(digits)
+    refused(f"'{name}'", table(time=DAYS[:rows], y=outcomes[:rows], **{name: list(map(int, digits))}))
