@@ -1,7 +1,7 @@
 """The recent part of the record: its losses, an expert whose error has grown, and hedgecast falling behind.
 
-These are looked at every day, so the tests are e-values: products of daily factors whose mean is at most 1
-while nothing has changed. Unlike p-values, they stay valid however often one looks.
+These are looked at every day, so the tests are e-values, whose mean is at most 1 while nothing has changed.
+Unlike p-values, they stay valid however often one looks.
 """
 
 from dataclasses import dataclass
@@ -12,13 +12,11 @@ import numpy as np
 from hedgecast import hindsight
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds, Target
+from hedgecast.jobs.daily import growth
+from hedgecast.jobs.daily.growth import BASELINE, WINDOWS
 from hedgecast.messages import Message
 
-WINDOWS = (5, 7, 10, 14, 21, 28)  # periods ago that a change may have begun
-BASELINE = 180  # periods before that
-FEWEST = 14
 EVIDENCE = 6.0  # the logarithm of the e-value that is believed
-WILD = 6  # usual errors, beyond which one day adds nothing to the growth
 OURS, MEAN, REFERENCE, EXPERTS = range(4)  # the columns of `Recent`
 
 
@@ -85,7 +83,7 @@ class Recent:
     def warnings(self, experts: tuple[str, ...], target: Target, unit: str) -> list[Message]:
         with np.errstate(all="ignore"):
             errors = (self.sums / self.counts) ** (0.5 if target.loss.name in ("squared", "brier") else 1)
-            grown = _grown(errors[:, EXPERTS:])
+        grown = growth.grown(errors[:, EXPERTS:])
         found = [
             Message(
                 "error-grew",
@@ -105,41 +103,6 @@ class Recent:
                 )
                 found.append(Message("falling-behind", text))
         return found
-
-
-def _grown(errors: Floats) -> dict[int, tuple[int, float]]:
-    """The experts whose errors (periods, experts) have at least doubled, each with the window and the factor.
-
-    A day's factor is the likelihood ratio for a tripled error, divided by its mean over that day and the
-    baseline. If those days are exchangeable its own mean is 1, whatever their distribution. The evidence is
-    discounted for a short baseline, and for errors that come in spells.
-    """
-    found: dict[int, tuple[int, float]] = {}
-    for window in WINDOWS:
-        before, since = errors[:-window][-BASELINE:], errors[-window:]
-        days = np.isfinite(before).sum(axis=0)
-        level = np.nansum(before, axis=0) / days
-        told = np.isfinite(since).sum(axis=0)
-        growth = np.nansum(np.minimum(since, WILD * level), axis=0) / told / level
-        # Student's t with 6 degrees of freedom, so that one wild day proves little.
-        usual, recent = (
-            ((6 + (x / level / 1.25) ** 2) / (6 + (x / level / 3.75) ** 2)) ** 3.5 for x in (before, since)
-        )
-        factors = recent * (days + 1) / (np.nansum(usual, axis=0) + recent)
-        swings = np.nan_to_num(before - level)
-        spells = (swings[1:] * swings[:-1]).sum(axis=0) / (swings**2).sum(axis=0)
-        spells = np.nan_to_num(spells).clip(0, 0.8)
-        evidence = (
-            np.nansum(np.log(factors).clip(max=3), axis=0) / (1 + window / days) * (1 - spells) / (1 + spells)
-        )
-        lasting = 2 * (since > level).sum(axis=0) > told
-        clear = (evidence >= EVIDENCE) & (growth >= 2) & lasting & (days >= max(window, FEWEST))
-        for i in np.flatnonzero(clear):
-            others = np.delete(growth, i)
-            others = others[np.isfinite(others)]
-            if not others.size or growth[i] >= 1.5 * np.median(others):  # Else the series has become harder.
-                found[int(i)] = window, float(np.nanmean(since[:, i]) / level[i])
-    return found
 
 
 def _behind(ours: Floats, theirs: Floats) -> tuple[int, float] | None:
