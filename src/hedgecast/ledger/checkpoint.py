@@ -15,11 +15,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 import hedgecast
 from hedgecast.compiled import Floats, Ints
 from hedgecast.hindsight import Scores
-from hedgecast.ledger.store import Ledger, packed, unpacked
+from hedgecast.ledger.store import CHOSEN, Ledger, packed, unpacked
 
 _SOURCES = ("compiled", "engine", "rules", "losses", "hindsight", "ledger", "jobs/daily")
 SPACING = 4  # how many times further back each older checkpoint lies
@@ -201,18 +202,17 @@ def _digest(number: int, value: bytes) -> bytes:
 
 
 def load_notes(ledger: Ledger, ids: Ints) -> Floats | None:
-    """What the learner noted when it forecast these rounds, a row each, or None if any is lost.
+    """What the learner noted when it forecast these sorted rounds, a row each, or None if any is lost.
 
     Notes have a row to a round, so those of rounds that never settle are never read.
     """
-    query = "SELECT digest, CAST(value AS BLOB) FROM notes WHERE round = ?"
-    rows: list[Any] = [ledger.db.execute(query, (round,)).fetchone() or (None, b"") for round in ids.tolist()]
-    if any(
-        digest != zlib.crc32(value or b"", round)
-        for (digest, value), round in zip(rows, ids.tolist(), strict=True)
-    ):
+    ledger.temporary(CHOSEN, pl.DataFrame({"id": ids}))
+    query = "SELECT digest, CAST(value AS BLOB) FROM chosen CROSS JOIN notes ON round = id ORDER BY id"
+    rows = ledger.db.execute(query).fetchall()
+    values = [value or b"" for _, value in rows]
+    if len(rows) != len(ids) or [digest for digest, _ in rows] != list(map(zlib.crc32, values, ids.tolist())):
         return None
-    return unpacked([value for _, value in rows], -1) if rows else np.empty((0, 0))
+    return unpacked(values, -1) if rows else np.empty((0, 0))
 
 
 def save_notes(ledger: Ledger, ids: Ints, notes: Floats, spent: Ints | None) -> None:
@@ -220,9 +220,8 @@ def save_notes(ledger: Ledger, ids: Ints, notes: Floats, spent: Ints | None) -> 
     if spent is None:
         ledger.db.execute("DELETE FROM notes")
     else:
-        ledger.db.executemany("DELETE FROM notes WHERE round = ?", zip(spent.tolist()))
-    rows = zip(ids.tolist(), packed(notes).to_list(), strict=True)
-    ledger.db.executemany(
-        "REPLACE INTO notes VALUES (?, ?, ?)",
-        ((round, zlib.crc32(value, round), value) for round, value in rows),
-    )
+        ledger.temporary(CHOSEN, pl.DataFrame({"id": spent}))
+        ledger.db.execute("DELETE FROM notes WHERE round IN chosen")
+    values = packed(notes)
+    digests = pl.Series(map(zlib.crc32, values.to_list(), ids.tolist()), dtype=pl.Int64)
+    ledger.insert("notes", pl.DataFrame({"round": ids, "digest": digests, "value": values}))

@@ -25,6 +25,7 @@ ASIDE = "aside:"  # and then an expert's name: the extra that is 1 where its for
 WEIGHT = "sample weight"  # the name of that extra
 END = "end:"  # and then a quantile level: the extra that holds a learned end of an interval, as it was issued
 SMALL = 2**20  # bytes, up to which every run checks the whole file, and not only the rows that it reads
+CHOSEN = "chosen (id INTEGER PRIMARY KEY)"  # a temporary table of rounds
 _WITHIN = "ranges CROSS JOIN {0} ON {0}.series = ranges.series AND time BETWEEN low AND high"
 
 
@@ -192,12 +193,12 @@ class Ledger(Tables):
             wanted = np.isin(at_hand.rounds["id"].to_numpy(), ids)
             if wanted.sum() == len(ids):
                 return at_hand[np.flatnonzero(wanted)]
-        self.temporary("chosen (id INTEGER PRIMARY KEY)", zip(ids.tolist()))
+        self.temporary(CHOSEN, pl.DataFrame({"id": ids}))
         rounds = self.select("rounds", "ORDER BY chosen.id", "chosen CROSS JOIN rounds USING (id)")
         slots = pl.concat(
             [rounds.select(SLOT), *([self.unsaved.rounds.select(SLOT)] if self.unsaved else [])]
         )
-        self.temporary("slots (series INTEGER, time)", slots.unique().iter_rows())
+        self.temporary("slots (series INTEGER, time)", slots.unique())
         outcomes = self.select("outcomes", source="slots CROSS JOIN outcomes USING (series, time)")
         return self.with_unsaved(self.decoded(rounds, outcomes))
 
@@ -207,7 +208,7 @@ class Ledger(Tables):
     def around(self, slots: pl.DataFrame, steps: int) -> Stored:
         """Of each series in `slots`: what is saved among its times there or within `steps`, and its last outcome."""
         ends = slots.group_by("series").agg(low=pl.min("time"), high=pl.max("time"))
-        self.temporary("ranges (series INTEGER PRIMARY KEY, low, high)", ends.iter_rows())
+        self.temporary("ranges (series INTEGER PRIMARY KEY, low, high)", ends)
         believed = "series = ranges.series" + (
             "" if self.present is None else f" AND time <= {self.present!r}"
         )

@@ -2,8 +2,9 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, islice
 from typing import Any
 
 import polars as pl
@@ -12,7 +13,8 @@ from hedgecast import __version__
 from hedgecast.ledger import file, migration
 from hedgecast.ledger.schema import BLOBS, CACHES, COLUMNS, FORMAT, KEYS, STAMPS, TEXTS, digests
 
-_BATCH = 100_000  # rows that are Python objects at one time
+_BATCH = 20_000  # rows that are Python objects at one time
+_TOGETHER = 50  # rows in one statement
 
 
 class Tables:
@@ -56,8 +58,14 @@ class Tables:
         parts = []
         with self.decoding():
             cursor = self.db.execute(f"SELECT {listed} FROM {source or table} {rest}")
-            while rows := cursor.fetchmany(_BATCH):
-                parts.append(pl.DataFrame(rows, schema, orient="row"))
+            # One flat list is quicker to cut into columns, and leaves the garbage collector no rows to visit.
+            while cells := list(chain.from_iterable(islice(cursor, _BATCH))):
+                parts.append(
+                    pl.DataFrame(
+                        pl.Series(name, cells[i :: len(schema)], dtype)
+                        for i, (name, dtype) in enumerate(schema.items())
+                    )
+                )
         return parts[0] if len(parts) == 1 else pl.concat([pl.DataFrame(schema=schema), *parts], rechunk=True)
 
     def select(self, table: str, rest: str = "", source: str = "") -> pl.DataFrame:
@@ -86,10 +94,18 @@ class Tables:
 
     def write(self, table: str, rows: pl.DataFrame) -> None:
         rows = pl.DataFrame([rows[name] for name in (*COLUMNS[table], "written")])
-        rows = rows.hstack([digests(rows)])
-        statement = f"REPLACE INTO {table} VALUES ({', '.join('?' * rows.width)})"
-        for some in rows.iter_slices(_BATCH):
-            self.db.executemany(statement, zip(*(column.to_list() for column in some), strict=True))
+        self.insert(table, rows.hstack([digests(rows)]))
+
+    def insert(self, table: str, rows: pl.DataFrame) -> None:
+        """Add or replace rows as they are, many to a statement. A column that never varies is not bound."""
+        marks = [_constant(column) or "?" for column in rows]
+        marks[0] = "?"  # Something must count the rows.
+        row, whole = f"({', '.join(marks)})", rows.height - rows.height % _TOGETHER
+        for part, together in ((rows[:whole], _TOGETHER), (rows[whole:], 1)):
+            statement = f"REPLACE INTO {table} VALUES {', '.join([row] * together)}"
+            for some in part.iter_slices(_BATCH):
+                columns = [_bound(column) for column, mark in zip(some, marks, strict=True) if mark == "?"]
+                self.db.executemany(statement, zip(*columns * together, strict=True))
 
     def put(self, table: str, rows: pl.DataFrame, derived: bool = False) -> None:
         """Add rows, or replace those with the same key. A change that is `derived` leaves no former version."""
@@ -124,12 +140,12 @@ class Tables:
                     f"BEGIN INSERT INTO former_{table} VALUES ({old}, {self.run}); END"
                 )
 
-    def temporary(self, table: str, rows: Iterable[tuple[Any, ...]]) -> None:
+    def temporary(self, table: str, rows: pl.DataFrame) -> None:
         """Fill a table that lasts for this run, such as "chosen (id INTEGER PRIMARY KEY)"."""
         name = table.split()[0]
         self.db.execute(f"CREATE TEMP TABLE IF NOT EXISTS {table}")
         self.db.execute(f"DELETE FROM {name}")
-        self.db.executemany(f"INSERT INTO {name} VALUES (?{', ?' * table.count(',')})", rows)
+        self.insert(name, rows)
 
     def close_run(self, action: str) -> None:
         """Record the run, with the number of rows that it leaves in each table."""
@@ -159,3 +175,18 @@ class Tables:
         """Drop what was learned."""
         for table in CACHES:
             self.db.execute(f"DELETE FROM {table}")
+
+
+def _constant(column: pl.Series) -> str | None:
+    """A column in SQL, if it is one whole number or null throughout."""
+    if column.has_nulls():
+        return None if column.count() else "NULL"
+    return (
+        str(column[0]) if column.dtype.is_integer() and len(column) and column.min() == column.max() else None
+    )
+
+
+def _bound(column: pl.Series) -> Iterator[Any]:
+    """A column's values. sqlite3 binds a bytearray at once, where it first seeks an adapter for bytes."""
+    values = column.to_list()
+    return map(bytearray, values) if column.dtype == pl.Binary and not column.has_nulls() else iter(values)
