@@ -21,12 +21,13 @@ from hedgecast.tables.table import Dialect, Table, each
 from hedgecast.tables.values import numerals
 
 _SEPARATORS = "\t;|,"  # On a tie the earlier wins: commas also occur inside numbers and names.
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 # Nobody writes an id or a period with this many decimals.
 _MEASURED = r"^-?\d+\.\d{5,}([eE][-+]?\d+)?$"
 # Ids and periods such as 1969.10 end in 0 one time in ten. So many decimals that never do are measurements.
 _ROUNDED, _PADDED, _MANY = r"^-?\d+\.\d+[1-9]$", r"\.\d+0$|^0\d", 60
 _NUMERIC = r"^[^\p{L}\d/:]*\d[^\p{L}/:-]*([eE][-+]?\d+)?$"
+_PIECE = 1 << 18  # bytes that are searched at a time, which stay in the processor's cache
 _BEYOND = "beyond"  # a column past the last, which catches a cell too many
 _TOO_FEW = (
     "If the file was cut short, fetch it again; otherwise give the row a cell for each column, or remove it."
@@ -42,17 +43,19 @@ class _Shape:
     sample: pl.DataFrame  # The first rows below the header.
 
 
-def read(text: str, name: str, dialect: Dialect) -> Table:
+def read(text: bytes, name: str, dialect: Dialect) -> Table:
+    """The table in some UTF-8 text whose lines end with a line feed. Polars reads it without decoding."""
     shape = _shape(text, name)
     semicolons = shape.separator == ";"
-    marks = numerals.proofs([numerals.tidy(_numeric_cells(shape.sample))])
-    if dialect.decimal is None and len(marks) == 1:
+    marks = {} if dialect.decimal else numerals.proofs([numerals.tidy(_numeric_cells(shape.sample))])
+    if len(marks) == 1:
         dialect = replace(dialect, decimal=next(iter(marks)))
     floats = dialect.decimal == "." or (dialect.decimal is None and not semicolons and not marks)
     frame, lines = _cells(text, shape, floats, name)
-    if "'" in text:
+    header = shape.header
+    if b"'" in text:
         frame = each(frame, lambda cells: formulas.unescaped(cells) if cells.dtype == pl.String else cells)
-    header = formulas.unescaped(pl.Series(shape.header)).to_list()
+        header = formulas.unescaped(pl.Series(shape.header)).to_list()
     table = Table(frame, name, dialect, semicolons=semicolons)
     return grid.with_types(grid.assemble(table, header, lines, shape.line, "line"), floats)
 
@@ -62,14 +65,14 @@ def _numeric_cells(sample: pl.DataFrame) -> pl.Series:
     return cells.filter(cells.str.contains(_NUMERIC)).unique()
 
 
-def _records(text: str, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+def _records(text: bytes, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
     """Each row, with the line on which it ends."""
-    lines = (match[0] for match in _LINE.finditer(text))
+    lines = (match[0].decode() for match in _LINE.finditer(text))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     return ((reader.line_num, row) for row in reader)
 
 
-def _line(text: str, number: int) -> re.Match[str]:
+def _line(text: bytes, number: int) -> re.Match[bytes]:
     return next(islice(_LINE.finditer(text), number - 1, None))
 
 
@@ -77,13 +80,15 @@ def _is_blank(row: list[str]) -> bool:
     return not "".join(row).strip()
 
 
-def _shape(text: str, name: str) -> _Shape:
-    told = re.match(r'"?sep=([^\w"\n])"?\n', text)  # Excel's way to name the separator.
-    samples = {separator: _sample(text, separator) for separator in (told[1] if told else _SEPARATORS)}
+def _shape(text: bytes, name: str) -> _Shape:
+    # Excel's way to name the separator.
+    told = re.match(r'"?sep=([^\w"\n])"?\n', text[:16].decode(errors="ignore"))
+    offered = [mark for mark in _SEPARATORS if mark == "," or mark.encode() in text[:_PIECE]]
+    samples = {separator: _sample(text, separator) for separator in (told[1] if told else offered)}
     scores = {separator: _regularity([row for _, row in rows]) for separator, rows in samples.items()}
     separator = max(scores, key=scores.__getitem__) if told or any(scores.values()) else ","
     records = samples[separator]
-    if not records and text.strip(" \n" + _SEPARATORS):
+    if not records and text.strip(f" \n{_SEPARATORS}".encode()):
         raise InputError(f"{name} has no rows that read as CSV. Check that its quotes are closed.")
     if not records:
         raise InputError(f"{name} is empty. Check the step that wrote it.")
@@ -98,14 +103,14 @@ def _shape(text: str, name: str) -> _Shape:
     body = [row for _, row in records[at + 1 :]]
     # R's write.table quotes the row names, and gives them no cell in the header.
     longer = body and all(len(row) == len(header) + 1 and row[-1] for row in body)
-    if longer and _line(text, records[at + 1][0])[0].startswith('"'):
+    if longer and _line(text, records[at + 1][0])[0].startswith(b'"'):
         header = ["", *header]
     schema = {str(i): pl.String for i in range(len(header))}
     sample = pl.DataFrame([row for row in body if len(row) == len(header)], schema=schema, orient="row")
     return _Shape(separator, header, line, grid.stripped(sample))
 
 
-def _sample(text: str, separator: str) -> list[tuple[int, list[str]]]:
+def _sample(text: bytes, separator: str) -> list[tuple[int, list[str]]]:
     """The first rows that hold something, as far as they can be read with this separator."""
     rows: list[tuple[int, list[str]]] = []
     with suppress(csv.Error):
@@ -142,19 +147,19 @@ def _spaced(lines: Iterable[str]) -> bool:
     return sum(map(grid.is_value, last.split())) > 1 and not grouped
 
 
-def _cells(text: str, shape: _Shape, floats: bool, name: str) -> tuple[pl.DataFrame, pl.Series]:
+def _cells(text: bytes, shape: _Shape, floats: bool, name: str) -> tuple[pl.DataFrame, pl.Series]:
     """The cells below the header, and the line on which each row starts."""
     start, end, separator = _line(text, shape.line).end(), len(text), shape.separator
-    while end > start and text[end - 1] in "\n`":  # Pasted text may end with a Markdown fence.
+    while end > start and text[end - 1] in b"\n`":  # Pasted text may end with a Markdown fence.
         end -= 1
-    data = text[start:end].encode()
+    data = text[start:end]
     quoted = b'"' in data
     padded = separator == " " or (quoted and f'{separator} "'.encode() in data)
     blanks = _measured(shape.sample) if floats else {}
     frame = None if padded else _parse(data, shape, blanks)
     # A row of NA is a round, not an empty row, and only its text tells them apart.
     if frame is None or (blanks and not grid.is_filled(frame).all()):
-        data = _strictly_quoted(text[start:end], separator).encode()
+        data = _strictly_quoted(data.decode(), separator).encode()
         frame = _parse(data, shape, {})
     if frame is None:
         _refuse_bad_row(text, shape, name)
@@ -164,7 +169,8 @@ def _cells(text: str, shape: _Shape, floats: bool, name: str) -> tuple[pl.DataFr
         counts = pl.col(pl.String).str.count_matches(mark, literal=True)
         return frame.select(pl.sum_horizontal(counts)).to_series().cast(pl.Int64)
 
-    between = np.count_nonzero(np.frombuffer(data, np.uint8) == ord(separator))
+    pieces = np.array_split(np.frombuffer(data, np.uint8), 1 + len(data) // _PIECE)
+    between = sum(np.count_nonzero(piece == ord(separator)) for piece in pieces)
     between -= int(inside(separator).sum()) if quoted else 0
     if between != frame.height * (shape.sample.width - 1) or frame[_BEYOND].count():
         _refuse_bad_row(text, shape, name)
@@ -213,7 +219,7 @@ def _parse(data: bytes, shape: _Shape, blanks: dict[str, str]) -> pl.DataFrame |
     return None
 
 
-def _refuse_bad_row(text: str, shape: _Shape, name: str) -> None:
+def _refuse_bad_row(text: bytes, shape: _Shape, name: str) -> None:
     """Raise for the first row that has too few cells, too many, or a quote that is not closed."""
     named = max(i for i, cell in enumerate(shape.header, 1) if cell.strip())
     last = 0

@@ -19,6 +19,8 @@ _FORMULA = r"'*\s*[-+=@]"  # Apostrophes that are already there get one more, so
 def escaped(text: pl.Series) -> pl.Series:
     """The cells as they are written. It is the same object if none had to change."""
     found = text.filter(text.str.contains(f"^{_FORMULA}")).unique()
+    if found.is_empty():
+        return text
     tidy = numerals.tidy(found)
     number = numerals.fits(tidy, ".") | numerals.fits(tidy, ",") | tidy.is_null()
     found = found.filter(~number & found.cast(pl.Float64, strict=False).is_null())

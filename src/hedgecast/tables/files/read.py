@@ -64,9 +64,9 @@ def _read(file: BinaryIO, name: str, dialect: Dialect) -> Table:
     if data.startswith((b"ARROW1\0", _ARROW_STREAM)) or suffix in (".arrow", ".feather", ".ipc"):
         reader = pl.read_ipc_stream if data.startswith(_ARROW_STREAM) else pl.read_ipc
         return _typed(reader, io.BytesIO(file.read()), "Arrow", name, dialect)
-    text, encoding = _decode(file.read(), name, dialect.encoding)
-    if text[:100].lstrip().startswith(('{"', "{ ", '[{"')) or suffix in (".jsonl", ".ndjson", ".json"):
-        table = _typed(partial(_json, name=name), io.BytesIO(text.encode()), "JSON Lines", name, dialect)
+    text, encoding = _as_utf8(file.read(), name, dialect.encoding)
+    if text[:100].lstrip().startswith((b'{"', b"{ ", b'[{"')) or suffix in (".jsonl", ".ndjson", ".json"):
+        table = _typed(partial(_json, name=name), io.BytesIO(text), "JSON Lines", name, dialect)
     else:
         table = delimited.read(text, name, dialect)
     if dialect.encoding is None and encoding == "cp1252":
@@ -100,10 +100,11 @@ def _unpacked(file: BinaryIO, name: str) -> BinaryIO:
         raise InputError(f"{name} is damaged or cut short: {error}. Fetch it again.") from None
 
 
-def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
-    import chardet
-
+def _as_utf8(data: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
+    """The text in UTF-8 with a line feed after each line, and the encoding that it had."""
     if not encoding:
+        import chardet
+
         found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS, compat_names=False)
         encoding = found["encoding"]
     if encoding is None:
@@ -111,8 +112,10 @@ def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
             f"{name} is not text, Parquet, Arrow or xlsx, or it is damaged. "
             "Fetch it again, or pass --encoding."
         )
+    if encoding in ("ascii", "utf-8") and data.isascii() and b"\r" not in data:
+        return data, encoding
     try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff"), encoding
+        return io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff").encode(), encoding
     except UnicodeError as error:
         raise InputError(
             f"{name} is not {encoding} text: {error}. Name its encoding with --encoding."

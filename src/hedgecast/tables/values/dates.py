@@ -40,6 +40,7 @@ _RANGE = (
     r"^(?<start>.*\d.*?)(?: ?\u2013 ?| - | to )(?<end>.*\d.*?)(?: \([a-z/]+\))?$"
     r"|^(?<iso>\d{4}-\d\d-\d\d[^/]*)/(?<iso_end>\d{4}-\d\d-\d\d.*)$"
 )
+_START = rf"(?i)^\s*(?:\d|q\d|mon|tue|wed|thu|fri|sat|sun|{'|'.join(name[:3] for name in _MONTHS)})"
 _HOURS = r"^(.*[ t]\d\d?:\d\d)-(\d\d?:\d\d)$"
 _FIELDS = ("y", "m", "d", "n", "q", "w", "p", "a", "b")
 # What programs write, which can skip the splitting.
@@ -70,6 +71,8 @@ def are_days(text: pl.Series) -> pl.Series:
     [True, True, True, False, False, False]
     """
     maybe = text.str.contains(r"\d\d") & text.cast(pl.Float64, strict=False).is_null()
+    if maybe.any():  # Most ids fail here, which spares the splitting.
+        maybe &= text.str.normalize("NFKC").str.contains(_START)
     if not maybe.any():
         return maybe.fill_null(False)
     month = pl.coalesce("m", "n", pl.min_horizontal("a", "b"), 1)
