@@ -53,7 +53,7 @@ class Track:
     def totals(self) -> Totals:
         panel = self.panel
         scores = self.record or hindsight.score(
-            panel.rounds, panel.target, self.predictions, panel.facts.series, self.threads
+            panel.rounds, panel.target, self.predictions, panel.facts.series, self.threads, self.run.set_aside
         )
         return Totals(panel.target, self.run.certificate, scores, self.run.promise)
 

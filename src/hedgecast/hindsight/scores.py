@@ -42,6 +42,8 @@ class Scores:
     sides: Ints  # (3,), as `sides` counts them
     gram: Floats | None  # (N, N) products of the experts' errors, for squared and Brier loss
     sample: Sample | None  # for every other loss, and for many experts
+    set_aside: Ints  # (2,): the forecasts and the outcomes of these rounds that a guard set aside
+    rest: "Scores | None" = None  # the same sums without those, if there are any
 
     @property
     def scored(self) -> int:
@@ -57,8 +59,10 @@ class Scores:
         sums: dict[str, Any] = {
             name: None if mine is None or getattr(other, name) is None else mine + getattr(other, name)
             for name, mine in vars(self).items()
-            if name not in ("gram", "sample")
+            if name not in ("gram", "sample", "rest")
         }
+        if self.rest or other.rest:
+            sums["rest"] = (self.rest or self) + (other.rest or other)
         samples = [part.sample for part in (self, other) if part.sample]
         grams = [part.gram for part in (self, other) if part.gram is not None]
         if not samples:
@@ -72,7 +76,7 @@ class Scores:
         `experts[new]` is the expert's present position, or -1 for one who slept through these rounds.
         `series[present]` is the series' new code.
         """
-        scores = self
+        scores = replace(self, rest=self.rest and self.rest.renumbered(experts, series))
         if series is not None:
             codes, reference = np.asarray(series, np.int64), self.against_reference
             scores = replace(

@@ -30,6 +30,7 @@ CHUNK = 1 << 18  # forecasts scored at once
 CHUNKS_PER_THREAD = 4  # fewer do not pay for starting one
 GRAM_EXPERTS = 128  # with more, the products of all pairs cost more than learning does
 Sum = TypeVar("Sum")
+Masks = tuple[NDArray[np.bool_], NDArray[np.bool_]]  # of forecasts (T, N), and of outcomes (T,)
 
 
 def score(
@@ -38,6 +39,7 @@ def score(
     predictions: Floats,
     series: ArrayLike | None = None,
     threads: int | None = None,
+    set_aside: Masks | None = None,
 ) -> Scores:
     """The sums for these rounds. The arguments are those of `verdict`.
 
@@ -53,8 +55,52 @@ def score(
             target, rounds.outcomes, predictions, rounds.reference, rounds.weight, rounds.horizon
         )
         return replace(_score(none, target, predictions, range(0), codes, count, shift), intervals=sums)
-    return _spread(
-        lambda span: _score(rounds, target, predictions, span, codes, count, shift), rounds, threads
+
+    def scored(rounds: Rounds, predictions: Floats, codes: Ints) -> Scores:
+        return _spread(
+            lambda span: _score(rounds, target, predictions, span, codes, count, shift), rounds, threads
+        )
+
+    rows = touched(set_aside) if set_aside else np.empty(0, np.int64)
+    rows = rows[~np.isnan(rounds.outcomes[rows])]
+    if set_aside is None or not rows.size:
+        return scored(rounds, predictions, codes)
+    # The rounds that no guard touched are scored once, and the few others with and without those cells.
+    outcomes = rounds.outcomes.copy()
+    outcomes[rows] = np.nan
+    common = scored(replace(rounds, outcomes=outcomes), predictions, codes)
+    common = replace(common, no_outcome=common.no_outcome - rows.size)
+    some, masks = among(rounds, rows), (set_aside[0][rows], set_aside[1][rows])
+    whole, rest = (
+        common + scored(one, predictions[rows], codes[rows]) for one in (some, without(some, masks))
+    )
+    return replace(whole, set_aside=np.array([mask.sum() for mask in masks]), rest=rest)
+
+
+def touched(set_aside: Masks) -> Ints:
+    """The rounds in which something was set aside, in order."""
+    return np.union1d(np.nonzero(set_aside[0])[0], np.flatnonzero(set_aside[1]))
+
+
+def among(rounds: Rounds, rows: Ints | slice) -> Rounds:
+    """Some of the rounds, to be scored."""
+    columns: dict[str, Any] = {
+        name: column[rows]
+        for name, column in vars(rounds).items()
+        if isinstance(column, np.ndarray) and name != "pool"
+    }
+    return replace(rounds, **columns, versions=None)
+
+
+def without(rounds: Rounds, set_aside: Masks) -> Rounds:
+    """The rounds without some cells. A reference that is one of the experts loses the same forecasts."""
+    forecasts, reference = rounds.forecasts, rounds.reference
+    aside = set_aside[0][:, None, :]
+    if reference is not None:
+        reference = np.where((aside & (forecasts == reference[..., None])).any(axis=2), np.nan, reference)
+    outcomes = np.where(set_aside[1], np.nan, rounds.outcomes)
+    return replace(
+        rounds, forecasts=np.where(aside, np.nan, forecasts), outcomes=outcomes, reference=reference
     )
 
 
@@ -207,6 +253,7 @@ def _score(
         against_mean=against_mean.matchup(),
         against_reference=against_reference.matchup() if against_reference else None,
         pairs=pairs,
+        set_aside=np.zeros(2, np.int64),
         gram=gram,
         sample=Sample.merged(samples) if samples else None,
     )

@@ -52,6 +52,13 @@ def judged(verdict: Verdict, experts: Sequence[str]) -> Summary:
     }
 
 
+def judged_without(verdict: Verdict, experts: Sequence[str]) -> Summary | None:
+    """The verdict without the cells that a guard set aside, under the same keys; None if there are no such cells."""
+    if verdict.rest is None:
+        return None
+    return {key: value for key, value in judged(verdict.rest, experts).items() if key != "not_scored"}
+
+
 def compared(comparison: Comparison) -> Summary:
     """How we did against one rival, on the rounds that both forecast."""
     series, chance = comparison.series, comparison.chance

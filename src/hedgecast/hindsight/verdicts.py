@@ -15,7 +15,7 @@ from hedgecast.hindsight.matchups import Comparison, Series, means
 from hedgecast.hindsight.measures import Metrics
 from hedgecast.hindsight.mixes import convex_from_gram, good_convex
 from hedgecast.hindsight.scores import FORECASTS, Scores
-from hedgecast.hindsight.scoring import mix_loss, score
+from hedgecast.hindsight.scoring import Masks, mix_loss, score
 from hedgecast.hindsight.significance import Chance
 from hedgecast.hindsight.skill import skill_from_pairs
 
@@ -60,6 +60,7 @@ class Verdict:
     best_expert: int | None  # its position; never one who slept throughout
     best_mix: Mix | None
     quantiles: Quantiles | None
+    rest: "Verdict | None"  # without the cells that a guard set aside, if there are any
 
     @property
     def combined(self) -> float:
@@ -97,9 +98,13 @@ def verdict(
     predictions: Floats,
     series: ArrayLike | None = None,
     threads: int | None = None,
+    set_aside: Masks | None = None,
 ) -> Verdict:
-    """Judge `predictions` (T, K). `series` holds a code from 0 for each round, by default its stream."""
-    scores = score(rounds, target, predictions, series, threads)
+    """Judge `predictions` (T, K). `series` holds a code from 0 for each round, by default its stream.
+
+    `set_aside` masks forecasts (T, N) and outcomes (T,). The verdict's `rest` is then without those.
+    """
+    scores = score(rounds, target, predictions, series, threads, set_aside)
     return finish(scores, target, lambda weights: mix_loss(rounds, target, predictions, weights, threads))
 
 
@@ -132,6 +137,7 @@ def finish(scores: Scores, target: Target, rescore: Callable[[Floats], float] | 
         best_expert=int(present[experts[present].argmin()]) if weight else None,
         best_mix=_best_mix(scores, target, weight, rescore) if weight else None,
         quantiles=_quantiles(scores, target, with_mean) if target.kind == "quantile" else None,
+        rest=finish(scores.rest, target) if scores.rest else None,
     )
 
 

@@ -11,11 +11,13 @@ import polars as pl
 
 from hedgecast import hindsight, rules
 from hedgecast.compiled import Floats
+from hedgecast.engine.play import SetAside
 from hedgecast.errors import InputError, SettingError
+from hedgecast.hindsight.scoring import touched
 from hedgecast.hindsight.summary import compared
 from hedgecast.jobs import forks, guards
 from hedgecast.jobs.learning import Progress, learn, silent
-from hedgecast.messages import listing, safe, strict
+from hedgecast.messages import Message, listing, safe, strict
 from hedgecast.report import wording
 from hedgecast.rules import Rule
 from hedgecast.tables import frames
@@ -23,7 +25,7 @@ from hedgecast.tables.files import folders, write
 from hedgecast.tables.layouts import reading
 from hedgecast.tables.options import NOT_FOR_COMPARE, Options, priors, several
 from hedgecast.tables.panel import Panel
-from hedgecast.tracks import FORECAST
+from hedgecast.tracks import FORECAST, Track
 
 USUAL_RULES = ("auto", "mlpoly", "follow-the-leader", "median")
 MEAN = "mean"
@@ -39,6 +41,7 @@ class _Entry:
     losses: Floats  # of each round; NaN where it is not scored
     against: str | None  # the entry that it is tested against
     dropped: str | None = None  # the expert that it does without
+    set_aside: SetAside | None = None
 
 
 def compare(
@@ -100,6 +103,7 @@ def run(
     panels = {pooled: Panel.of(facts, options, pooled) for pooled in pooling}
     panel = next(iter(panels.values()))
     entries = {entry.name: entry for entry in _entries(panels, chosen, without_each, options, progress)}
+    warnings = [*panel.warnings, *_leave_out_wild_rounds(panel, list(entries.values()))]
 
     rows = [_row(panel, entry, entries) for entry in entries.values()]
     rows.sort(key=lambda row: (row["dropped"] is not None, np.fmin(row["loss"], np.inf)))
@@ -116,7 +120,7 @@ def run(
     if options.output is not None:
         with write.staged() as stage:
             notes += stage.table(_frame(summary), os.fspath(options.output), options.dialect)
-    return summary | strict(listing(notes, panel.warnings))
+    return summary | strict(listing(notes, warnings))
 
 
 def _entries(
@@ -138,9 +142,10 @@ def _entries(
         found = np.fmin(hindsight.round_losses(target, rounds.outcomes, forecast), np.inf)
         return np.where(scored & ~np.isnan(forecast).all(axis=1), found, np.nan)
 
-    def played(name: str, panel: Panel, rule: Rule, options: Options) -> Floats:
-        tracks = learn(panel, rule, options, lambda stage, done, total: progress(safe(name), done, total))
-        return losses(tracks[FORECAST].predictions)
+    def played(name: str, panel: Panel, rule: Rule, options: Options) -> Track:
+        return learn(panel, rule, options, lambda stage, done, total: progress(safe(name), done, total))[
+            FORECAST
+        ]
 
     rival = MEAN
     if panel.facts.reference is not None:
@@ -149,12 +154,32 @@ def _entries(
     yield _Entry(MEAN, losses(mean), None if rival == MEAN else rival)
     for name, rule in chosen.items():
         if name != MEAN:
-            yield _Entry(name, played(name, panels[rule.pooled], rule, options), rival)
+            track = played(name, panels[rule.pooled], rule, options)
+            yield _Entry(name, losses(track.predictions), rival, set_aside=track.run.set_aside)
     prior = dict(zip(experts, priors(options.prior, experts) or (), strict=False))
     for position, expert in enumerate(experts if without_each else ()):
         name, others = f"{first} without {expert}", {one: prior[one] for one in prior if one != expert}
         fewer = played(name, _without(panel, position), chosen[first], replace(options, prior=others or None))
-        yield _Entry(name, fewer, first, expert)
+        yield _Entry(name, losses(fewer.predictions), first, expert)
+
+
+def _leave_out_wild_rounds(panel: Panel, entries: list[_Entry]) -> list[Message]:
+    """Take the rounds in which a guard set a cell aside out of every entry, or one cell could decide the ranking."""
+    wild = np.zeros(panel.rounds.outcomes.size, bool)
+    for entry in entries:
+        if entry.set_aside:
+            wild[touched(entry.set_aside)] = True
+    scored = ~np.isnan(next(entry.losses for entry in entries if entry.name == MEAN))
+    if not (wild & scored).any() or not (scored & ~wild).any():
+        return []
+    for entry in entries:
+        entry.losses[wild] = np.nan
+    text = (
+        "Rounds left out for every rule, since a guard set aside a forecast or an outcome in them: {rounds}, "
+        "the first at {place}. hedgecast combine lists the cells."
+    )
+    wild &= scored
+    return [Message("set-aside", text, rounds=int(wild.sum()), place=panel.facts.place(int(wild.argmax())))]
 
 
 def _without(panel: Panel, position: int) -> Panel:

@@ -78,7 +78,7 @@ def page(record: Record) -> str:
         _templates()
         .get_template("page.html.j2")
         .render(
-            summary=record.summary,
+            summary=record.overall,
             source=record.source,
             span=_span(record),
             answers=answers,
@@ -125,13 +125,16 @@ def _answers(record: Record) -> str:
         .get_template("answers.html.j2")
         .render(
             summary=record.summary,
+            full_summary=record.full_summary,
             overall=record.overall,
             subject=record.subject,
             picked=record.series is not None,
             views=views,
             trusted=weights.trusted(record),
             reliable=calibration.reliable(record) if scored else "",
-            own_regret=regret.own_regret(record)[-1] if record.parent and record.counted.any() else None,
+            own_regret=regret.own_regret(record.uncleaned)[-1]
+            if record.parent and record.counted.any()
+            else None,
             experts=_experts(record),
         )
     )

@@ -11,13 +11,15 @@ from numpy.typing import NDArray
 
 from hedgecast import hindsight
 from hedgecast.compiled import Floats, Ints
-from hedgecast.engine import Target
+from hedgecast.engine import Rounds, Target
 from hedgecast.errors import SettingError
-from hedgecast.hindsight.summary import intervals_judged, judged
+from hedgecast.hindsight.scoring import among, without
+from hedgecast.hindsight.summary import intervals_judged, judged, judged_without
 from hedgecast.messages import choices, strict
 from hedgecast.report import style
 from hedgecast.report.style import NAME, NAMED, OTHERS, PALETTE, shortened
 from hedgecast.report.timeline import Axis, Periods
+from hedgecast.report.wording import cleaned
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.timing.steps import Steps
 from hedgecast.tables.values import clock
@@ -48,6 +50,7 @@ class Record:
     source: str = ""  # what the input is called
     series: int | None = None
     parent: "Record | None" = None
+    cleans: bool = True  # whether losses leave out the cells that a guard set aside
 
     def only(self, series: int) -> "Record":
         return replace(self, series=series, parent=self.whole)
@@ -58,33 +61,61 @@ class Record:
         return "" if self.series is None else self.whole.series_names[self.series]
 
     @cached_property
-    def verdict(self) -> hindsight.Verdict:
+    def uncleaned(self) -> "Record":
+        """The same rounds with every cell counted, as the guarantees count them."""
+        if self.judged is self.panel.rounds:
+            return self
+        return replace(self, cleans=False, parent=self.parent and self.parent.uncleaned)
+
+    @cached_property
+    def judged(self) -> Rounds:
+        """The whole result's rounds as losses are worked out from them."""
+        if self.parent:
+            return self.parent.judged
+        aside, rest = self.track.run.set_aside, self.track.verdict.rest
+        return (
+            without(self.panel.rounds, aside)
+            if self.cleans and aside and rest and rest.scored
+            else self.panel.rounds
+        )
+
+    @cached_property
+    def _verdict(self) -> hindsight.Verdict:
         return self._judged(self.track)
+
+    @property
+    def verdict(self) -> hindsight.Verdict:
+        rest = self._verdict.rest
+        return rest if self.cleans and rest and rest.scored else self._verdict
 
     @cached_property
     def intervals(self) -> hindsight.Verdict:
         """The verdict on the track that has our intervals."""
-        return self._judged(self.quantiles) if self.quantiles is not self.track else self.verdict
+        return self._judged(self.quantiles) if self.quantiles is not self.track else self._verdict
 
     def _judged(self, track: Track) -> hindsight.Verdict:
         if self.series is None:
             return track.verdict
-        rounds = track.panel.rounds
-        columns = {
-            name: column[self.rows]
-            for name, column in vars(rounds).items()
-            if isinstance(column, np.ndarray) and name != "pool"
-        }
-        own, codes = replace(rounds, **columns, versions=None), np.zeros(self.outcomes.size, int)
-        return hindsight.verdict(own, track.panel.target, track.predictions[self.rows], codes, threads=1)
+        rounds, aside = among(track.panel.rounds, self.rows), track.run.set_aside
+        masks = (
+            (aside.forecasts[self.rows], aside.outcomes[self.rows]) if aside and track is self.track else None
+        )
+        codes = np.zeros(self.outcomes.size, int)
+        return hindsight.verdict(rounds, track.panel.target, track.predictions[self.rows], codes, 1, masks)
 
     @cached_property
-    def summary(self) -> dict[str, Any]:
+    def full_summary(self) -> dict[str, Any]:
         """The result's summary, with the verdict on these rounds. The certificate is always the whole's."""
         if self.series is None:
             return self.overall
-        own = judged(self.verdict, self.panel.experts) | {"quantiles": intervals_judged(self.intervals)}
+        verdict, experts = self._verdict, self.panel.experts
+        own = judged(verdict, experts) | {"quantiles": intervals_judged(self.intervals)}
+        own["set_aside"] = self.overall["set_aside"] | {"verdict": judged_without(verdict, experts)}
         return self.overall | strict(own) | {"rounds": self.outcomes.size, "series": 1}
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return cleaned(self.full_summary) if self.cleans else self.full_summary
 
     @property
     def whole(self) -> "Record":
@@ -131,12 +162,12 @@ class Record:
     def mean(self) -> Floats:
         if self.parent:
             return self.parent.mean[self.rows]
-        return hindsight.baselines(self.panel.rounds, self.target)[0]
+        return hindsight.baselines(self.judged, self.target)[0]
 
     @cached_property
     def reference(self) -> Floats | None:
         """The reference's forecasts, with NaN where it has none."""
-        given = self.panel.rounds.reference
+        given = self.judged.reference
         return None if given is None else given[self.rows].reshape(self.ours.shape)
 
     def standing_in(self, forecast: Floats) -> Floats:
@@ -144,12 +175,13 @@ class Record:
         return np.where(np.isnan(forecast) | np.isnan(self.mean), self.mean, forecast)
 
     def expert(self, position: int) -> Floats:
-        given = self.forecasts[:, :, position]
+        given = self.judged.forecasts[self.rows, :, position]
         return np.where(np.isnan(given), self.mean, given)
 
     @cached_property
     def scored(self) -> NDArray[np.bool_]:
-        return ~np.isnan(hindsight.round_losses(self.target, self.outcomes, self.ours))
+        losses = hindsight.round_losses(self.target, self.judged.outcomes[self.rows], self.ours)
+        return ~np.isnan(losses) & ~np.isnan(np.fmax.reduce(self.mean, axis=1))
 
     @cached_property
     def counted(self) -> Floats:

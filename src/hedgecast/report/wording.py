@@ -37,7 +37,9 @@ def describe(summary: Summary) -> str:
     """A short text for people."""
     sections = [[headline(summary), "", *labelled(setting(summary))]]
     if summary["scored"]:
-        sections += [table(losses(summary)), table(metrics(summary)), _experts(summary)]
+        if (rest := cleaned(summary)) is not summary:
+            sections.append(["The next tables leave out the cells that were set aside: see the warning."])
+        sections += [table(losses(rest)), table(metrics(rest)), _experts(rest)]
         sections += [table(_recent(summary)), _findings(summary)]
     elif summary["promise"]:
         sections.append(labelled([("Promise", promise(summary))]))
@@ -281,8 +283,28 @@ def margin(name: str, comparison: Summary) -> str:
     return f"{'beat' if comparison['result'] == 'won' else 'lost to'} {name}{gap}"
 
 
+def cleaned(summary: Summary) -> Summary:
+    """The summary with the verdict that leaves out what the guards set aside, if they set anything aside."""
+    without = summary["set_aside"]["verdict"]
+    return (
+        summary | without | {"quantiles": summary["quantiles"]} if without and without["scored"] else summary
+    )
+
+
 def verdict(summary: Summary) -> str:
-    """Whether combining paid, and whether that could be chance."""
+    """Whether combining paid, and whether that could be chance.
+
+    One wild cell can decide a mean loss, so the verdict without the cells that were set aside comes first.
+    """
+    if (rest := cleaned(summary)) is summary:
+        return _verdict(summary)
+    name, comparison = rival(summary)
+    ours, theirs = (number(comparison["loss"][key]) for key in ("combined", "rival"))
+    counted = f"With those cells, its mean loss is {ours}, and that of {name} is {theirs}."
+    return f"Without the cells that were set aside, {_verdict(rest)} {counted}"
+
+
+def _verdict(summary: Summary) -> str:
     (name, comparison), loss = rival(summary), summary["loss"]
     if comparison["result"] is None:
         return f"No scored round counts in a comparison with {name}."

@@ -415,3 +415,10 @@ def test_sample_weights_count_as_on_one_machine(tmp_path, client):
     frame = panel().with_columns(revenue=pl.col("y") ** 2)
     one, _ = agree(stored(frame, tmp_path / "in"), client, rule="mlpoly", sample_weight="revenue")
     assert one.summary["roles"]["sample_weight"] == "revenue"
+
+
+def test_what_is_set_aside_is_found_as_on_one_machine(tmp_path, client):
+    frame = panel()
+    frame[200, "A"] = 1e5
+    one, _ = agree(stored(frame, tmp_path / "in"), client, pool="region")
+    assert one.summary["set_aside"]["where"][0]["value"] == 1e5 and one.summary["set_aside"]["verdict"]

@@ -19,6 +19,7 @@ from hedgecast.jobs.cluster.client import Workers, connected
 from hedgecast.jobs.cluster.shuffle import Chunk, Piece
 from hedgecast.jobs.cluster.tasks import Plan
 from hedgecast.jobs.learning import Progress, rule_of
+from hedgecast.jobs.results import set_aside
 from hedgecast.jobs.results.summary import Summary, assembled
 from hedgecast.messages import Message, code_of
 from hedgecast.report.wording import describe
@@ -214,6 +215,7 @@ def _combined(workers: Workers, partitions: list[list[Piece]], plan: Plan, remar
         for name, total in totals.items()
     }
     setting = settings[0] | {"rounds": sum(one["rounds"] for one in settings), "series": series}
+    setting["set_aside"] = set_aside.merged([one["set_aside"] for one in settings])
     for key in ("timing", "notes", "warnings"):
         setting[key] = [*remarks.get(key, ()), *_merged(settings, key)]
     return assembled(setting, totals[FORECAST], verdicts)

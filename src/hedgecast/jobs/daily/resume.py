@@ -271,7 +271,9 @@ def recent(history: History, track: Track, chosen: Mask) -> Recent:
 def scored(history: History, track: Track, chosen: Mask, before: hindsight.Scores | None = None) -> Track:
     """The track with the scores of the whole record: those of the `chosen` rounds, added to any from `before`."""
     rounds, series = history.for_scoring(track.panel.rounds, chosen)
-    scores = hindsight.score(rounds, track.panel.target, track.predictions[chosen], series, track.threads)
+    target, aside = track.panel.target, track.run.set_aside
+    masks = (aside.forecasts[chosen], aside.outcomes[chosen]) if aside else None
+    scores = hindsight.score(rounds, target, track.predictions[chosen], series, track.threads, masks)
     scores = before + scores if before else scores
     pending = history.total - scores.scored - scores.undefined - scores.asleep
     return replace(track, record=replace(scores, no_outcome=pending))

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from hedgecast.hindsight import Verdict
-from hedgecast.hindsight.summary import intervals_judged, judged
+from hedgecast.hindsight.summary import intervals_judged, judged, judged_without
 from hedgecast.jobs.intervals import missed_level
+from hedgecast.jobs.results import set_aside
 from hedgecast.messages import Message, listing, strict
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.values.codes import count
@@ -33,6 +34,13 @@ def assembled(setting: Summary, totals: Totals, verdicts: dict[str, Verdict]) ->
         **asdict(totals.promise),
         "reference": setting["reference"] or "mean",
     }
+    forecasts, outcomes = totals.scores.set_aside.tolist()
+    summary["set_aside"] = {
+        "forecasts": forecasts + setting["set_aside"]["pending"],
+        "outcomes": outcomes,
+        "where": setting["set_aside"]["where"],
+        "verdict": judged_without(verdicts[FORECAST], experts),
+    }
     if judged_ends := [
         intervals_judged(verdicts[name]) or {} for name in (INTERVALS, LEARNED) if name in verdicts
     ]:
@@ -42,7 +50,7 @@ def assembled(setting: Summary, totals: Totals, verdicts: dict[str, Verdict]) ->
 
 def setting(tracks: Tracks) -> Summary:
     """What was combined, how, and under which assumptions."""
-    panel = tracks[FORECAST].panel
+    panel, (aside, guarded) = tracks[FORECAST].panel, set_aside.found(tracks[FORECAST])
     return {
         "rounds": len(panel.rounds.outcomes),
         "series": count(panel.facts.series),
@@ -51,9 +59,10 @@ def setting(tracks: Tracks) -> Summary:
         "rule": str(tracks[FORECAST].rule),
         "loss_name": panel.target.loss.name if panel.target.kind == "quantile" else str(panel.target.loss),
         **assumed(panel),
+        "set_aside": aside,
         **({"levels": tracks[LEARNED].panel.target.levels} if LEARNED in tracks else {}),
         "notes": [note for track in tracks.values() for note in track.panel.notes],
-        "warnings": [*panel.warnings, *_unpromised(tracks[FORECAST])],
+        "warnings": [*panel.warnings, *guarded, *_unpromised(tracks[FORECAST])],
     }
 
 

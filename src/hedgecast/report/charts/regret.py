@@ -10,6 +10,7 @@ from hedgecast.report.timeline import Axis
 
 
 def regret(record: Record) -> Chart | None:
+    record = record.uncleaned
     if not record.scored.any():
         return None
     y = style.titled(f"Summed {record.summary['loss_name']} loss", rangemode="tozero")
@@ -44,7 +45,7 @@ def regret(record: Record) -> Chart | None:
 
 def promise(record: Record) -> Chart | None:
     """Our summed loss over the reference's, for all series together, as the outcomes arrived."""
-    record = record.whole
+    record = record.whole.uncleaned
     terms, rounds = record.track.promise, record.panel.rounds
     if terms is None:
         return None
