@@ -176,3 +176,10 @@ def test_intervals_surround_the_points_that_a_promise_issues_in_a_panel(tmp_path
     result = hc.combine(history(20), **options, report=tmp_path / "report.html")
     rows = result.forecasts.drop_nulls(ENDS)
     assert result.summary["promise"]["held_back"] and rows["hedgecast"].is_between(*rows[ENDS[1:3]]).all()
+
+
+def test_under_auto_learned_widths_join_the_experts_intervals_unasked():
+    frame = with_intervals(history(20))
+    unasked, asked = hc.combine(frame), hc.combine(frame, level=80)
+    assert_frame_equal(unasked.forecasts, asked.forecasts)
+    assert "quantile" in asked.weights and "quantile" not in unasked.weights
