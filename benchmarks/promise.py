@@ -3,7 +3,7 @@
     python benchmarks/promise.py FOLDER [--shares 10%,5%,2%] [--without SET,SET]
 
 FOLDER is that of accuracy.py. Sets with fewer than 30 origins, and those in --without, are shown but are left
-out of the geometric mean.
+out of the geometric mean and the median.
 """
 
 import argparse
@@ -40,6 +40,7 @@ def prices(folder: Path, shares: list[str], without: list[str]) -> None:
             counted.append(ratios)
         print(f"| {entry['set']} | {entry['loss']} | {origins:,} | {_cells(ratios)} |", flush=True)
     print(f"| **geometric mean of {len(counted)}** | | | {_cells(np.exp(np.log(counted).mean(axis=0)))} |")
+    print(f"| **median** | | | {_cells(np.median(counted, axis=0))} |")
 
 
 def _cells(ratios) -> str:
