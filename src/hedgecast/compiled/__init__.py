@@ -1,9 +1,11 @@
 """From plain Python functions to cached machine code. All that touches Numba's internals is here.
 
-kernels     `piece` and `kernel`, and the cache on disk
+kernels     `piece` and `kernel`
+cache       machine code on disk
 state       state that is declared by name and kept in flat arrays
 intrinsics  the few machine-level operations that Numba lacks
 inlining    compiling a kernel and its pieces as one function
+fragments   the compiler that this takes
 """
 
 from hedgecast.compiled.kernels import Floats, Ints, Parts, entry_point, kernel, piece

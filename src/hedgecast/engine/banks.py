@@ -184,4 +184,4 @@ def compiled(chosen: Loss) -> Callable[[Banks, Events, Forecasts, float], None]:
                     bank["worst_ratio"] = max(bank["worst_ratio"], bank["ours"] / bank["theirs"])
             start = stop
 
-    return kernel(keep_promise, kind.__name__, [losses])
+    return kernel(keep_promise, kind.__name__, [losses, kind])
