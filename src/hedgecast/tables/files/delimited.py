@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -29,6 +30,10 @@ _ROUNDED, _PADDED, _MANY = r"^-?\d+\.\d+[1-9]$", r"\.\d+0$|^0\d", 60
 _NUMERIC = r"^[^\p{L}\d/:]*\d[^\p{L}/:-]*([eE][-+]?\d+)?$"
 _PIECE = 1 << 18  # bytes that are searched at a time, which stay in the processor's cache
 _BEYOND = "beyond"  # a column past the last, which catches a cell too many
+# Polars 1 fits rows of any width to the schema, and Polars 2 has to be asked to.
+_ANY_WIDTH: dict[str, Any] = (
+    {} if pl.__version__.startswith("1.") else {"extra_columns": "ignore", "missing_columns": "insert"}
+)
 _TOO_FEW = (
     "If the file was cut short, fetch it again; otherwise give the row a cell for each column, or remove it."
 )
@@ -213,8 +218,7 @@ def _parse(data: bytes, shape: _Shape, blanks: dict[str, str]) -> pl.DataFrame |
             schema=schema,
             null_values=blanks or None,
             truncate_ragged_lines=True,
-            extra_columns="ignore",
-            missing_columns="insert",
+            **_ANY_WIDTH,
         )
     return None
 

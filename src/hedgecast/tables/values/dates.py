@@ -233,7 +233,7 @@ class _Reading:
         bad = parts.select(~on_the_clock | (half.is_not_null() & (hour > 12))).to_series()
         if bad.any():
             raise self.refuse(bad, "{} is not a time of day", _FORMAT_CURE)
-        hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+        hour = pl.when(half.is_null()).then(hour).when(half == "pm").then(hour % 12 + 12).otherwise(hour % 12)
         micros = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
         clock = pl.duration(hours=hour, minutes=minute, seconds=second, microseconds=micros)
         wall = days.cast(pl.Datetime("us")) + parts.select(clock).to_series()
