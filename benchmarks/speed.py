@@ -186,13 +186,17 @@ def scaling() -> Iterator[Row]:
 def command() -> Iterator[Row]:
     panel(1, 500, 10).write_csv(source := FOLDER / "small.csv")
     run = partial(python, "-m", "hedgecast", "combine", source, "-o", FOLDER / "small_out.csv")
-    run()
+    run(HEDGECAST_COMPILE="always")
     imports, warm = fastest(IMPORTS, run, repeats=9)
     yield Row(
         "the command on 500 rows, warm", duration(warm), warm / imports, "importing Numba and Polars", 1.5
     )
-    (cold,) = fastest(partial(run, NUMBA_CACHE_DIR=str(FOLDER / "cache")), repeats=1)
-    yield Row("its first run, which compiles", duration(cold), cold / warm, "the warm run", 15)
+    panel(1, 1200, 10).write_csv(source)
+    cold = min(
+        fastest(*(partial(run, NUMBA_CACHE_DIR=str(FOLDER / f"cache{i}")) for i in range(3)), repeats=1)
+    )
+    job = "the first run, with an empty cache, on 1,200 rounds"
+    yield Row(job, duration(cold), cold / imports, "importing Numba and Polars", 5)
     imported = python("-X", "importtime", "-m", "hedgecast", "--help").stderr.split()
     assert not {"numba", "polars", "scipy", "plotly"} & set(imported)
     (time,) = fastest(partial(python, "-m", "hedgecast", "--help"))

@@ -14,7 +14,7 @@ from hedgecast import __version__
 from hedgecast.cli import console
 from hedgecast.errors import HedgecastError
 
-COMMANDS = ("combine", "compare", "state", "theory")
+COMMANDS = ("combine", "compare", "compile", "state", "theory")
 
 
 class _Commands(click.Group):

@@ -11,6 +11,7 @@ import inspect
 import logging
 import pickle
 import sys
+import tempfile
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -23,7 +24,10 @@ from numba.core import compiler, serialize
 from numba.core.caching import NullCache
 from numba.misc.appdirs import user_cache_dir
 
+from hedgecast.errors import SettingError
+
 CHECKSUM = hashlib.sha256().digest_size
+TICK = 0.01  # seconds
 
 log = logging.getLogger("hedgecast.compiling")
 
@@ -35,6 +39,18 @@ def folders() -> list[Path]:
     if numba.config.CACHE_DIR:
         return [Path(numba.config.CACHE_DIR, installation)]
     return [here / "__pycache__", Path(user_cache_dir("numba", False), installation)]
+
+
+def writable_folder() -> Path:
+    """The folder in which code will be saved."""
+    for folder in folders():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    raise SettingError(
+        f"Compiled code cannot be saved in {folder}. Set NUMBA_CACHE_DIR to a writable folder."
+    )
 
 
 class Cache(NullCache):  # type: ignore[misc]
@@ -52,6 +68,31 @@ class Cache(NullCache):  # type: ignore[misc]
         function.__qualname__ = (
             self._edition
         )  # It names the machine code, which must differ between variants.
+
+    def has_code(self) -> bool:
+        for folder in self._folders:
+            with suppress(OSError):
+                if any(folder.glob(f"{self._stem}_*.kernel")):
+                    return True
+        return False
+
+    def time_spent(self) -> float:
+        """The seconds for which processes have run this kernel as plain Python."""
+        ticks = 0
+        for folder in self._folders:
+            with suppress(OSError):
+                ticks += (folder / f"{self._stem}.spent").stat().st_size
+        return ticks * TICK
+
+    def add_time_spent(self, before: float, after: float) -> None:
+        """Record that this process's time has grown. A byte is appended for each tick, so no lock is needed."""
+        ticks = int(after / TICK) - int(before / TICK)
+        for folder in self._folders if ticks else ():
+            with suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+                with (folder / f"{self._stem}.spent").open("ab") as file:
+                    file.write(b"." * ticks)
+                return
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         for folder in self._folders:

@@ -2,7 +2,7 @@
 
 A *piece* is a function that kernels call and inline. A *kernel* is an entry point from Python.
 Neither may allocate: they are compiled without Numba's reference counting, which would cost more
-than the arithmetic of a round. All of them also run as they are under `NUMBA_DISABLE_JIT=1`.
+than the arithmetic of a round. All of them also run as plain Python, and `choice.py` says when.
 """
 
 import inspect
@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from hedgecast.compiled import inlining
 from hedgecast.compiled.cache import Cache
+from hedgecast.compiled.choice import Cost, Kernel
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -68,25 +69,26 @@ class Parts(ModuleType):
         vars(self).update(functions)
 
 
-def kernel(function: F, variant: str = "", uses: Iterable[Any] = ()) -> F:
-    """Compile `function` on its first call, or load it from disk.
+def kernel(
+    function: Callable[..., Any],
+    variant: str = "",
+    uses: Iterable[Any] = (),
+    cost: Cost | None = None,
+    plain: Callable[..., Any] | None = None,
+) -> Kernel:
+    """An entry point that runs `function` as machine code, or as plain Python while its `cost` favours that.
 
     `variant` must tell apart all closures made from the same text, and `uses` lists the modules, functions
     and classes from other files that it calls; a package stands for all of its files. A kernel that uses a
-    user's code is never cached, since that code may read anything.
+    user's code is always compiled and never cached, since that code may read anything. `plain` is the same
+    function built for Python, if that differs.
     """
     if not jitting():
-        return function
+        return Kernel(plain or function)
     sources: list[Any] = [function, sys.modules[__package__], *uses]
-    compiled = numba.njit(nogil=True, **OPTIONS)(function)
+    compiled, cache = numba.njit(nogil=True, **OPTIONS)(function), None
     if all(map(is_ours, sources)):
         with suppress(OSError):  # There are no source files to tell one release's code from another's.
-            compiled._cache = Cache(function, variant, sources, compiled.targetctx.codegen().magic_tuple())
-    return compiled
-
-
-def entry_point(compiled: Any, *example: Any) -> Callable[..., Any]:
-    """The kernel for arguments of exactly these types, without the microseconds that checking them takes."""
-    if isinstance(compiled, FunctionType):
-        return compiled
-    return compiled.compile(tuple(map(numba.typeof, example)))
+            processor = compiled.targetctx.codegen().magic_tuple()
+            cache = compiled._cache = Cache(function, variant, sources, processor)
+    return Kernel(plain or function, compiled, cost, cache)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgecast import losses
-from hedgecast.compiled import Floats, Ints, Parts, kernel, piece
+from hedgecast.compiled import Cost, Floats, Ints, Parts, kernel, piece
 from hedgecast.losses import Loss
 
 Banks = NDArray[np.void]
@@ -184,4 +184,8 @@ def compiled(chosen: Loss) -> Callable[[Banks, Events, Forecasts, float], None]:
                     bank["worst_ratio"] = max(bank["worst_ratio"], bank["ours"] / bank["theirs"])
             start = stop
 
-    return kernel(keep_promise, kind.__name__, [losses, kind])
+    def microseconds(banks: Banks, events: Events, f: Forecasts, share: float) -> float:
+        searches = f.parameters.size > 1 or probabilities
+        return 10.0 * events.round.size * f.parameters.size**2 * (HALVINGS / 4 if searches else 1)
+
+    return kernel(keep_promise, kind.__name__, [losses, kind], Cost(microseconds, compiling=2.0))

@@ -40,6 +40,7 @@ def drive(
     if only is None and rounds.versions is not None and rounds.versions.round.size:
         _with_revisions(learner, rounds, sheet, progress)
         return
+    learner = learner.for_run(2 * rounds.stream.size if only is None else int(np.sum(only)), sheet)
     lines = np.empty(rounds.stream.size, np.int32)
     stop, lock, done = threading.Event(), threading.Lock(), 0
 
@@ -106,6 +107,7 @@ def _with_revisions(learner: Learner, rounds: Rounds, sheet: Sheet, progress: Pr
     """At each revision, go back to a copy of the memory from before the revised outcome, and learn again."""
     events, outcomes = schedule.ordered(rounds, by_pool=False), rounds.first
     revisions = schedule.revisions(rounds, events)
+    learner = learner.for_run(events.size + sum(one.position - one.rewind for one in revisions), sheet)
     sheet = replace(sheet, outcomes=readable(outcomes, np.float64))  # It is a view, so it sees the revisions.
     again = replace(sheet, explained=sheet.explained[:0])  # The weights stay as they were issued.
     marks, needed_until = _marks(revisions, most=max(2, SAVED_CELLS // learner.memory.size))

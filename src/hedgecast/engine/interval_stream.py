@@ -1,13 +1,13 @@
 """A `Combiner`'s intervals. Their learner's record of a round travels inside the round's own."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from hedgecast.compiled import Floats, Ints, entry_point
+from hedgecast.compiled import Floats, Ints
 from hedgecast.engine.intervals import Levels, columns, filler
 from hedgecast.engine.learner import Learner, readable
-from hedgecast.engine.loop import DONE, FIRST, HORIZON
+from hedgecast.engine.loop import DONE, FIRST, HORIZON, Loop
 from hedgecast.engine.records import QuickRound, Records
 from hedgecast.rules.intervals.columns import COLUMNS
 from hedgecast.rules.target import Target
@@ -50,6 +50,9 @@ class IntervalStream:
 class QuickRoundWithIntervals(QuickRound):
     """The ordinary call, for both learners. The record of the intervals is run in place."""
 
+    _fill: Callable[..., None]
+    _own_loop: Loop
+
     def __init__(
         self, learner: Learner, records: Records, names: list[Hashable], stream: IntervalStream
     ) -> None:
@@ -64,9 +67,9 @@ class QuickRoundWithIntervals(QuickRound):
             readable(self._row[:, 0], np.float64),
             own[:, inner.forecasts].reshape(1, -1, COLUMNS),
         )
-        self._fill = entry_point(filler(), *self._columns)
+        filler().bind(self, "_fill")
         self._own_arguments = stream.learner.arguments(inner.sheet(own))
-        self._own_loop = entry_point(stream.learner.loop, np.zeros(0, np.int64), *self._own_arguments)
+        stream.learner.loop.bind(self, "_own_loop")
 
     def forecast(self, events: Ints, key: bytes, origin: int) -> bool:
         if not super().forecast(events, key, origin):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgecast.compiled import Floats, kernel
+from hedgecast.compiled import Cost, Floats, Kernel, kernel
 from hedgecast.engine.learner import readable
 from hedgecast.engine.rounds import Rounds
 from hedgecast.errors import SettingError
@@ -106,8 +106,8 @@ def columns(forecasts: Floats, confidence: Floats | None, points: Floats, ends: 
 
 
 @functools.cache
-def filler() -> Any:
-    return kernel(_fill, uses=[gap])
+def filler() -> Kernel:
+    return kernel(_fill, uses=[gap], cost=Cost(lambda forecasts, _, table: forecasts.size + table.size / 4))
 
 
 def _fill(forecasts: Floats, points: Floats, table: Floats) -> None:

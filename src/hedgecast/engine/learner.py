@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats, Ints, Kernel
 from hedgecast.engine.certificate import Certificate, certify
 from hedgecast.engine.checks import checked_prior, refuse_infinite
 from hedgecast.engine.events import CERTIFY, CLOSE, FORECAST, LEARN, event, index_of, kind_of
 from hedgecast.engine.layout import Layout, flatten
-from hedgecast.engine.loop import DONE, EXTRAS, FIRST, HORIZON, WEIGHT, Loop, loop
+from hedgecast.engine.loop import DONE, EXTRAS, FIRST, HORIZON, WEIGHT, loop
 from hedgecast.engine.rounds import Codes, Rounds
 from hedgecast.errors import RoundError, SettingError
 from hedgecast.rules import Rule
@@ -77,7 +77,7 @@ class Learner:
             by_part=target.kind == "quantile",
         )
         self.memory = np.zeros(self.layout.size)
-        self._loop: list[Loop] = []  # Copies share it, since a user's rule is compiled anew each time.
+        self._loop: list[Kernel] = []  # Copies share it, since a user's rule is compiled anew each time.
 
     @classmethod
     def of(cls, rounds: Rounds, target: Target, rule: Rule, prior: ArrayLike | None = None) -> "Learner":
@@ -163,10 +163,16 @@ class Learner:
         )
 
     @property
-    def loop(self) -> Loop:
+    def loop(self) -> Kernel:
         if not self._loop:
             self._loop.append(loop(self.nodes, self.target.loss, self.target.kind))
         return self._loop[0]
+
+    def for_run(self, events: int, sheet: Sheet) -> "Learner":
+        """This learner, with the same memory, and with one form of the loop for a whole run of so many events."""
+        twin = copy.copy(self)
+        twin._loop = [Kernel(self.loop.choose(range(events), sheet.forecasts))]
+        return twin
 
     def run(self, events: Ints, sheet: Sheet) -> None:
         """Handle `events`. Calls for different pools may run at the same time."""

@@ -3,14 +3,14 @@
 import functools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hedgecast import losses, rules
-from hedgecast.compiled import Floats, Ints, Parts, kernel, piece
+from hedgecast.compiled import Cost, Floats, Ints, Kernel, Parts, kernel, piece
 from hedgecast.compiled.intrinsics import finite, matrix, prefetch, tail, vector
 from hedgecast.compiled.kernels import is_ours, jitting
 from hedgecast.engine import bookkeeping
@@ -27,25 +27,35 @@ FLAGS = ("convex", "probabilities", "quantile", "classes")  # what rules may ask
 HORIZON, WEIGHT, FIRST, EXTRAS = range(4)  # the columns of `extras`, and their number
 
 Loop = Callable[..., int]
-_loops: dict[Any, Loop] = {}
+_loops: dict[Any, Kernel] = {}
 
 
-def loop(nodes: tuple[Node, ...], loss: Loss, kind: Kind) -> Loop:
+def loop(nodes: tuple[Node, ...], loss: Loss, kind: Kind) -> Kernel:
     """The loop for these learners. Settings that are numbers do not cause a new compilation.
 
     A user's code may depend on anything, so a loop that holds some is never used for another run.
     """
     foreign = [node.rule for node in nodes if not is_ours(node.rule)]
     if not (jitting() and all(rule.compiled for rule in foreign)):
-        return np.errstate(all="ignore")(_build(nodes, loss, kind, compiled=False))
+        return Kernel(_build(nodes, loss, kind, compiled=False))
     key = tuple((type(node.rule), len(node.inputs)) for node in nodes), type(loss), kind
     if foreign or key not in _loops:
         _loops[key] = kernel(
             _build(nodes, loss, kind, True),
             repr(key),
             [sys.modules[__package__], rules, losses, type(loss), *foreign],
+            _cost(len(nodes)),
+            plain=_build(nodes, loss, kind, compiled=False),
         )
     return _loops.pop(key) if foreign else _loops[key]
+
+
+def _cost(nodes: int) -> Cost:
+    def microseconds(events: Sized, forecasts: Floats, *_: Any) -> float:
+        parts, n = forecasts.shape[1:]
+        return len(events) * parts * nodes * (90 + 5 * n + 0.2 * n * n)  # Some rules keep a matrix.
+
+    return Cost(microseconds, compiling=2.0 + 1.7 * nodes)
 
 
 @functools.cache

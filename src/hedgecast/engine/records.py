@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from hedgecast.compiled import Floats, Ints, entry_point
+from hedgecast.compiled import Floats, Ints
 from hedgecast.engine.learner import Learner, Sheet, readable
-from hedgecast.engine.loop import DONE, EXTRAS, FIRST, HORIZON
+from hedgecast.engine.loop import DONE, EXTRAS, FIRST, HORIZON, Loop
 
 
 class Records:
@@ -85,6 +85,8 @@ class Records:
 class QuickRound:
     """One record of point forecasts, for the ordinary call: it is filled and run in about a microsecond."""
 
+    _loop: Loop
+
     def __init__(self, learner: Learner, records: Records, names: list[Hashable]) -> None:
         self._names, self._known, self._pick = names, frozenset(names), itemgetter(*names)
         self._row = records.new(np.zeros((1, 1, len(names))), None, 0)
@@ -96,7 +98,7 @@ class QuickRound:
         self._pack = struct.Struct(f"{len(names)}d").pack
         self._probabilities = learner.target.loss.probabilities
         self._arguments = learner.arguments(records.sheet(self._row))
-        self._loop = entry_point(learner.loop, np.zeros(0, np.int64), *self._arguments)
+        learner.loop.bind(self, "_loop")
 
     def key(self, x: Any) -> bytes | None:
         """The forecasts as doubles, or None if there is anything unusual about them."""

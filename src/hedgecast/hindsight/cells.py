@@ -8,11 +8,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgecast.compiled import Floats, Ints, kernel
+from hedgecast.compiled import Cost, Floats, Ints, kernel
 from hedgecast.compiled.intrinsics import vector
 from hedgecast.engine import Target
 from hedgecast.losses import Loss
@@ -234,6 +235,11 @@ def _lay_out() -> Callable[[Floats, Ints, int, Ints, Floats, Floats, Ints, Float
             for i in range(experts):
                 awake[i] += highest[i] > -math.inf
                 crossed += fell[i] > 0.0
-        return crossed
+        return int(crossed)
 
-    return kernel(lay_out, uses=[vector])
+    def microseconds(
+        forecasts: Floats, cells: Ints, parts: int, network: Ints, filled: Floats, *_: Any
+    ) -> float:
+        return 3.0 * filled.size + 0.5 * cells.size * len(network)
+
+    return kernel(lay_out, uses=[vector], cost=Cost(microseconds, compiling=1.5))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgecast.compiled import Floats, Ints, kernel
+from hedgecast.compiled import Cost, Floats, Ints, kernel
 from hedgecast.engine import Target
 from hedgecast.engine.learner import readable
 from hedgecast.engine.rounds import MOST_HORIZONS
@@ -62,7 +62,7 @@ def interval_sums(
 
 @functools.cache
 def _adder() -> Any:
-    return kernel(_add)
+    return kernel(_add, cost=Cost(lambda y, ours, *_: 4.0 * ours.size))
 
 
 def _add(

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hedgecast.compiled import Floats, Ints, kernel
+from hedgecast.compiled import Cost, Floats, Ints, kernel
 from hedgecast.engine import Rounds
 from hedgecast.hindsight.significance import (
     ROUNDING,
@@ -203,4 +203,4 @@ def _tally() -> Callable[..., int]:
                 cells[times[slot, 2], code[t]] += difference
         return met
 
-    return kernel(tally)
+    return kernel(tally, cost=Cost(lambda ours, *_: 5.0 * ours.size))

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from hedgecast.compiled import Floats, Ints, kernel
+from hedgecast.compiled import Cost, Floats, Ints, kernel
 
 
 def best_sequence(losses: Floats, switches: int) -> tuple[Ints, Floats]:
@@ -60,4 +60,4 @@ def _advance() -> Callable[[Floats, int, Floats, Ints, Ints, Ints], None]:
                         after, best = cost[j, i], i
                 entry, leader[t, j], since[t, j] = before, best, began[j, best]
 
-    return kernel(advance)
+    return kernel(advance, cost=Cost(lambda losses, start, cost, *_: len(losses) * cost.size))

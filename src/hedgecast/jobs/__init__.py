@@ -5,7 +5,7 @@
     hub/        a hubverse folder
     cluster/    Parquet files, on Dask
 
-`comparison` holds `compare`, which ranks several rules on one table.
+`comparison` holds `compare`, which ranks several rules on one table. `precompile` fills the cache of machine code.
 All of them share `learning`, which plays a panel and its `intervals`; `results/`; and `guards`, which keeps
 outputs off inputs.
 """

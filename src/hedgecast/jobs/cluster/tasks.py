@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from hedgecast import hindsight
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, always_compiling
 from hedgecast.jobs.cluster.shuffle import Piece, gathered
 from hedgecast.jobs.cluster.survey import Times
 from hedgecast.jobs.learning import learn, silent
@@ -55,7 +55,8 @@ def combine(pieces: list[Piece], number: int, plan: Plan) -> tuple[Summary, dict
     Returns its setting, the totals of each track, and its series' names if a column puts them into pools.
     """
     panel, layout = _panel(pieces, plan)
-    tracks = learn(panel, plan.rule, plan.options, silent)
+    with always_compiling():  # Otherwise the last digits would depend on which worker got the partition.
+        tracks = learn(panel, plan.rule, plan.options, silent)
     weights = plan.options.weights and plan.file("weights", number)
     with write.staged() as stage:
         outputs = replace(plan.options, output=plan.file("forecasts", number), weights=weights)
