@@ -218,6 +218,7 @@ def _parse(data: bytes, shape: _Shape, blanks: dict[str, str]) -> pl.DataFrame |
             schema=schema,
             null_values=blanks or None,
             truncate_ragged_lines=True,
+            raise_if_empty=False,
             **_ANY_WIDTH,
         )
     return None
