@@ -87,9 +87,9 @@ def _may_forecast(values: pl.Series, other: pl.Series) -> bool:
     """Whether another column holds whole numbers that vary, and that are about as small as these."""
     if not (values.dtype.is_numeric() and other.dtype.is_numeric() and _may_count(other)):
         return False
-    ours, theirs = _counts(values), _counts(other)
-    least, most = np.fmin.reduce(theirs), np.fmax.reduce(theirs)
-    return bool(least < most and (least <= 2 * ours).any())
+    theirs = np.unique(_counts(other))
+    theirs = theirs[np.isfinite(theirs)]
+    return len(theirs) > 1 and bool((theirs[0] <= 2 * _counts(values)).any())
 
 
 def _longest_block(name: str, counts: Floats, times: pl.Series, doubtful: bool) -> int:
