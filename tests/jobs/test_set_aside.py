@@ -51,12 +51,16 @@ def test_a_wild_cell_is_named_and_does_not_decide_the_verdict(column, expert, tm
         assert "by 100.0%" not in text and "100.0% lower" not in text
 
 
-def test_a_daily_job_warns_on_the_day(tmp_path):
+def test_a_daily_job_warns_on_the_day_and_remembers(tmp_path):
     frame, state = table("D", 100, 140), tmp_path / "s.db"
     day = pl.col("time")
     hc.combine(frame.filter(day < 40), state=state)
     live = hc.combine(frame.filter(day == 40).with_columns(y=None), state=state).summary
     assert live["set_aside"]["forecasts"] == 1 and "set-aside" in [one["code"] for one in live["messages"]]
+    hc.combine(frame.filter(day.is_between(40, 50)), state=state)
+    last, whole = hc.combine(frame.filter(day > 50), state=state).summary, hc.combine(frame).summary
+    assert last["set_aside"]["forecasts"] == 1 and not last["set_aside"]["where"]
+    assert last["set_aside"]["verdict"]["loss"] == pytest.approx(whole["set_aside"]["verdict"]["loss"])
 
 
 def test_a_wild_forecast_of_the_reference_is_left_out_too():

@@ -154,6 +154,9 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind, compiled: bool) ->
                         tamed = learners.step(event, warm, turn, outcomes[t]) != outcomes[t]
                         if guarded and aside.size and tamed != aside[t, n] and (tamed or part == 0):
                             aside[t, n] = tamed
+                        # A resumed run learns rounds that it has not forecast, and must mark those too.
+                        if guarded and books.altered and aside.size:
+                            bookkeeping.mark_set_aside(now, confidence, t, aside[t])
                     continue
                 # A round with nobody awake is still an origin, so it ends the open batches.
                 learners.step(FORECAST if awake else max(event, CLOSE), warm, turn, 0.0)
