@@ -129,15 +129,18 @@ def presence(record: Record) -> Chart | None:
     pauses = [
         style.shading(heat["x"][i], heat["x"][i + 1], style.GRID) for i in np.flatnonzero(periods.cells < 0)
     ]
+    # The margins are fixed, since Plotly takes seconds to measure hundreds of labels.
+    labels, fixed = style.labels([names[i] for i in shown]), {"automargin": False}
+    margin = {"t": 50, "b": 60, "l": 20 + min(6 * max(map(len, labels)), 240), "r": 20}
+    issued = style.titled("When the forecast was issued") if record.panel.facts.roles.origin else {}
     return Chart(
         "Who was there, and when",
         caption + (" Grey stretches had no rounds." if pauses else ""),
         [heat],
-        record.axis.layout
-        | (style.titled("When the forecast was issued") if record.panel.facts.roles.origin else {}),
-        style.listing(style.labels([names[i] for i in shown])) | {"tickfont": {"size": 10}},
-        120 + (16 if len(shown) < 40 else 12) * len(shown),
-        {"shapes": pauses, "margin": {"t": 50, "b": 60, "l": 10, "r": 20}},
+        record.axis.layout | issued | fixed,
+        style.listing(labels) | {"tickfont": {"size": 10}} | fixed,
+        130 + (16 if len(shown) < 40 else 12) * len(shown),
+        {"shapes": pauses, "margin": margin},
     )
 
 
