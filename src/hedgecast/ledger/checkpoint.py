@@ -26,6 +26,7 @@ _SOURCES = ("compiled", "engine", "rules", "losses", "hindsight", "ledger", "job
 SPACING = 4  # how many times further back each older checkpoint lies
 ROUND_BYTES = 200  # An older checkpoint is kept if it is smaller than the history that it spares,
 SLIGHT = 2**17  # or than this.
+_HEADER = 2**17  # bytes, which is ample for the names and shapes of a checkpoint's arrays
 Arrays = dict[str, Any]
 
 
@@ -185,14 +186,20 @@ class Checkpoints:
         digest, value = self.db.execute(query, (number,)).fetchone() or (None, None)
         if value is None or digest != _digest(number, value):
             return None
-        return dict(np.load(io.BytesIO(value), allow_pickle=False))
+        record = np.load(io.BytesIO(value), allow_pickle=False, max_header_size=len(value))
+        return {name: record[name].copy() for name in record.dtype.names}
 
     def _put(self, table: str, number: int, arrays: Arrays, *more: int) -> None:
-        np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays)
+        """Keep the arrays as the fields of one record, which is far quicker to open than an archive."""
+        arrays = {name: np.asarray(value) for name, value in arrays.items()}
+        size = sum(array.nbytes for array in arrays.values())
+        if size > self.db.getlimit(sqlite3.SQLITE_LIMIT_LENGTH) - _HEADER:
+            return  # A later run relearns.
+        fields = [(name, array.dtype, array.shape) for name, array in arrays.items()]
+        np.save(buffer := io.BytesIO(), np.array(tuple(arrays.values()), fields), allow_pickle=False)
         value = buffer.getvalue()
-        if len(value) < self.db.getlimit(sqlite3.SQLITE_LIMIT_LENGTH) - 100:  # Else a later run relearns.
-            row = (number, *more, _digest(number, value), value)
-            self.db.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+        row = (number, *more, _digest(number, value), value)
+        self.db.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
 
 
 def _digest(number: int, value: bytes) -> bytes:
