@@ -14,7 +14,7 @@ from hedgecast.errors import InputError, RoundError
 from hedgecast.ledger import notices, outcomes, rounds, sample_weights, settings
 from hedgecast.ledger.delivery import Delivery
 from hedgecast.ledger.stamps import Calendar
-from hedgecast.ledger.store import SLOT, Ledger, Stored
+from hedgecast.ledger.store import SLOT, Ledger, Stored, matched, unmatched
 from hedgecast.messages import Message, code_of
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
@@ -49,7 +49,7 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
     slots = pl.DataFrame([ledger.numbered(facts.keys["series"]), ledger.calendar.stamps(facts.keys["time"])])
     warnings: list[str] = [*notices.far_ahead(ledger, pl.concat([slots["time"], told["time"]]))]
     streams = streams.cast(dict.fromkeys(("latest", "frontier"), ledger.number))
-    near = ledger.near = _near(ledger, slots, told, options)
+    near = _near(ledger, slots, told, options)
 
     news = outcomes.sift(ledger, delivery, told, near)
     _check(ledger, news.versions, options)
@@ -66,7 +66,7 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
     rechosen = settings.remember(ledger, options, panel.pool if panel else "")
 
     warnings += [*_panel_warnings(panel, facts.warnings), *entered.warnings]
-    now = ledger.with_unsaved(near)
+    now = ledger.near = ledger.with_unsaved(near)
     warnings += outcomes.warnings(ledger, news, told, now)
     first_issued = entered.new[np.flatnonzero(~np.isin(new["id"].to_numpy(), entered.reissued))]
     warnings += notices.changes(ledger, streams, near, first_issued, news.versions, _lag(near, options))
@@ -80,7 +80,7 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
     )
     first = news.versions.filter(version=1)
     corrected = news.versions.filter(pl.col("version") > 1)
-    overturned = near.rounds.join(corrected.join(first, on=SLOT, how="anti"), on=SLOT, how="semi")
+    overturned = matched(near.rounds, unmatched(corrected, first, SLOT), SLOT)
     revised = _revised(ledger, now.outcomes, new["origin"].min())
     reasons = {
         "some rounds came after later ones": backfilled.height or entered.refilled,
@@ -98,9 +98,7 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
         "superseded_outcomes": news.stale,
         "doubted_outcomes": written.doubted,
         "borne_out_outcomes": written.released.outcomes.height,
-        "unmatched_outcomes": first.join(near.rounds, on=SLOT, how="anti")
-        .join(new, on=SLOT, how="anti")
-        .height,
+        "unmatched_outcomes": unmatched(unmatched(first, near.rounds, SLOT), new, SLOT).height,
     }
     assert ledger.unsaved is not None
     return Intake(
@@ -108,7 +106,7 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
         new=new["id"].to_numpy(),
         reissued=entered.reissued,
         backfilled=backfilled["id"].to_numpy(),
-        settled=near.rounds.join(first, on=SLOT, how="semi")["id"].to_numpy(),
+        settled=matched(near.rounds, first, SLOT)["id"].to_numpy(),
         corrected=reduce(
             np.union1d, (overturned["id"].to_numpy(), written.released.rounds["id"].to_numpy(), reweighted)
         ),

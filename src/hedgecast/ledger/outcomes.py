@@ -14,7 +14,7 @@ import polars as pl
 
 from hedgecast.ledger import plausibility
 from hedgecast.ledger.delivery import Delivery
-from hedgecast.ledger.store import SAME, SLOT, Ledger, Stored
+from hedgecast.ledger.store import SAME, SLOT, Ledger, Stored, matched, unmatched
 from hedgecast.messages import Message
 from hedgecast.tables.timing.versions import two_outcomes
 
@@ -64,9 +64,7 @@ def sift(ledger: Ledger, delivery: Delivery, told: pl.DataFrame, near: Stored) -
     current = current.filter(y.ne_missing(pl.when(opens.fill_null(True)).then("now").otherwise(y.shift())))
     position = pl.int_range(pl.len())
     nth = position - pl.when(opens.fill_null(True)).then(position).forward_fill()
-    back = current.filter(pl.col("doubted").not_(), stated.is_null()).join(
-        near.outcomes, on=[*SLOT, "y"], how="semi"
-    )
+    back = matched(current.filter(pl.col("doubted").not_(), stated.is_null()), near.outcomes, [*SLOT, "y"])
     return News(current.select(*SLOT, pl.col("version").fill_null(0) + nth + 1, y, stated), stale, back)
 
 
@@ -118,18 +116,17 @@ def enter(
     rows = rows.join(near.outcomes, on=[*SLOT, "version", "known"], how="anti", nulls_equal=True)
     late = rows.filter(pl.col("version") == 1, pl.col("due") <= pl.col("frontier")).height
     rows = rows.with_columns(run=ledger.run).select(near.outcomes.columns).cast(near.outcomes.schema)
-    # An outcome may be both timed again and borne out.
-    rows = rows.update(released.select(*SLOT, "version", "doubted"), on=[*SLOT, "version"])
-    rows = (
-        pl.concat([rows, released.join(rows, on=[*SLOT, "version"], how="anti")]) if released.height else rows
-    )
+    if released.height:  # An outcome may be both timed again and borne out.
+        rows = rows.update(released.select(*SLOT, "version", "doubted"), on=[*SLOT, "version"])
+        rows = pl.concat([rows, unmatched(released, rows, [*SLOT, "version"])])
     ledger.add(replace(near[:0], outcomes=rows.sort(*SLOT, "version")))
     return Written(late, int(doubted.sum()), borne_out)
 
 
 def warnings(ledger: Ledger, news: News, told: pl.DataFrame, now: Stored) -> list[Message]:
     """On the outcomes in `told` that went back to an earlier value, or that are doubted as things are `now`."""
-    doubted = now.outcomes.filter(pl.col("version") == pl.max("version").over(SLOT), "doubted")
+    suspects = matched(now.outcomes, now.outcomes.filter("doubted"), SLOT)
+    doubted = suspects.filter(pl.col("version") == pl.max("version").over(SLOT), "doubted")
     texts = {
         "outcomes-reverted": (
             news.reverted,
@@ -137,7 +134,7 @@ def warnings(ledger: Ledger, news: News, told: pl.DataFrame, now: Stored) -> lis
             "If an old file was sent by mistake, take this run back with `hedgecast state undo`.",
         ),
         "outcomes-doubted": (
-            doubted.join(told, on=SLOT, how="semi", maintain_order="left"),
+            matched(doubted, told, SLOT),
             "Outcomes are far outside the record ({which}). They are stored, but neither learned nor scored "
             f"unless {plausibility.RUNS} runs in a row bring the like. If they are wrong, send the right ones.",
         ),

@@ -10,7 +10,7 @@ from hedgecast.errors import InputError, StateError
 from hedgecast.ledger import plausibility
 from hedgecast.ledger.delivery import stored_roles
 from hedgecast.ledger.roster import Roster, cells_of
-from hedgecast.ledger.store import ASIDE, END, ROUND, SAME, SLOT, Ledger, Stored
+from hedgecast.ledger.store import ASIDE, END, ROUND, SAME, SLOT, Ledger, Stored, matched, unmatched
 from hedgecast.messages import Message, listed
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
@@ -66,8 +66,8 @@ def enter(
     ids = np.full(given.height, -1)
     ids[repeats["at"].to_numpy()] = repeats["id"].to_numpy()
     backtests = repeats.filter("extends")
-    _refuse_doubtful_backtest(facts, pairs.filter("same").join(backtests, on="at", how="semi"))
-    pairs = pairs.join(repeats, on="at", how="anti")
+    _refuse_doubtful_backtest(facts, matched(pairs.filter("same"), backtests, "at"))
+    pairs = unmatched(pairs, repeats, "at")
     _refuse(facts, ledger, pairs.filter(~pl.col("again") & ~pl.col("blank")), options.reissue)
 
     new = given.filter(ids < 0)
@@ -85,8 +85,8 @@ def enter(
     _refuse(facts, ledger, clashes, options.reissue)
 
     reissues = clashes.sort("id").unique("at", keep="last").unique("id", keep="first")
-    new = new.join(reissues, on="at", how="anti", maintain_order="left")
-    refills = pairs.filter("blank").join(new, on="at", how="semi").sort("at", "id")
+    new = unmatched(new, reissues, "at")
+    refills = matched(pairs.filter("blank"), new, "at").sort("at", "id")
     refills = refills.unique("at", keep="last").unique("id", keep="first")
     for replacing in (reissues, refills):
         ids[replacing["at"].to_numpy()] = replacing["id"].to_numpy()
@@ -263,7 +263,7 @@ def _streams(ledger: Ledger, panel: Panel, new: pl.DataFrame) -> pl.Series:
         }
     ).cast({"pool": pl.String})
     old = ledger.streams().select(*given.columns, "stream")
-    added = given.unique().join(old, on=["series", "group"], how="anti").sort("series", "group")
+    added = unmatched(given, old, ["series", "group"]).unique().sort("series", "group")
     added = added.with_columns(stream=old.height + pl.int_range(pl.len()))
     ledger.add_streams(added.rename({"stream": "id"}))
     known = pl.concat([old, added]).unique(given.columns, keep="first")  # Merged series have several.

@@ -62,7 +62,7 @@ class Stored:
         """These rounds and outcomes, and the `later` ones, which replace any of the same id or version."""
         outcomes = self.outcomes
         if later.outcomes.height:
-            kept = outcomes.join(later.outcomes, on=[*SLOT, "version"], how="anti")
+            kept = unmatched(outcomes, later.outcomes, [*SLOT, "version"])
             outcomes = pl.concat([kept, later.outcomes]).sort(*SLOT, "version")
         parts = [part for part in (self, later) if part.rounds.height] or [self]
         if len(parts) == 1:
@@ -75,6 +75,9 @@ class Stored:
         }
         cells, issued = np.concatenate([self.cells, later.cells]), np.concatenate([self.issued, later.issued])
         both = Stored(pl.concat([self.rounds, later.rounds]), self.roster, cells, issued, outcomes, extras)
+        ids = both.rounds["id"].to_numpy()
+        if (ids[1:] > ids[:-1]).all():
+            return both
         return both[both.rounds.with_row_index().unique("id", keep="last").sort("id")["index"].to_numpy()]
 
 
@@ -96,7 +99,8 @@ class Ledger(Tables):
         self.classes = bool(self.roster.classes)
         self.names = self.whole("series")["name"]
         self._streams = self.whole("streams")
-        self.near: Stored | None = None  # what is saved around the rounds and outcomes of this run
+        self._pooled = pl.DataFrame(), pl.DataFrame()  # what `streams` last started from, and its answer
+        self.near: Stored | None = None  # the rounds and outcomes of this run, and those saved around them
         self.unsaved: Stored | None = None
         self._added = 0  # the unsaved rounds that replace none
         if self.run and self.format == FORMAT and Path(path).stat().st_size <= SMALL:
@@ -126,8 +130,9 @@ class Ledger(Tables):
         """The number of each series. New ones are added."""
         distinct = names.unique().cast(pl.String).alias("name")
         new = distinct.filter(~distinct.is_in(self.names.implode())).sort()
-        self.put("series", new.to_frame().with_row_index("id", len(self.names)))
-        self.names = pl.concat([self.names, new])
+        if len(new):
+            self.put("series", new.to_frame().with_row_index("id", len(self.names)))
+            self.names = pl.concat([self.names, new])
         return names.cast(pl.String).cast(pl.Enum(self.names)).to_physical().cast(pl.Int64).alias("series")
 
     def named(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -154,17 +159,19 @@ class Ledger(Tables):
 
     def streams(self) -> pl.DataFrame:
         """With `learner`, the number of each stream's pool, and `frontier`, that pool's latest origin."""
-        return (
-            self._streams.drop("written")
-            .rename({"id": "stream"})
-            .cast({"latest": self.number})
-            .with_columns(
+        source, pooled = self._pooled
+        if source is not self._streams or pooled["latest"].dtype != self.number:
+            streams = self._streams.drop("written").rename({"id": "stream"}).cast({"latest": self.number})
+            pooled = streams.with_columns(
                 learner=pl.min("stream").over("pool", "group").rank("dense").cast(pl.Int32) - 1,
                 frontier=pl.max("latest").over("pool", "group"),
             )
-        )
+            self._pooled = self._streams, pooled
+        return pooled
 
     def add_streams(self, streams: pl.DataFrame) -> None:
+        if streams.is_empty():
+            return
         streams = streams.with_columns(latest=None, written=self.run).select(self._streams.columns)
         self.put("streams", streams := streams.cast(self._streams.schema))
         self._streams = pl.concat([self._streams, streams])
@@ -189,10 +196,9 @@ class Ledger(Tables):
     def these(self, ids: Ints) -> Stored:
         """These rounds, which must be sorted. On most days they are among those that the run has read already."""
         if self.near is not None:
-            at_hand = self.with_unsaved(self.near)
-            wanted = np.isin(at_hand.rounds["id"].to_numpy(), ids)
+            wanted = np.isin(self.near.rounds["id"].to_numpy(), ids)
             if wanted.sum() == len(ids):
-                return at_hand[np.flatnonzero(wanted)]
+                return self.near[np.flatnonzero(wanted)]
         self.temporary(CHOSEN, pl.DataFrame({"id": ids}))
         rounds = self.select("rounds", "ORDER BY chosen.id", "chosen CROSS JOIN rounds USING (id)")
         slots = pl.concat(
@@ -289,6 +295,20 @@ class Ledger(Tables):
         changed = [(name, text) for name, text in texts.items() if text != self._texts.get(name)]
         self.put("settings", pl.DataFrame(changed, {"name": pl.String, "value": pl.String}, orient="row"))
         self.close_run(action)
+
+
+def matched(rows: pl.DataFrame, others: pl.DataFrame, on: str | list[str]) -> pl.DataFrame:
+    """The rows that agree with one of the others in some columns. On most days one side is empty."""
+    if rows.is_empty() or others.is_empty():
+        return rows.clear()
+    return rows.join(others, on=on, how="semi", maintain_order="left")
+
+
+def unmatched(rows: pl.DataFrame, others: pl.DataFrame, on: str | list[str]) -> pl.DataFrame:
+    """The rows that agree with none of the others in some columns."""
+    if rows.is_empty() or others.is_empty():
+        return rows
+    return rows.join(others, on=on, how="anti", maintain_order="left")
 
 
 def packed(values: Floats) -> pl.Series:

@@ -81,7 +81,7 @@ class Tables:
         rows = self.select(table, f"ORDER BY {', '.join(KEYS[table])}")
         if not self._watching and (rows["written"] >= self.run).any():
             raise file.damaged(self.path, "its last run is missing")
-        if rows.height != self.sizes[table] or rows.select(KEYS[table]).is_duplicated().any():
+        if rows.height != self.sizes[table] or rows.n_unique(KEYS[table]) < rows.height:
             raise file.damaged(self.path, f"it has {rows.height:,} {table}, and had {self.sizes[table]:,}")
         return rows
 

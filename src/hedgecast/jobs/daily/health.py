@@ -39,16 +39,27 @@ class Recent:
         ours = predictions[rows]
         reference = np.full_like(ours, np.nan) if rounds.reference is None else rounds.reference[rows]
         rivals = [ours, hindsight.baselines(some, target)[0], reference, *np.moveaxis(forecasts, 2, 0)]
-        losses = np.array([hindsight.round_losses(target, outcomes, one) for one in rivals])
-        scored, period = np.isfinite(losses), kept.searchsorted(periods[rows])
-        counts = scored * (1.0 if rounds.weight is None else rounds.weight[rows])
-        losses = np.where(scored, losses, 0) * counts
+        period, weight = (
+            kept.searchsorted(periods[rows]),
+            1.0 if rounds.weight is None else rounds.weight[rows],
+        )
+        sums, counts = np.zeros((2, kept.size, len(rivals)))
 
         def summed(values: Floats) -> Floats:
-            return np.array([np.bincount(period, row, kept.size) for row in values], float).T
+            return np.bincount(period, values, kept.size).astype(float)
 
-        ours_alone = summed(np.array([counts[OURS] > 0, np.where(scored[REFERENCE], losses[OURS], 0)]))
-        return cls(kept, summed(losses), summed(counts), *ours_alone.T)
+        # One rival at a time, since a table of all their losses would be as large as the history.
+        for column, rival in enumerate(rivals):
+            losses = hindsight.round_losses(target, outcomes, rival)
+            scored = np.isfinite(losses)
+            weights = scored * weight
+            losses = np.where(scored, losses, 0) * weights
+            sums[:, column], counts[:, column] = summed(losses), summed(weights)
+            if column == OURS:
+                our_losses, forecast = losses, summed(weights > 0)
+            elif column == REFERENCE:
+                beside_reference = summed(np.where(scored, our_losses, 0))
+        return cls(kept, sums, counts, forecast, beside_reference)
 
     def __add__(self, other: "Recent") -> "Recent":
         periods = np.union1d(self.periods, other.periods)

@@ -62,8 +62,8 @@ class Resumption:
         if not kept:
             checkpoints.start_afresh()
 
-        wanted = reduce(np.union1d, (forecast, self.earlier.held, intake.given))
-        self.history = history = History.of(ledger, wanted if kept else None)
+        wanted = reduce(np.union1d, (forecast, self.earlier.held, intake.given)) if kept else None
+        self.history = history = History.of(ledger, wanted)
         keys, everything = history.keys, np.ones(len(history.ids), bool)
         self.new = history.among(intake.new)
         self.forecast = history.among(forecast) if kept else everything

@@ -26,6 +26,7 @@ from hedgecast.tables.values.codes import Mask
 
 MARGINS = (0.95, 1.6)  # what inverse odds typically sum to; the best prices of many books can be under 1
 SAMPLE_ROWS = 2000
+_MOST_NUMBERED = 200  # distinct outcomes that are tried as the names of classes
 _JOINS = "_ .-:/"
 _Named = dict[str, dict[str, str]]  # for each expert, the column of each class in lower case
 
@@ -89,7 +90,9 @@ def _labels(table: Table, column: str | None, everything: bool) -> set[str]:
     if column is None:
         return set()
     values = table.column(column).drop_nulls()
-    values = (values if everything else values.head(SAMPLE_ROWS)).unique()
+    values = (values if everything else values.head(SAMPLE_ROWS)).unique(maintain_order=True)
+    if values.dtype.is_float() and not everything:
+        values = values.head(_MOST_NUMBERED)
     text = cells.labels(Table(values.to_frame(column)), column)
     text = pl.concat([text, pl.Series(table.survey.outcomes, dtype=pl.String)])
     labels = set(text.filter(~numerals.is_missing(text)).str.to_lowercase())
