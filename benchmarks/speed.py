@@ -142,6 +142,19 @@ def other_shapes() -> Iterator[Row]:
         yield Row(f"the same, {name}", duration(time), time / plain, "that frame")
 
 
+def csv_to_csv() -> Iterator[Row]:
+    table, out = panel(5_000, 200, 8), FOLDER / "out.csv"
+    table.write_csv(source := FOLDER / "panel.csv")
+    combine = partial(hc.combine, rule="mlpoly")
+    plain, frame, ours = fastest(
+        lambda: pl.read_csv(source).write_csv(out),
+        lambda: combine(table).forecasts,
+        partial(combine, source, output=out),
+    )
+    job = "CSV in and out, a million rows, beyond the job on a frame"
+    yield Row(job, duration(ours - frame), (ours - frame) / plain, "Polars reading and writing it", 1.75)
+
+
 def scaling() -> Iterator[Row]:
     def cost(*shape: int) -> tuple[float, int]:
         panel(*shape).write_parquet(source := FOLDER / "scaled.parquet")
@@ -217,6 +230,16 @@ def theory() -> Iterator[Row]:
 
 
 def state_file() -> Iterator[Row]:
+    table, state = panel(5_000, 200, 8), FOLDER / "first.db"
+
+    def first_run(rule: str) -> None:
+        state.unlink(missing_ok=True)
+        hc.combine(table, rule=rule, state=state)
+
+    for rule in ("mlpoly", "auto"):
+        plain, first = fastest(partial(hc.combine, table, rule=rule), partial(first_run, rule), repeats=3)
+        job = f"the first run of `--state` on a million rows, {rule}"
+        yield Row(job, duration(first), first / plain, "the job in memory", 6)
     short, long = (row["daily_wall"] for row in daily.measure())
     yield Row(
         "a daily run, 1,000 series, 1,000 days of history",
@@ -240,6 +263,7 @@ SECTIONS = {
         streaming,
         on_panels,
         other_shapes,
+        csv_to_csv,
         scaling,
         command,
         theory,
