@@ -18,9 +18,10 @@ EVIDENCE = 7.0  # the logarithm of the Bayes factor that is believed
 WILD = 6  # usual errors, beyond which one day adds nothing to the growth
 
 # Each parameter of the models has an axis of its own, and the last axis is for the periods.
-_PERSISTENCE, _BIAS, _FREEDOM, _SPREAD, _ = np.ix_(
-    [0, 0.4, 0.6, 0.75, 0.85, 0.95], [0, 1], [1, 2, 4, 8, 50], np.geomspace(0.15, 1.8, 16), [0]
-)
+_PERSISTENCE = np.reshape([0, 0.4, 0.6, 0.75, 0.85, 0.95], (-1, 1, 1, 1, 1))
+_BIAS = np.reshape([0, 1], (-1, 1, 1, 1))  # in usual errors
+_FREEDOM = np.reshape([1, 2, 4, 8, 50], (-1, 1, 1))
+_SPREAD = np.geomspace(0.15, 1.8, 16).reshape(-1, 1)
 # The logarithm of Student's density at 0, but for a constant.
 _PEAK = np.vectorize(lambda n: lgamma((n + 1) / 2) - lgamma(n / 2))(_FREEDOM) - np.log(_FREEDOM) / 2
 
@@ -41,10 +42,10 @@ def grown(errors: Floats) -> dict[int, tuple[int, float]]:
             if not others.size or growth[i] >= 1.5 * np.median(others):  # Else the series has become harder.
                 suspects.setdefault(int(i), []).append((window, float(np.nanmean(since[:, i]) / level[i])))
     found = {}
-    for i, candidates in suspects.items():
-        evidence = _evidence(errors[:, i], [window for window, _ in candidates])
+    for expert, candidates in suspects.items():
+        evidence = _evidence(errors[:, expert], [window for window, _ in candidates])
         if evidence.max() >= EVIDENCE:
-            found[i] = candidates[evidence.argmax()]
+            found[expert] = candidates[evidence.argmax()]
     return found
 
 

@@ -56,7 +56,7 @@ class Recent:
             losses = np.where(scored, losses, 0) * weights
             sums[:, column], counts[:, column] = summed(losses), summed(weights)
             if column == OURS:
-                our_losses, forecast = losses, summed(weights > 0)
+                our_losses, forecast = losses, summed(np.sign(weights))
             elif column == REFERENCE:
                 beside_reference = summed(np.where(scored, our_losses, 0))
         return cls(kept, sums, counts, forecast, beside_reference)

@@ -175,7 +175,7 @@ def _cells(text: bytes, shape: _Shape, floats: bool, name: str) -> tuple[pl.Data
         return frame.select(pl.sum_horizontal(counts)).to_series().cast(pl.Int64)
 
     pieces = np.array_split(np.frombuffer(data, np.uint8), 1 + len(data) // _PIECE)
-    between = sum(np.count_nonzero(piece == ord(separator)) for piece in pieces)
+    between = sum(int(np.count_nonzero(piece == ord(separator))) for piece in pieces)
     between -= int(inside(separator).sum()) if quoted else 0
     if between != frame.height * (shape.sample.width - 1) or frame[_BEYOND].count():
         _refuse_bad_row(text, shape, name)
