@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+os.environ["HEDGECAST_COMPILE"] = "always"  # Otherwise a small job that warms the cache would leave it empty.
+
 
 class Row(NamedTuple):
     """One line of the table. It meets its target if the ratio is at most that."""

@@ -199,15 +199,15 @@ def scaling() -> Iterator[Row]:
 def command() -> Iterator[Row]:
     panel(1, 500, 10).write_csv(source := FOLDER / "small.csv")
     run = partial(python, "-m", "hedgecast", "combine", source, "-o", FOLDER / "small_out.csv")
-    run(HEDGECAST_COMPILE="always")
+    run()
     imports, warm = fastest(IMPORTS, run, repeats=9)
     yield Row(
         "the command on 500 rows, warm", duration(warm), warm / imports, "importing Numba and Polars", 1.5
     )
     panel(1, 1200, 10).write_csv(source)
-    cold = min(
-        fastest(*(partial(run, NUMBA_CACHE_DIR=str(FOLDER / f"cache{i}")) for i in range(3)), repeats=1)
-    )
+    first = partial(run, HEDGECAST_COMPILE="auto")
+    empty = [partial(first, NUMBA_CACHE_DIR=str(FOLDER / f"cache{i}")) for i in range(3)]
+    cold = min(fastest(*empty, repeats=1))
     job = "the first run, with an empty cache, on 1,200 rounds"
     yield Row(job, duration(cold), cold / imports, "importing Numba and Polars", 5)
     imported = python("-X", "importtime", "-m", "hedgecast", "--help").stderr.split()
