@@ -19,7 +19,7 @@ from hedgecast.errors import SettingError
 
 # Time that earlier processes spent counts this many times. It shows that the cache lasts, and that the job recurs.
 RECURRING = 3.0
-NOTICEABLE = 2.0  # seconds
+NOTICEABLE = 5.0  # seconds
 
 _always = ContextVar("always", default=False)
 

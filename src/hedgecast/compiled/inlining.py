@@ -10,7 +10,7 @@ from typing import Any
 
 import numba
 
-TESTED = ((0, 68),)
+TESTED = ((0, 63), (0, 64), (0, 65), (0, 66), (0, 67), (0, 68))
 
 PIECE_OPTIONS: dict[str, Any] = {"forceinline": True}
 if numba.version_info.short in TESTED:
