@@ -1,10 +1,10 @@
-"""How `auto` compares with the plain mean and with R's opera.
+"""How `auto` compares with what users would pick instead.
 
     python benchmarks/accuracy.py [FOLDER]
 
-FOLDER holds `baselines.json`, a list of {set, loss, mean, opera_mlpol}, and `<set>.parquet` for each.
-A quantile set with a `<set>_reference.parquet` is also compared with the ensemble in it. Synthetic
-streams are always run.
+FOLDER holds `<set>.parquet` for each entry of `baselines.json`, which is a list of {set, loss} with each rival's
+mean loss. `rivals.py` computes those of the first five. A quantile set with a `<set>_reference.parquet` is also
+compared with the ensemble in it, on the outcomes as they were released. Synthetic streams are always run.
 """
 
 import argparse
@@ -17,39 +17,47 @@ import polars as pl
 import hedgecast as hc
 
 ENSEMBLE = "FluSight-ensemble"
+RELEASES = "flusight_versions.parquet"
+RIVALS = ("mean", "median", "best_so_far", "inverse_loss", "greedy", "mlpoly", "opera_mlpol")
+FLOOR = 0.75  # No ratio counts as less, so that no one set carries the score.
 SEEDS = 20
 
 
 def suite(folder: Path, rule: str) -> None:
-    print("| set | loss | plain mean | opera / mean | hedgecast / mean | hedgecast / opera |")
-    print("|---|---|--:|--:|--:|--:|")
-    ours, theirs, quantile_runs = [], [], {}
-    for entry in json.loads((folder / "baselines.json").read_text()):
-        result = hc.combine(folder / f"{entry['set']}.parquet", rule=rule, loss=entry["loss"])
-        loss = result.summary["loss"]
+    entries, rows = json.loads((folder / "baselines.json").read_text()), []
+    print(f"| set | loss | {' | '.join(RIVALS)} | hedgecast |\n|---|---|{'--:|' * (len(RIVALS) + 1)}")
+    for entry in entries:
+        # In these files `time` is the moment at which an outcome is known, and no period's label.
+        loss = hc.combine(folder / f"{entry['set']}.parquet", rule=rule, loss=entry["loss"], lag=0).summary[
+            "loss"
+        ]
         if not np.isclose(loss["mean"], entry["mean"], rtol=1e-6):
             raise SystemExit(
-                f"{entry['set']}: the mean's loss is {loss['mean']}, not the listed {entry['mean']}."
+                f"{entry['set']}: the mean's loss is {loss['mean']}, not {entry['mean']} as listed."
             )
-        ours.append(loss["combined"] / entry["mean"])
-        theirs.append(entry["opera_mlpol"] / entry["mean"])
-        ratios = f"{theirs[-1]:.3f} | {ours[-1]:.3f} | {ours[-1] / theirs[-1]:.3f}"
-        print(f"| {entry['set']} | {entry['loss']} | {entry['mean']:.5g} | {ratios} |")
-        if entry["loss"] == "pinball" and (folder / f"{entry['set']}_reference.parquet").exists():
-            quantile_runs[entry["set"]] = result.forecasts
-    columns = np.array([theirs, ours, np.divide(ours, theirs)])
+        theirs = np.array([entry.get(name, np.nan) for name in RIVALS])
+        rows.append(np.append(theirs, loss["combined"]) / np.nanmin(theirs))
+        print(f"| {entry['set']} | {entry['loss']} | {cells(rows[-1])} |")
     for name, values in {
-        "geometric mean": np.exp(np.log(columns).mean(1)),
-        "the same, without our best set": np.exp(np.log(np.delete(columns, np.argmin(ours), 1)).mean(1)),
-        "median": np.median(columns, 1),
-        "worst": columns.max(1),
+        "score": np.exp(np.log(np.maximum(rows, FLOOR)).mean(0)),
+        "median": np.median(rows, 0),
+        "worst": np.max(rows, 0),
     }.items():
-        print(f"| **{name}** | | | {' | '.join(f'{value:.3f}' for value in values)} |")
-    if quantile_runs:
-        print("\n| set | forecast | rounds | interval score | ratio | 50% coverage | 90% coverage |")
-        print("|---|---|--:|--:|--:|--:|--:|")
-    for name, forecasts in quantile_runs.items():
-        against_ensemble(name, forecasts, pl.read_parquet(folder / f"{name}_reference.parquet"))
+        print(f"| **{name}** | | {cells(values)} |")
+
+    print("\n| set | forecast | rounds | interval score | ratio | 50% coverage | 90% coverage |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    for name in (entry["set"] for entry in entries if entry["loss"] == "pinball"):
+        if (reference := folder / f"{name}_reference.parquet").exists():
+            table = pl.read_parquet(folder / f"{name}.parquet")
+            ours = hc.combine(table.drop("y"), outcome_file=folder / RELEASES, rule=rule, lag=0).forecasts
+            final = table.select("series", "time", "y").unique()
+            ours = ours.drop("y", strict=False).join(final, on=["series", "time"])
+            against_ensemble(name, ours, pl.read_parquet(reference))
+
+
+def cells(values: np.ndarray) -> str:
+    return " | ".join("" if np.isnan(value) else f"{value:.3f}" for value in values)
 
 
 def against_ensemble(name: str, forecasts: pl.DataFrame, reference: pl.DataFrame) -> None:
