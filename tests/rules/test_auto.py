@@ -173,6 +173,14 @@ def test_what_is_set_aside_is_marked():
     assert hc.replay(x, y, "mlpoly").set_aside is None
 
 
+def test_nothing_is_set_aside_in_the_first_rounds_of_a_large_clean_panel():
+    rng, (series, time) = np.random.default_rng(0), np.indices((20_000, 6)).reshape(2, -1)
+    x, y = 100 + rng.normal(size=(time.size, 1, 4)), 100 + rng.normal(size=time.size)
+    rounds = Rounds(x, y, time, time + 1, series.astype(np.int32), np.zeros(20_000, np.int32))
+    aside = play(rounds, Target.of("squared"), hc.rules.Auto()).set_aside
+    assert not (aside.forecasts.any() or aside.outcomes.any())
+
+
 def test_adding_a_constant_changes_nothing_far_from_zero():
     x, y = stream(0, [0.5, 1, 2], shift=1.0)
     np.testing.assert_allclose(

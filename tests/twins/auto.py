@@ -173,7 +173,8 @@ class Auto:
         """Who is heard; how far each departs, in s; the centre; and the reach."""
         awake, x, u = ~np.isnan(given), np.nan_to_num(given), own.error.mean()
         count, sizes, heard, departures = awake.sum(), abs(x[awake]), awake.copy(), np.zeros(self.n)
-        reach, m = 10 * (own.peak or sizes.max()), np.median(x[awake])
+        leeway = 1 + 9 / max(own.error.count, 1) ** 2
+        reach, m = 10 * (leeway * max(own.peak, u) if own.peak else sizes.max()), np.median(x[awake])
         stray = abs(count * x[awake] - x.sum()).max() >= 12 * u * (count - 1)
         small = 50 * sizes.min() <= sizes.max() and abs(x.sum()) >= 3 * u * (count - 1)
         if count > 1 and (stray or small) and (count > 2 or u):
@@ -183,7 +184,9 @@ class Auto:
                 s = max(u, abs(m - own.last))
             distance = abs(x - m)
             tiny = (50 * abs(x) < abs(m)) & (distance > 3 * s)
-            departures = awake * (tiny | (distance > 12 * (s if u else max(s, abs(m))))) * distance / s
+            departures = (
+                awake * (tiny | (distance > 12 * (leeway * s if u else max(s, abs(m))))) * distance / s
+            )
             slip = (distance > 6 * abs(m)) | (tiny & (x != 0)) | ((x < 0) & (m >= 0) & (not own.negative))
             par = self.par.total * np.ones(self.n)
             ratio = np.where(par > 0, self.record.total / np.where(par > 0, par, 1), np.inf)

@@ -21,6 +21,7 @@ ALMOST_BEST, BETTER = (
 )  # A trusted expert's loss is within these shares of the best and of the average.
 LICENCE = 4.0  # An expert who was right to depart may depart this many times as far.
 SURPRISE = 10.0  # An outcome this many of the largest recent errors beyond the experts is wild.
+YOUNG = 9.0  # A few errors can be small by luck, so after k batches both limits are 1 + YOUNG / k^2 times as wide.
 KEEP_PEAK, KEEP_RECORD = 0.995, 0.98  # the share of the past that each batch keeps
 
 
@@ -48,6 +49,7 @@ class Screen(scale.Scale, Mean):
     open_proved = Vector()  # the furthest that it was right to
     open_departed = Scalar()
     peak = Scalar("series")  # the mean's largest recent error
+    leeway = Scalar("series")
     last = Scalar("series")  # the mean outcome of the last batch
     negative = Scalar("series")  # whether an outcome has been
     open_peak = Scalar("series")
@@ -64,7 +66,7 @@ class Screen(scale.Scale, Mean):
         low, high, least, awake, total = _extent(now)
         size, context = larger(high, -low), now.context
         context.usual_error, self.departed = self.error, 0.0
-        context.reach = SURPRISE * (self.peak if self.peak > 0.0 else size)
+        context.reach = SURPRISE * (self.leeway * larger(self.peak, self.error) if self.peak > 0.0 else size)
         # Medians are slow, and most rounds plainly need none.
         stray, limit = larger(awake * high - total, total - awake * low), self.error * (awake - 1.0)
         tiny = TOO_SMALL * least <= size and abs(total) >= NEAR * limit
@@ -117,6 +119,7 @@ class Screen(scale.Scale, Mean):
         self.peak = larger(KEEP_PEAK * self.peak, self.open_peak)
         self.open_peak = self.open_sum = 0.0
         scale.update_series(self)
+        self.leeway = 1.0 + YOUNG / self.batches**2
 
 
 @piece
@@ -149,7 +152,7 @@ def _judge_departures(screen: Screen, now: Advice, awake: float) -> None:
     else:
         return
     unit, size, best = max(usual, spread), abs(centre), -LOWEST
-    far = FAR * (unit if usual > 0.0 else max(unit, size))
+    far = FAR * (screen.leeway * unit if usual > 0.0 else max(unit, size))
     for i in range(x.size):
         if c[i] > 0.0 and screen.par[i] > 0.0:
             best = min(best, screen.record[i] / screen.par[i])
