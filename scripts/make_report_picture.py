@@ -21,7 +21,7 @@ header, #where, #assumed, section > :not(h2, figure:first-of-type) { display: no
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, chromium.launched() as browser:
         report = Path(folder) / "report.html"
-        result = hc.combine(ROOT / "examples" / "el_nino.csv", by="horizon", report=report)
+        result = hc.combine(ROOT / "examples" / "el_nino.csv", report=report)
         page = report.read_text(encoding="utf-8")
         report.write_text(page.replace("</head>", COLLAGE, 1), encoding="utf-8")
         tab = browser.new_page(viewport={"width": 1400, "height": 900}, offline=True)
