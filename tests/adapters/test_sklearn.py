@@ -30,9 +30,9 @@ def test_it_passes_scikit_learns_checks(settings):
 @pytest.mark.parametrize("rule", ["auto", "mlpoly"])
 def test_predict_is_the_next_forecast_of_replay(rule):
     model = CombinerRegressor(rule).fit(X[:50], Y[:50])
-    frozen = hc.replay(X, np.where(np.arange(60) < 50, Y, np.nan), rule)
-    assert model.predict(X[50:]) == pytest.approx(frozen.predictions[50:])
-    assert model.combiner_.regret == pytest.approx(frozen.regret)
+    runs = [hc.replay([*X[:50], row], [*Y[:50], np.nan], rule) for row in X[50:]]
+    assert model.predict(X[50:]) == pytest.approx([run.predictions[-1] for run in runs])
+    assert model.combiner_.regret == pytest.approx(runs[0].regret)
     assert model.replay(X, Y, delay=2).predictions == pytest.approx(
         hc.replay(X, Y, rule, delay=2).predictions
     )

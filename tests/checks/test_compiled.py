@@ -30,6 +30,9 @@ PAIRS = [
     ("weighted-majority", "zero-one"),
     ("wmc", "absolute"),
     ("vovk", "squared"),
+    ("squint", "absolute"),
+    ("adanormalhedge", "squared"),
+    ("linear-pool", "quantiles"),
     ("stack", "squared"),
 ]
 

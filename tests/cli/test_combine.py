@@ -51,7 +51,7 @@ def test_json_is_the_summary():
 def test_in_a_pipe_keys_keep_their_spelling_and_the_summary_steps_aside():
     result = run("-", "-o", "-", input=TEXT)
     assert result.stdout.splitlines()[:2] == ["series,date,y,A,B,hedgecast", "06,01.03.2024,0,0,1,0.5"]
-    assert "Regret" in result.stderr
+    assert "Guarantee" in result.stderr
     assert run("in.csv", "-o", "-", "--json").exit_code == 2
 
 

@@ -181,6 +181,13 @@ def test_nothing_is_set_aside_in_the_first_rounds_of_a_large_clean_panel():
     assert not (aside.forecasts.any() or aside.outcomes.any())
 
 
+def test_errors_too_small_to_square_leave_it_among_the_experts():
+    x, y = stream(0, [0.5, 1, 2], rounds=30)
+    assert abs(hc.replay(x * 1e-200, y * 1e-200).predictions / 1e-200 - y).max() < 5
+    x, y = (np.concatenate([a[:20], np.zeros_like(a, shape=(15_000, *a.shape[1:])), a]) for a in (x, y))
+    assert abs(hc.replay(x, y).predictions - y).max() < 5
+
+
 def test_adding_a_constant_changes_nothing_far_from_zero():
     x, y = stream(0, [0.5, 1, 2], shift=1.0)
     np.testing.assert_allclose(

@@ -15,6 +15,7 @@ ERROR, HORIZON_LAST, HORIZON_ERROR, LAST, LEVEL, SPREAD, SIZE, POOL_ERROR, INPUT
 
 KEEP_ERROR, KEEP_LEVEL, KEEP_RANGE = 0.9, 0.3, 0.99  # the share of the past that each batch keeps
 RANGE = 5.0  # Inputs up to this many times their root mean square count in full.
+FAINT = 1e-100
 GRACE = 2.0  # Outcomes may stay away for this many origins longer than is usual.
 
 
@@ -55,7 +56,8 @@ def gather(state: Any, now: Advice, horizon: int, forecast: float) -> float:
     d, context = state.inputs, now.context
     if float(now.origin) != state.origin:
         state.origin, state.age = float(now.origin), state.age + 1.0
-    usual = state.usual = context.usual_error if state.known_batches else 0.0
+    # After a long run of perfect forecasts, the usual error is too small to be squared.
+    usual = state.usual = context.usual_error if state.known_batches and context.usual_error > FAINT else 0.0
     if not usual > 0.0:
         fill(d, 0.0)
         return 0.0
@@ -105,7 +107,7 @@ def observe(state: Any, now: Advice, horizon: int, forecast: float) -> None:
             state.open_pool_count += 1.0
     if usual > 0.0:
         for j in range(INPUTS):  # One strange day must not make strange days usual.
-            square = (state.inputs[j] / usual) ** 2
+            square = smaller((state.inputs[j] / usual) ** 2, 1.0 / FAINT)
             state.open_squares[j] += (
                 smaller(square, RANGE**2 * _mean_square(state, j)) if state.square_batches else square
             )
