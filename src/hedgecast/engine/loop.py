@@ -138,6 +138,7 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind, compiled: bool) ->
                 if composed:
                     prefetch(origins, soon)
                     prefetch(extras, soon * EXTRAS)
+                    bookkeeping.prefetch_series(places, memory, streams, events, position)
 
             fresh, x, c, costs = books.fresh, books.x, books.c, books.losses
             for part in range(parts):
