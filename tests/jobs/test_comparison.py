@@ -9,7 +9,7 @@ from reporting import asleep, classes, combined, points, quantiles
 
 import hedgecast as hc
 from hedgecast.cli import main
-from hedgecast.tables.layouts import reading
+from hedgecast.tables import reading
 
 
 def by_name(frame):

@@ -20,9 +20,8 @@ from hedgecast.jobs.learning import Progress, learn, silent
 from hedgecast.messages import Message, listing, safe, strict
 from hedgecast.report import wording
 from hedgecast.rules import Rule
-from hedgecast.tables import frames
+from hedgecast.tables import frames, reading
 from hedgecast.tables.files import folders, write
-from hedgecast.tables.layouts import reading
 from hedgecast.tables.options import NOT_FOR_COMPARE, Options, priors, several
 from hedgecast.tables.panel import Panel
 from hedgecast.tracks import FORECAST, Track

@@ -12,7 +12,6 @@ from hedgecast.errors import InputError, RoundError, SettingError
 from hedgecast.jobs.intervals import at_ends, levels_of, scored_on
 from hedgecast.messages import Message
 from hedgecast.rules import Rule
-from hedgecast.tables.layouts import intervals
 from hedgecast.tables.options import Options, priors
 from hedgecast.tables.panel import Panel
 from hedgecast.tracks import FORECAST, INTERVALS, LEARNED, Track, Tracks
@@ -73,7 +72,7 @@ def learn(
     tracks, theirs = {FORECAST: points}, None
     if panel.facts.bands:
         theirs = track(INTERVALS, *_for_quantiles(panel.banded(), rule))
-        issued = intervals.around(theirs.predictions, points.predictions, panel.facts.bands)
+        issued = panel.facts.bands.around(theirs.predictions, points.predictions)
         tracks[INTERVALS] = theirs = replace(theirs, predictions=issued)
     if learner_of_ends:
         given = at_ends(levels, theirs.predictions, theirs) if theirs else None

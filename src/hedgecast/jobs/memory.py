@@ -7,8 +7,8 @@ from hedgecast.jobs.learning import Progress, learn, rule_of
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import summarise
 from hedgecast.ledger import exported
+from hedgecast.tables import reading
 from hedgecast.tables.files import write
-from hedgecast.tables.layouts import reading
 from hedgecast.tables.options import Options, several
 from hedgecast.tables.panel import Panel
 

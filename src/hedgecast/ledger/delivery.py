@@ -12,9 +12,8 @@ from hedgecast.ledger import disguise
 from hedgecast.ledger.roster import Roster
 from hedgecast.ledger.store import Ledger
 from hedgecast.messages import Message, code_of, flag, listed
-from hedgecast.tables import cells
+from hedgecast.tables import cells, outcome_file, reading, rows
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.layouts import outcomes, reading, rows
 from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import Roles, assign, plain
@@ -66,7 +65,7 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
         wanted = replace(
             options, **{name: getattr(options, name) or getattr(columns, name) for name in _COLUMNS}
         )
-        attached = outcomes.attach(
+        attached = outcome_file.attach(
             replace(facts, classes=ledger.roster.classes, reports=None), second, wanted
         )
         facts = replace(facts, notes=attached.notes, warnings=attached.warnings)
@@ -78,7 +77,7 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
             "If one of them is the outcome, delete the state file and name it with --outcome.",
         )
         facts = replace(facts, warnings=(*facts.warnings, warning))
-    told = outcomes.stacked(reports).drop_nulls("y")
+    told = outcome_file.stacked(reports).drop_nulls("y")
     if "known_at" not in told:
         told = told.with_columns(known_at=pl.lit(None, told["time"].dtype))
     untimed = options.ahead is options.issued_at is None

@@ -9,9 +9,8 @@ import polars as pl
 from hedgecast.compiled import Floats
 from hedgecast.errors import InputError
 from hedgecast.ledger.store import SAME, SLOT, Ledger
-from hedgecast.tables import cells
+from hedgecast.tables import cells, rows
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.layouts import rows
 from hedgecast.tables.options import Options
 from hedgecast.tables.roles import plain
 from hedgecast.tables.table import Table

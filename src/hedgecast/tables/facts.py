@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, Ints
 from hedgecast.rules.target import Kind
 from hedgecast.tables.roles import Roles
 from hedgecast.tables.survey import Survey
@@ -22,6 +23,35 @@ class Bands:
     forecasts: Floats  # (T, K, N), NaN where an expert gave none
     levels: tuple[float, ...]  # increasing
     suffixes: tuple[str, ...]  # such as "lo-80", spelled as in the input
+
+    def completed(self, points: Floats) -> tuple[Floats, Ints]:
+        """The intervals with the gaps filled, and the experts that had gaps.
+
+        An expert with a point and no interval gets the others' mean distances from point to edge. Left asleep,
+        it would pull the combined point away from the combined interval.
+
+        >>> Bands(np.array([[[8.0, np.nan]]]), (0.1,), ("lo-80",)).completed(np.array([[[10.0, 30.0]]]))
+        (array([[[ 8., 28.]]]), array([1]))
+        """
+        given = self.forecasts
+        gaps = np.isnan(given) & ~np.isnan(points)
+        if not gaps.any():
+            return given, np.empty(0, np.int64)
+        distance = given - points
+        lenders = (~np.isnan(distance)).sum(axis=2, keepdims=True)
+        gaps &= lenders > 0
+        borrowed = points + np.nansum(distance, axis=2, keepdims=True) / np.maximum(lenders, 1)
+        return np.where(gaps, borrowed, given), np.flatnonzero(gaps.any(axis=(0, 1)))
+
+    def around(self, quantiles: Floats, point: Floats) -> Floats:
+        """Sorted quantiles (T, K) at these levels, widened where an interval would leave out the point (T, 1)."""
+        sides = np.array([suffix[:2] for suffix in self.suffixes])
+        low = np.flatnonzero(sides == "lo").max(initial=-1)
+        high = np.flatnonzero(sides == "hi").min(initial=len(sides))
+        issued = quantiles.copy()
+        np.minimum(issued[:, : low + 1], point, out=issued[:, : low + 1], where=~np.isnan(point))
+        np.maximum(issued[:, high:], point, out=issued[:, high:], where=~np.isnan(point))
+        return issued
 
 
 @dataclass(frozen=True, eq=False)

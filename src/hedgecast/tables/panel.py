@@ -11,8 +11,8 @@ from hedgecast.errors import InputError, SettingError
 from hedgecast.losses import Pinball
 from hedgecast.messages import Message, listed
 from hedgecast.tables import reference
+from hedgecast.tables.experts import non_experts
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.layouts import intervals, non_experts
 from hedgecast.tables.options import Options, passing
 from hedgecast.tables.timing.assign import Timing, assign_times
 from hedgecast.tables.timing.ticks import ticks
@@ -107,7 +107,7 @@ class Panel:
         """The same rounds with the experts' intervals as their forecasts."""
         bands = self.facts.bands
         assert bands is not None
-        forecasts, lacking = intervals.completed(bands.forecasts, self.facts.forecasts)
+        forecasts, lacking = bands.completed(self.facts.forecasts)
         note = Message(
             "missing-intervals",
             "Intervals are missing for forecasts of {experts}. The other experts' widths were centred on those points.",

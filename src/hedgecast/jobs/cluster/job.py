@@ -23,9 +23,9 @@ from hedgecast.jobs.results import set_aside
 from hedgecast.jobs.results.summary import Summary, assembled
 from hedgecast.messages import Message, code_of
 from hedgecast.report.wording import describe
+from hedgecast.tables import reading
 from hedgecast.tables.files import folders, write
 from hedgecast.tables.files.stacking import stack
-from hedgecast.tables.layouts import reading
 from hedgecast.tables.options import HUB_OPTIONS, Options, several
 from hedgecast.tables.roles import assign
 from hedgecast.tables.table import Table

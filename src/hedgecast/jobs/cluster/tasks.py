@@ -14,8 +14,8 @@ from hedgecast.jobs.learning import learn, silent
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import Summary, setting
 from hedgecast.rules import Rule
+from hedgecast.tables import reading
 from hedgecast.tables.files import write
-from hedgecast.tables.layouts import reading
 from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel

@@ -24,8 +24,8 @@ from hedgecast.ledger.schema import FORMAT
 from hedgecast.ledger.store import Ledger
 from hedgecast.messages import Message
 from hedgecast.rules import Rule
+from hedgecast.tables import reading
 from hedgecast.tables.files import write
-from hedgecast.tables.layouts import reading
 from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options, several
 from hedgecast.tables.table import Table

@@ -9,13 +9,12 @@ import polars as pl
 
 from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import Message, listed
-from hedgecast.tables import cells
+from hedgecast.tables import cells, reading
 from hedgecast.tables.files import folders
 from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.hub.calendar import Calendar
 from hedgecast.tables.hub.config import ID, ROW, TYPE
 from hedgecast.tables.hub.models import SUFFIXES, as_text, table_in
-from hedgecast.tables.layouts import reading
 from hedgecast.tables.options import Options
 from hedgecast.tables.roles import find
 from hedgecast.tables.table import Table

@@ -14,7 +14,6 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import InputError
 from hedgecast.messages import listed
 from hedgecast.tables import cells, vocabulary
-from hedgecast.tables.layouts import intervals
 from hedgecast.tables.layouts.base import Ends
 from hedgecast.tables.layouts.wide import Wide
 from hedgecast.tables.options import Options, names
@@ -66,7 +65,7 @@ class Across(Wide):
         expert = who.to_physical().to_numpy().astype(np.int64)
         _refuse_repeats(table, codes(block, expert), [*keys, *filter(None, [label])])
 
-        values = intervals.matrix(pl.DataFrame({name: cells.numbers(table, name) for name in periods}))
+        values = cells.matrix(pl.DataFrame({name: cells.numbers(table, name) for name in periods}))
         by_label = np.full((len(distinct(who)), len(first), len(periods)), np.nan)
         by_label[expert, block] = values
         order = [i for i in by_appearance(expert)[1] if not is_ours(who[int(i)])]

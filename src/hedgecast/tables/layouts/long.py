@@ -10,9 +10,10 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import SettingError
 from hedgecast.messages import Message
 from hedgecast.rules.target import Kind
-from hedgecast.tables import cells, limits, vocabulary
+from hedgecast.tables import cells, limits, rows, vocabulary
+from hedgecast.tables.checks import repeats
+from hedgecast.tables.experts import class_columns, leaks, quantile_columns
 from hedgecast.tables.facts import Bands, Facts
-from hedgecast.tables.layouts import class_columns, intervals, leaks, repeats, rows
 from hedgecast.tables.layouts.base import Ends, Layout
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import COMBINED, Roles, find, is_ours, plain
@@ -166,8 +167,10 @@ def _with_outcomes(keys: pl.DataFrame, y: pl.Series) -> pl.DataFrame:
 def _with_bands(facts: Facts, table: Table, at: Ints, round: Ints, expert: Ints) -> Facts:
     """The facts with the quantiles that stand in columns beside the forecast, as AutoGluon's 0.1 and 0.9 do."""
     roles, value = facts.roles, str(facts.roles.value)
-    edges = [edge for edge in intervals.edges(table, [*roles.rest, value], value) if edge.model == value]
-    by_row = intervals.bands(table, edges, [value])
+    edges = [
+        edge for edge in quantile_columns.edges(table, [*roles.rest, value], value) if edge.model == value
+    ]
+    by_row = quantile_columns.bands(table, edges, [value])
     if by_row is None:
         return facts
     quantiles = np.full((len(facts.forecasts), len(by_row.levels), len(facts.experts)), np.nan)

@@ -10,9 +10,10 @@ import polars as pl
 from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import InputError
 from hedgecast.messages import Message
-from hedgecast.tables import cells
+from hedgecast.tables import cells, rows
+from hedgecast.tables.checks import repeats
+from hedgecast.tables.experts import class_columns, expert_columns, quantile_columns
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.layouts import class_columns, expert_columns, intervals, repeats, rows
 from hedgecast.tables.layouts.base import Choice, Ends, Layout
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import COMBINED, Roles, find
@@ -96,10 +97,10 @@ def _points(table: Table, roles: Roles, options: Options) -> tuple[Facts, list[s
         find(name, table.frame.columns, "--ignore", f"the columns of {table.name}")
     keys = rows.keyed(table, roles, options)
     found = expert_columns.of(table, roles, options, keys)
-    forecasts = intervals.matrix(pl.DataFrame(found.columns)).reshape(keys.height, 1, len(found.columns))
+    forecasts = cells.matrix(pl.DataFrame(found.columns)).reshape(keys.height, 1, len(found.columns))
     facts = Facts(keys, forecasts, found.models, notes=found.notes, warnings=found.warnings)
     models = found.models or tuple(dict.fromkeys(edge.model for edge in found.edges))
-    facts = replace(facts, bands=intervals.bands(table, found.edges, models))
+    facts = replace(facts, bands=quantile_columns.bands(table, found.edges, models))
     banded = (edge.column for edge in found.edges if edge.model in models)
     numbers = list(dict.fromkeys([*found.columns, *banded, *filter(None, [roles.outcome])]))
     if facts.bands and not found.models:  # No model gives a point, so their quantiles are the forecasts.

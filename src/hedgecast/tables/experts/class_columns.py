@@ -15,9 +15,8 @@ import polars as pl
 from hedgecast.compiled import Floats
 from hedgecast.errors import InputError
 from hedgecast.messages import Message, listed
-from hedgecast.tables import cells, limits
+from hedgecast.tables import cells, limits, rows
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.layouts import intervals, rows
 from hedgecast.tables.options import Options, names, passing
 from hedgecast.tables.roles import COMBINED, Roles, find, plain
 from hedgecast.tables.table import Table
@@ -40,7 +39,7 @@ class Books:
         """(T, K, N), as given."""
         columns = [column for part in zip(*self.columns.values(), strict=True) for column in part]
         frame = pl.DataFrame([cells.numbers(table, column) for column in columns])
-        return intervals.matrix(frame).reshape(-1, len(self.classes), len(self.columns))
+        return cells.matrix(frame).reshape(-1, len(self.classes), len(self.columns))
 
 
 def found(table: Table, roles: Roles, options: Options) -> Books | None:

@@ -8,22 +8,14 @@ from typing import Any
 
 from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import Message, listed
-from hedgecast.tables import frames, reference
+from hedgecast.tables import frames, joining, outcome_file, reference
+from hedgecast.tables.checks import period_labels, placeholders, repeats
+from hedgecast.tables.experts.quantile_columns import edges
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.files import folders
 from hedgecast.tables.files.stacking import stack
-from hedgecast.tables.layouts import (
-    across,
-    joining,
-    long,
-    outcomes,
-    period_labels,
-    placeholders,
-    repeats,
-    wide,
-)
+from hedgecast.tables.layouts import across, long, wide
 from hedgecast.tables.layouts.base import Choice, Layout
-from hedgecast.tables.layouts.intervals import edges
 from hedgecast.tables.options import Options, several
 from hedgecast.tables.roles import Roles, assign
 from hedgecast.tables.table import Table
@@ -109,7 +101,7 @@ def gather(
     if options.outcome_file is None:
         facts = placeholders.cleared(facts, options)
     else:
-        facts = outcomes.attach(
+        facts = outcome_file.attach(
             facts, load_outcomes(options), options, table.gaps if layout.extends_input else ()
         )
     if options.reference is not None:

@@ -9,8 +9,8 @@ import polars as pl
 from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import Message, listed
 from hedgecast.tables import cells, limits, vocabulary
-from hedgecast.tables.layouts import intervals, non_experts
-from hedgecast.tables.layouts.intervals import Edge
+from hedgecast.tables.experts import non_experts, quantile_columns
+from hedgecast.tables.experts.quantile_columns import Edge
 from hedgecast.tables.options import Options, names, passing
 from hedgecast.tables.roles import Roles, find, is_ours, plain
 from hedgecast.tables.table import Table
@@ -27,8 +27,8 @@ class Experts:
 
 def of(table: Table, roles: Roles, options: Options, keys: pl.DataFrame) -> Experts:
     """The experts that --experts lists, or else the numeric columns that are not plainly something else."""
-    edges = intervals.edges(table, roles.rest, _owner(roles.rest))
-    points = intervals.points(roles.rest, edges, roles.ignored)
+    edges = quantile_columns.edges(table, roles.rest, _owner(roles.rest))
+    points = quantile_columns.points(roles.rest, edges, roles.ignored)
     model_of = {column: model for model, column in points.items()}
     if options.experts is not None:
         chosen = [
@@ -55,7 +55,7 @@ def of(table: Table, roles: Roles, options: Options, keys: pl.DataFrame) -> Expe
             "combine intervals, give their level, as in gbm-lo-80 and gbm-hi-80 beside gbm. To leave them out, "
             f"pass {passing('ignore', *roles.ignored, *ends)}."
         )
-    parameters = intervals.parameters(numeric, {*numeric, *roles.ignored, *points})
+    parameters = quantile_columns.parameters(numeric, {*numeric, *roles.ignored, *points})
     certain |= {
         name: f"a parameter of {model!r}"
         for name, model in parameters.items()
@@ -108,11 +108,11 @@ def by_name(table: Table, columns: Sequence[str]) -> list[str]:
     """The numeric columns that their names do not show to be quantiles, parameters, errors or ids."""
     numeric = [name for name in columns if cells.looks_numeric(table, name)]
     owner = _owner(numeric)
-    edges = intervals.edges(table, numeric, owner)
-    points = intervals.points(numeric, edges)
+    edges = quantile_columns.edges(table, numeric, owner)
+    points = quantile_columns.points(numeric, edges)
     others = {
         *(edge.column for edge in edges),
-        *intervals.parameters(numeric, {*numeric, *points}),
+        *quantile_columns.parameters(numeric, {*numeric, *points}),
         *_components(numeric),
     }
     others -= {owner, *points.values()}

@@ -14,9 +14,9 @@ import polars as pl
 from hedgecast.compiled import Ints
 from hedgecast.errors import HedgecastError, InputError, SettingError
 from hedgecast.messages import Message, listed
-from hedgecast.tables import cells, vocabulary
+from hedgecast.tables import cells, rows, vocabulary
+from hedgecast.tables.experts import expert_columns, quantile_columns
 from hedgecast.tables.files.stacking import stack
-from hedgecast.tables.layouts import expert_columns, intervals, rows
 from hedgecast.tables.options import Options, names, passing
 from hedgecast.tables.roles import Roles, assign, plain
 from hedgecast.tables.table import Table
@@ -261,7 +261,7 @@ def _renamed(table: Table, column: str, model: str, roles: Roles) -> Table:
         for name in table.frame.columns
         if plain(name) in map(plain, roles.rest) and name != roles.horizon
     ]
-    edges = [edge for edge in intervals.edges(table, spare, column) if edge.model == column]
+    edges = [edge for edge in quantile_columns.edges(table, spare, column) if edge.model == column]
     moved = {model: table.frame[column]} | {
         f"{model}-{edge.suffix}": table.frame[edge.column] for edge in edges
     }

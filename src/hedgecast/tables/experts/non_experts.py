@@ -10,7 +10,7 @@ import polars as pl
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.tables import vocabulary
-from hedgecast.tables.layouts import leaks
+from hedgecast.tables.experts import leaks
 from hedgecast.tables.roles import plain
 
 SAMPLE_ROWS = 2000

@@ -4,10 +4,8 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import InputError
 from hedgecast.tables import cells, vocabulary
 from hedgecast.tables.facts import Bands
@@ -16,7 +14,6 @@ from hedgecast.tables.roles import plain
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import numerals
 
-_BLOCK_CELLS = 250_000
 _COLUMN = re.compile(r"(?i)(?P<model>.+)(?P<join>[-_. ])(?P<side>lo|hi|q)(?P=join)(?P<percent>\d+(\.\d+)?)")
 # Other spellings: neuralforecast's A_ql0.9, A_p90, A_q0.9, A_lo80, and without a model AutoGluon's 0.9.
 _INFORMAL = re.compile(
@@ -147,46 +144,5 @@ def bands(table: Table, found: Sequence[Edge], models: Sequence[str]) -> Bands |
             for model in models
         }
     )
-    forecasts = matrix(frame).reshape(-1, len(levels), len(models))
+    forecasts = cells.matrix(frame).reshape(-1, len(levels), len(models))
     return Bands(forecasts, tuple(levels), tuple(suffixes[level] for level in levels))
-
-
-def matrix(frame: pl.DataFrame) -> Floats:
-    """Float columns side by side, in C order, with NaN for null. Blocks that fit the cache halve the time."""
-    values = np.empty(frame.shape)
-    size = max(1024, _BLOCK_CELLS // max(frame.width, 1))
-    for start in range(0, frame.height, size):
-        values[start : start + size] = frame.slice(start, size).to_numpy()
-    return values
-
-
-def completed(given: Floats, points: Floats) -> tuple[Floats, Ints]:
-    """The intervals with the gaps filled, and the experts that had gaps.
-
-    An expert with a point and no interval gets the others' mean distances from point to edge. Left asleep,
-    it would pull the combined point away from the combined interval.
-
-    >>> completed(np.array([[[8.0, np.nan]]]), np.array([[[10.0, 30.0]]]))
-    (array([[[ 8., 28.]]]), array([1]))
-    """
-    gaps = np.isnan(given) & ~np.isnan(points)
-    if not gaps.any():
-        return given, np.empty(0, np.int64)
-    distance = given - points
-    lenders = (~np.isnan(distance)).sum(axis=2, keepdims=True)
-    gaps &= lenders > 0
-    borrowed = points + np.nansum(distance, axis=2, keepdims=True) / np.maximum(lenders, 1)
-    return np.where(gaps, borrowed, given), np.flatnonzero(gaps.any(axis=(0, 1)))
-
-
-def around(quantiles: Floats, point: Floats, bands: Bands) -> Floats:
-    """Sorted quantiles (T, K), widened where an interval would leave out the point (T, 1)."""
-    sides = np.array([suffix[:2] for suffix in bands.suffixes])
-    low, high = (
-        np.flatnonzero(sides == "lo").max(initial=-1),
-        np.flatnonzero(sides == "hi").min(initial=len(sides)),
-    )
-    issued = quantiles.copy()
-    np.minimum(issued[:, : low + 1], point, out=issued[:, : low + 1], where=~np.isnan(point))
-    np.maximum(issued[:, high:], point, out=issued[:, high:], where=~np.isnan(point))
-    return issued

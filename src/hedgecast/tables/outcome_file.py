@@ -6,9 +6,10 @@ import polars as pl
 
 from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import Message, listed
-from hedgecast.tables import cells, vocabulary
+from hedgecast.tables import cells, rows, vocabulary
+from hedgecast.tables.checks import placeholders
+from hedgecast.tables.experts import leaks
 from hedgecast.tables.facts import OUTCOME_COLUMNS, Facts
-from hedgecast.tables.layouts import leaks, placeholders, rows
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import Roles, assign, plain
 from hedgecast.tables.table import Table
