@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from datetime import datetime
 
 import polars as pl
@@ -9,7 +10,7 @@ import pytest
 
 from hedgecast.errors import InputError, SettingError
 from hedgecast.tables import cells
-from hedgecast.tables.files import read, write
+from hedgecast.tables.files import folders, read, write
 from hedgecast.tables.table import Dialect
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
@@ -127,3 +128,18 @@ def test_old_files_survive_a_full_disk_and_a_kill(tmp_path):
     assert child.returncode == -signal.SIGKILL, child.stderr
     assert child.stdout.count(b"Cannot write") == len(paths)
     assert [path.read_bytes() for path in paths] == [b"old"] * len(paths)
+
+
+def test_a_failed_folder_is_removed_though_a_worker_still_writes_to_it(tmp_path, monkeypatch):
+    remove, attempts = os.rmdir, []
+
+    def write_then_remove(*arguments, **keywords):
+        attempts.append(new / "late.parquet")
+        with suppress(OSError):
+            attempts[-1].touch()
+        remove(*arguments, **keywords)
+
+    monkeypatch.setattr(os, "rmdir", write_then_remove)
+    with pytest.raises(InputError), folders.whole(tmp_path / "out") as new:
+        raise InputError("Another worker met a bad value.")
+    assert attempts and not list(tmp_path.iterdir())

@@ -140,4 +140,7 @@ def whole(path: Path, ours: Callable[[Path], bool] = lambda _: False) -> Iterato
     finally:
         if old.exists() and not target.exists():
             old.rename(target)
+        # After a failure, workers on a cluster may still be writing. They cannot find the folder under a new name.
+        with suppress(OSError):
+            work = work.rename(above / write.draft_name(target))
         shutil.rmtree(work, ignore_errors=True)
