@@ -55,7 +55,7 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
             learn_part(part, rule, promise, chosen, calendar, progress),
         )
 
-    frames, chances, notes = [], None, list(submitted.roster.notes)
+    frames, chances, notes = [], None, [*submitted.roster.notes, *truth.notes()]
     if sampled := {name: part.samples for name, part in combined.items() if part.samples is not None}:
         # A trajectory may run through several targets, so all the parts with samples are drawn from at once.
         learned = pl.concat(weights_of(combined[name], tracks[name]) for name in sampled)

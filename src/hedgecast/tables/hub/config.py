@@ -173,6 +173,12 @@ class Config:
         keys = {key for task in self.tasks for one in task.targets for key in one.get("target_keys") or ()}
         return [name for name in self.task_ids if name in (keys or {"target"})]
 
+    def labels(self, column: str) -> list[str]:
+        """All that a task id, the output type or its id may be, in the hub's spelling."""
+        if column == TYPE:
+            return [*COMBINED_TYPES, *(task.output_type for task in self.tasks)]
+        return [text for text in self.spelled(column, {*self._values[column]}) if text is not None]
+
     def spelled(self, column: str, texts: Iterable[Any]) -> list[str | None]:
         """Cells in the hub's spelling: 0.10 is the level 0.1, 6 the location 06, and NA is no value."""
         declared = {text_of(value) for value in self._values[column]}

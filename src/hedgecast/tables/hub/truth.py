@@ -12,6 +12,7 @@ from hedgecast.messages import Message, listed
 from hedgecast.tables import cells, reading
 from hedgecast.tables.files import folders
 from hedgecast.tables.files.stacking import stack
+from hedgecast.tables.hub import strays
 from hedgecast.tables.hub.calendar import Calendar
 from hedgecast.tables.hub.config import ID, ROW, TYPE
 from hedgecast.tables.hub.models import SUFFIXES, as_text, table_in
@@ -21,6 +22,7 @@ from hedgecast.tables.table import Table
 from hedgecast.tables.values import clock, numerals
 
 TIME, ORIGIN, SERIES, AS_OF, Y = ".time", ".origin", ".series", ".as_of", ".y"
+CATEGORY = ".category"
 DAY = timedelta(1)
 
 
@@ -35,10 +37,18 @@ class Source:
     rows: pl.DataFrame
     outcome: str  # the name of the column that `Y` comes from
     place: Callable[[int], str]  # where the user finds a `ROW`
+    strays: dict[str, pl.DataFrame]  # by column, the rows with a label that tasks.json does not list
 
     @property
     def versioned(self) -> bool:
         return AS_OF in self.rows
+
+    def misspelled(self, tasks: pl.DataFrame, output_type: str) -> list[Message]:
+        """Warnings on rows that seem meant for these tasks, but have a wrong label."""
+        if output_type in ("pmf", "cdf"):  # The others take an observation from a row of any type.
+            tasks = tasks.with_columns(pl.lit(output_type, pl.Categorical).alias(TYPE))
+        tasks = tasks.select(name for name in tasks.columns if name in self.rows).unique()
+        return [*strays.misspelled(self.rows.drop(Y), self.strays, tasks, self.place)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +75,16 @@ class Truth:
             clock.Span.of(options.lag or 0, "--lag"),
         )
 
+    @property
+    def sources(self) -> list[Source]:
+        return [source for source in (self.series, self.oracle) if source]
+
+    def notes(self) -> list[Message]:
+        return [note for source in self.sources for note in strays.noted(source.name, source.strays)]
+
     def warnings(self) -> list[Message]:
         """What limits the learning in the whole hub. A first round has nothing to learn from in any case."""
-        sources = [source for source in (self.series, self.oracle) if source]
+        sources = self.sources
         folder, several = self.calendar.config.root / "target-data", len(self.calendar.origins) > 1
         if sources and several and not sources[0].versioned:
             text = (
@@ -96,13 +113,15 @@ class Truth:
 
         `tasks` has the task ids, `SERIES`, `ORIGIN`, and `TIME` where there is a date.
         """
-        revised = any(source and source.versioned for source in (self.series, self.oracle))
+        revised = any(source.versioned for source in self.sources)
         after_all = max(self.calendar.origins.values()) + DAY
         later = f" plus {self.lag.text}" if self.lag else ""
         told: list[pl.DataFrame] = []
-        said = []
-        for source in filter(None, (self.series, self.oracle)):
-            if (found := self._matched(source, tasks, output_type, classes)) is None:
+        said, warnings = [], []
+        for source in self.sources:
+            found = self._matched(source, tasks, output_type, classes)
+            warnings += [*source.misspelled(tasks, output_type), *_unknown_categories(source, found)]
+            if not found["y"].is_not_nan().any():
                 continue
             if told or (source is self.oracle and revised and not source.versioned):
                 # The oracle output holds final values, and nothing says since when they were known.
@@ -120,15 +139,15 @@ class Truth:
             )
         if not told:
             timing = Message("hub-timing", "The hub has no target data for these tasks.")
-            return None, timing, self._unmatched(tasks)
-        return _versions(pl.concat(told, how="diagonal")), Message("hub-timing", " ".join(said)), []
+            return None, timing, [*self._unmatched(tasks), *warnings]
+        return _versions(pl.concat(told, how="diagonal")), Message("hub-timing", " ".join(said)), warnings
 
     def _unmatched(self, tasks: pl.DataFrame) -> list[Message]:
         """The warning for tasks that found no outcome, if the target data reaches as far as they do."""
         dates = tasks[TIME]
         if self.calendar.date_column is None and not self.calendar.config.has_horizon:
             dates = tasks[ORIGIN]
-        for source in filter(None, (self.series, self.oracle)):
+        for source in self.sources:
             last = source.rows.drop_nulls(Y)[TIME].max() if TIME in source.rows else None
             if last is not None and (dates <= last).any():
                 text = (
@@ -164,8 +183,11 @@ class Truth:
 
     def _matched(
         self, source: Source, tasks: pl.DataFrame, output_type: str, classes: tuple[str, ...]
-    ) -> pl.DataFrame | None:
-        """Each task beside each version of its outcome, `y`, which is NaN where it was withdrawn."""
+    ) -> pl.DataFrame:
+        """Each task beside each version of its outcome, `y`, which is NaN where it was withdrawn.
+
+        For a pmf, `CATEGORY` names the outcome, and `y` is also NaN where that is none of the `classes`.
+        """
         rows = source.rows
         keys = [name for name in (*self.calendar.config.task_ids, TIME) if name in rows]
         found = tasks.clear()
@@ -186,7 +208,7 @@ class Truth:
             raise InputError(
                 f"{source.name} has two outcomes for {which}. Remove one, or tell them apart by a task id or as_of."
             )
-        return found.with_columns(pl.col("y").fill_null(float("nan"))) if found["y"].count() else None
+        return found.with_columns(pl.col("y").fill_null(float("nan")))
 
 
 def _indicated(
@@ -198,7 +220,7 @@ def _indicated(
     if output_type == "cdf":
         return tasks.join(rows, on=[*keys, ID], nulls_equal=True).with_columns(y=indicator)
     found = tasks.join(rows.filter((indicator == 1) | pl.col(Y).is_null()), on=keys, nulls_equal=True)
-    return found.with_columns(y=pl.when(indicator == 1).then(_position(pl.col(ID), classes)))
+    return _categorised(found, pl.when(indicator == 1).then(ID), classes)
 
 
 def _observed(
@@ -210,13 +232,13 @@ def _observed(
         rows = rows.filter(~pl.col(TYPE).is_in(["pmf", "cdf"]).fill_null(False))
     found = tasks.join(rows.drop(ID, strict=False), on=keys, nulls_equal=True)
     if classes:
-        found = found.with_columns(y=_position(pl.col(Y), classes))
-        # If some are no category, they are the amounts that the categories are cut from.
-        return found if found["y"].count() == found[Y].count() else found.clear()
+        found = _categorised(found, pl.col(Y), classes)
+        # Numbers that are no category are the amounts that the categories are cut from.
+        amounts = found.filter(pl.col("y").is_null())[CATEGORY].cast(pl.Float64, strict=False)
+        return found.clear() if amounts.count() else found
     threshold = pl.col(ID).cast(pl.String).cast(pl.Float64, strict=False)
-    if (
-        output_type == "cdf"
-    ):  # Only the oracle output can say whether a threshold such as EW202240 was reached.
+    if output_type == "cdf":
+        # Only the oracle output can say whether a threshold such as EW202240 was reached.
         found = found.filter(threshold.is_not_null())
     text, numbers = found[Y].cast(pl.String).alias(source.outcome), found[ROW]
     table = Table(text.to_frame(), source.name, locate=lambda at: source.place(numbers[at]))
@@ -228,9 +250,26 @@ def _observed(
     return found
 
 
-def _position(text: pl.Expr, classes: tuple[str, ...]) -> pl.Expr:
-    places = range(len(classes))
-    return text.cast(pl.String).replace_strict(list(classes), places, default=None, return_dtype=pl.Float64)
+def _categorised(found: pl.DataFrame, category: pl.Expr, classes: tuple[str, ...]) -> pl.DataFrame:
+    """The rows with the `CATEGORY` that came true, and its position among the classes as `y`."""
+    text, places = category.cast(pl.String), range(len(classes))
+    position = text.replace_strict(list(classes), places, default=None, return_dtype=pl.Float64)
+    return found.with_columns(text.alias(CATEGORY), y=position)
+
+
+def _unknown_categories(source: Source, found: pl.DataFrame) -> list[Message]:
+    if (
+        CATEGORY not in found
+        or not (unknown := found.drop_nulls(CATEGORY).filter(pl.col("y").is_nan())).height
+    ):
+        return []
+    text = (
+        "Outcomes that are no category of the models' forecasts, and were not used: {rows}. "
+        "They are {categories}, the first at {place}. Check their spelling."
+    )
+    rows, categories = unknown[ROW].unique().sort(), unknown[CATEGORY].unique().to_list()
+    place = source.place(rows[0])
+    return [Message("hub-target-data-mislabelled", text, rows=len(rows), categories=categories, place=place)]
 
 
 def _versions(told: pl.DataFrame) -> pl.DataFrame:
@@ -305,5 +344,6 @@ def _source(table: Table, outcome: str, calendar: Calendar, options: Options) ->
             columns[ours] = values.cast(pl.Date)
     if as_of and (undated := columns[AS_OF].is_null() & columns[Y].is_not_null()).any():
         raise table.refuse(as_of, undated, "A version has no date", "Fill in when it was published.")
-    rows = pl.DataFrame(columns).with_row_index(ROW).drop_nulls(AS_OF if as_of else Y)
-    return Source(table.name, config.respelled(rows), observed, replace(table, frame=pl.DataFrame()).place)
+    rows = config.respelled(pl.DataFrame(columns).with_row_index(ROW).drop_nulls(AS_OF if as_of else Y))
+    place = replace(table, frame=pl.DataFrame()).place
+    return Source(table.name, rows, observed, place, strays.found_in(rows, ids, config))
