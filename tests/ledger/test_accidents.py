@@ -162,7 +162,7 @@ def test_a_renamed_outcome_is_named_where_it_could_not_join(tmp_path, layout):
 def test_a_renamed_outcome_on_the_rows_of_its_own_forecasts(job):
     job.send(job.frame[58:62])
     assert job.send(job.frame[62:64].rename({"y": "Umsatz"})) == ["outcome-in-disguise"]
-    assert job.send(job.frame[62:68].with_columns(total="y")) == ["outcome-in-disguise"]
+    assert job.send(job.frame[62:68].with_columns(total="y")) == ["copy-of-outcome"]
 
 
 @pytest.mark.parametrize("kind", ["expert", "series"])

@@ -109,9 +109,8 @@ def _weights(
 
 def _gathered(ledger: Ledger, table: Table, options: Options) -> tuple[Facts, Layout]:
     """The facts in a table, with the experts under the names that the file has for them."""
+    table = replace(table, survey=replace(table.survey, trusted=ledger.roster.experts))
     roles = assign(table, options)
-    if roles.horizon in ledger.roster.experts:  # A known expert may count 1, 2, 3 by chance.
-        roles = replace(roles, horizon=None, block=None)
     outcome = roles.outcome
     if ledger.roster.classes and not _books(ledger, table):
         # The class that happened may be one that only earlier tables list, so it is read afterwards.

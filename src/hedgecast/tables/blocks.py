@@ -3,8 +3,8 @@
 In the order of time, a horizon counts 1, 2, 3 and starts again. The number of a fold or a window stays the
 same for some steps, and then moves on by one. A part of the date does likewise, but says nothing of origins.
 
-A few forecasts of small counts can fall into either pattern by chance. Beside such counts, a column must
-therefore have a telling name, or keep its pattern for so long that chance is out of the question.
+A few forecasts of small counts can fall into either pattern by chance. To take a horizon for a forecast would
+leak, so the pattern is believed, unless it is very short or another series breaks it.
 """
 
 import re
@@ -22,8 +22,6 @@ from hedgecast.tables.vocabulary import plain
 
 MOST_ROWS = 20_000
 FEW_ROWS = 16
-CHANCE = 1e-4  # of a cycle among random counts, below which it is believed
-FEWEST_IN_BLOCKS = 12  # rows
 _COUNT = r"^[\p{L} _+#-]*(\d+)(?:[.,]0*)?[\p{L} _]*$"  # 3, h3, D+3, "3 days" or "Fold 03"
 _OF_THE_CALENDAR = (
     r"(.*_)?(year|yr|quarter|qtr|month|mon|week|wk|day|weekday|dow|dom|doy|period|season)"
@@ -31,10 +29,6 @@ _OF_THE_CALENDAR = (
 )
 _OF_A_FORECAST = r"forecast|fcst|predict|lead|ahead|horizon"
 _OF_A_BACKTEST = r"fold|window|split|slice|block|batch|(^|_)cv"
-_OF_NO_EXPERT = (
-    r"(.*_)?(fh|lag|step|lead|ahead|horizon|hour|day|week|month|fold|window|split|slice|block|batch|cv)s?"
-    r"(_?(id|index|num.*|nr|no))?"
-)
 
 
 def telling_column(
@@ -45,24 +39,33 @@ def telling_column(
     counting = [name for name in columns if _may_count(head.column(name))]
     if not counting:
         return None
-    for row in sorted({0, table.frame.height // 2, table.frame.height - 1} if series else {0}):
-        own = pl.repeat(True, table.frame.height, eager=True)
-        for name in series:
-            own &= table.column(name).eq_missing(table.column(name).slice(row, 1))
-        rows = own.arg_true().head(MOST_ROWS)
-        sample = _some(table, rows)
-        times = cells.times(sample, time) if time else rows
-        order = times.arg_sort().filter(times.sort().is_first_distinct() & times.sort().is_not_null())
-        for name in counting:
-            values = sample.column(name).gather(order)
-            others = [outcome] if outcome in table.frame.columns else counting
-            alike = (
-                _may_forecast(values, sample.column(other)) for other in others if other and other != name
-            )
-            doubtful = len(values) < FEW_ROWS and not re.fullmatch(_OF_NO_EXPERT, plain(name)) and any(alike)
-            if longest := _longest_block(plain(name), _counts(values), times.gather(order), doubtful):
-                return name, longest
+    rows = {0, table.frame.height // 2, table.frame.height - 1} if series else {0}
+    samples = [_in_order(table, series, time, row) for row in sorted(rows)]
+    for name in counting:
+        marks = []  # for each series, its length and its longest block
+        for sample, times in samples:
+            counts = _counts(sample.column(name))
+            far = outcome in sample.frame.columns and _far_below(counts, sample.column(str(outcome)))
+            block = _longest_block(plain(name), counts, times, far)
+            if block and (far or len(times) >= FEW_ROWS or not table.column(name).dtype.is_numeric()):
+                return name, block
+            marks.append((len(times), block))
+        longest = max(length for length, _ in marks)
+        if block := min(block for length, block in marks if length == longest):
+            return name, block
     return None
+
+
+def _in_order(table: Table, series: Sequence[str], time: str | None, row: int) -> tuple[Table, pl.Series]:
+    """The first rows of the series that a row belongs to, one for each time and in that order, and their times."""
+    own = pl.repeat(True, table.frame.height, eager=True)
+    for name in series:
+        own &= table.column(name).eq_missing(table.column(name).slice(row, 1))
+    rows = own.arg_true().head(MOST_ROWS)
+    sample = _some(table, rows)
+    times = cells.times(sample, time) if time else rows
+    order = times.arg_sort().filter(times.sort().is_first_distinct() & times.sort().is_not_null())
+    return _some(sample, order), times.gather(order)
 
 
 def _some(table: Table, rows: pl.Series) -> Table:
@@ -83,19 +86,16 @@ def _counts(values: pl.Series) -> Floats:
     return values.to_physical().cast(pl.Float64, strict=False).to_numpy()
 
 
-def _may_forecast(values: pl.Series, other: pl.Series) -> bool:
-    """Whether another column holds whole numbers that vary, and that are about as small as these."""
-    if not (values.dtype.is_numeric() and other.dtype.is_numeric() and _may_count(other)):
-        return False
-    theirs = np.unique(_counts(other))
-    theirs = theirs[np.isfinite(theirs)]
-    return len(theirs) > 1 and bool((theirs[0] <= 2 * _counts(values)).any())
+def _far_below(counts: Floats, outcomes: pl.Series) -> bool:
+    """Whether the counts are too small to be forecasts of these outcomes."""
+    sizes = outcomes.cast(pl.Float64, strict=False).abs().drop_nulls().to_numpy()
+    return len(sizes) > 0 and bool(sizes.min() > 2 * np.fmax.reduce(counts, initial=0))
 
 
-def _longest_block(name: str, counts: Floats, times: pl.Series, doubtful: bool) -> int:
+def _longest_block(name: str, counts: Floats, times: pl.Series, far: bool) -> int:
     """The steps in the longest block that a column marks, or 0 if it marks none.
 
-    A `doubtful` column may just as well be a few forecasts.
+    A column that is `far` from the outcomes is no forecast, so the shortest pattern will do.
     """
     given = np.isfinite(counts)
     counts, times = counts[given], times.filter(given)
@@ -110,22 +110,18 @@ def _longest_block(name: str, counts: Floats, times: pl.Series, doubtful: bool) 
     # Rows may be missing here and there, so most steps must fit, and not all.
     low, unit = counts.min(), np.abs(moves[moves != 0]).min()
     rises, restarts = moves == unit, (moves < 0) & (counts[1:] == low)
-    long = counts.max() - low >= 2 * unit or (low == 1 and len(counts) >= 8)
+    period = int(np.ptp(counts) // unit) + 1
     regular = (rises | restarts).mean() >= 0.85 and rises.sum() >= restarts.sum() > 0
-    if regular and len(counts) < FEW_ROWS:  # A few small forecasts fall into a rough pattern by chance.
-        period = int(np.ptp(counts) // unit) + 1
-        regular = (counts[period:] == counts[:-period]).all() and len(counts) >= period + 3
-        regular &= not doubtful or period ** (1.0 - len(counts)) < CHANCE
-    if regular and long and len(counts) >= 6 and low in (0, 1, unit, 2 * unit):
+    if len(counts) < FEW_ROWS:  # A few small forecasts fall into a rough pattern by chance.
+        fewest = period + 1 if far else max(period + 2, 6 if period == 2 else 5)
+        regular = regular and (counts[period:] == counts[:-period]).all() and len(counts) >= fewest
+    if regular and (period > 2 or low == 1) and low in (0, 1, unit, 2 * unit):  # 0, 1, 0, 1 is a flag.
         return 0 if calendar and _follows_the_date(counts, times) else int(lengths(moves < 0).max())
 
     blocks = lengths(moves != 0)
     if calendar or not ((moves >= 0).all() or (moves <= 0).all()) or np.median(blocks) < 2:
         return 0
     numbered = low in (0, 1) and np.abs(moves).max() == 1
-    if doubtful:
-        exact = len(blocks) >= 3 and blocks.min() == blocks.max() >= 3 and len(counts) >= FEWEST_IN_BLOCKS
-        return int(blocks.max()) if numbered and exact else 0
     even = len(blocks) >= 3 and np.median(blocks) >= max(3, 0.8 * blocks.max())
     return int(blocks.max()) if (numbered and even) or re.search(_OF_A_BACKTEST, name) else 0
 

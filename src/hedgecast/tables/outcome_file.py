@@ -43,7 +43,7 @@ def attach(facts: Facts, table: Table, options: Options, gaps: tuple[int, ...] =
     facts = placeholders.cleared(
         replace(facts, reports=reports, notes=(*facts.notes, *table.notes, note)), options
     )
-    leaks.refuse_scores(facts, options)
+    leaks.refuse_experts(facts, options)
     return facts
 
 

@@ -11,7 +11,7 @@ from hedgecast.errors import InputError, SettingError
 from hedgecast.losses import Pinball
 from hedgecast.messages import Message, listed
 from hedgecast.tables import reference
-from hedgecast.tables.experts import non_experts
+from hedgecast.tables.experts import leaks, non_experts
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options, passing
 from hedgecast.tables.timing.assign import Timing, assign_times
@@ -84,7 +84,7 @@ class Panel:
                     f"Expert {name!r} is identical to the outcome, which is likely a leak. "
                     f"If it is no forecast, pass {passing('ignore', name)}.",
                 )
-                for name in non_experts.copies(facts.forecasts, settled.y, facts.experts)
+                for name in leaks.copies(facts.forecasts, settled.y, facts.experts)
             ]
         spelled = {"series": facts.keys["series"].unique().cast(pl.String).sort()}
         spelled |= {"experts": pl.Series(facts.experts, dtype=pl.String)} if facts.roles.expert else {}

@@ -100,7 +100,7 @@ def assign(table: Table, options: Options) -> Roles:
         roles = replace(roles, outcome_rows=marked[0], outcome=marked[1])
     elif label and not elsewhere:
         find(label, columns, "--outcome", f"the columns of {table.name}")
-    unused = [name for name in claims.free if not is_ours(name)]
+    unused = [name for name in claims.free if not is_ours(name) and name not in table.survey.trusted]
     horizons = [name for name in unused if guesses.is_horizon(table, name)]
     suspects = [] if roles.origin else horizons or unused
     telling = blocks.telling_column(table, suspects, roles.series, roles.time, roles.outcome)

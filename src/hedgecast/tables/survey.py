@@ -13,5 +13,6 @@ class Survey:
     levels: tuple[float, ...] = ()  # its quantile levels
     classes: pl.Series | None = None  # its classes, as it spells them
     outcomes: tuple[str, ...] = ()  # the outcomes of a wide table of classes
+    trusted: tuple[str, ...] = ()  # experts whose other rounds have shown that they are forecasts
     moments: bool = False  # some origins fall within a period: see `timing.periods`
     last_outcome: pl.Series | None = None  # one value: the latest time that has an outcome

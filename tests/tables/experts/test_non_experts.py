@@ -65,6 +65,50 @@ def test_errors_in_a_long_table_or_beside_an_outcome_file_are_refused():
     )
 
 
+@pytest.mark.parametrize(
+    "copy", [y, y.cast(pl.Float32), y.fill_null(A), pl.when(A > 100).then(y)], ids=range(4)
+)
+@pytest.mark.parametrize("counts", [False, True])
+def test_a_copy_of_the_outcome_is_no_expert_unless_it_is_listed(copy, counts):
+    clean = monthly(30).drop_nulls()
+    clean = clean.with_columns(y.round() % 3) if counts else clean
+    frame = clean.with_columns(C=copy)
+    result = combined(frame)
+    assert result.forecasts["hedgecast"].to_list() == values(clean)
+    assert codes(result, "warning") == ["copy-of-outcome"]
+    assert experts(frame, experts="A,B,C") == ["A", "B", "C"]
+    long, apart = frame.unpivot(index=["time", "y"], variable_name="model"), {"outcome_file": frame[:, :2]}
+    assert (
+        values(long, **cured(long))
+        == values(frame.drop("y"), **cured(frame.drop("y"), **apart))
+        == values(clean)
+    )
+
+
+def test_one_row_that_no_sample_holds_shows_a_forecast():
+    frame = monthly(400).drop_nulls()
+    panel = pl.concat(frame.with_columns(series=pl.lit(i)) for i in range(12))
+    assert experts(panel.with_columns(C=y + (pl.int_range(pl.len()) == 4001))) == ["A", "B", "C"]
+
+
+def test_a_perfect_expert_stays_where_it_is_expected():
+    events = pl.DataFrame({"y": [0, 1, 1, 0, 1, 0, 0, 1, 1, 1], "A": 0, "B": 1}).with_columns(C=y)
+    assert experts(events) == ["A", "B"]
+    assert experts(events, rule="halving", loss="zero-one") == experts(events[:3]) == ["A", "B", "C"]
+
+
+def test_a_state_file_keeps_a_copy_out_and_trusts_its_experts(tmp_path):
+    frame = monthly(20).drop_nulls()
+    combined(frame.with_columns(C=y)[:10], state=tmp_path / "wide.db")
+    assert experts(frame.with_columns(C=y)[10:11], state=tmp_path / "wide.db") == ["A", "B"]
+    lucky = frame.with_columns(A=pl.when(pl.int_range(19) < 15).then(A).otherwise(y))
+    for part in (lucky[:15], lucky[15:]):
+        long = part.unpivot(index=["time", "y"], variable_name="model")
+        assert (
+            experts(long, state=tmp_path / "long.db") == experts(part, state=tmp_path / "s.db") == ["A", "B"]
+        )
+
+
 def test_small_counts_fit_no_formula_by_chance():
     for seed in range(40):
         counts = np.random.default_rng(seed).poisson(0.6, (5 + seed % 4, 13))

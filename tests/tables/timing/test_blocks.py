@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from combining import halved, refused, seen, table
+from people import cured, experts
 
 import hedgecast as hc
 
@@ -88,11 +89,26 @@ def test_a_short_table_needs_an_exact_pattern():
 COUNTS = [2, 0, 3, 1, 1, 4, 2, 0, 1, 3, 2, 1]
 
 
-@pytest.mark.parametrize("name", ["croston", "forecast_b", "WindowAverage"])
-@pytest.mark.parametrize("digits", ["123123", "20120120", "121212121212", "000111", "1112223", "0000111122"])
-def test_forecasts_of_small_counts_are_not_refused_by_chance(name, digits):
-    frame = table(time=DAYS[: len(digits)], y=COUNTS[: len(digits)], **{name: list(map(int, digits))})
-    assert name in halved(frame).summary["roles"]["experts"]
+@pytest.mark.parametrize("digits", ["1212", "1231", "010101", "000111", "1233123", "0001122"])
+def test_forecasts_of_small_counts_are_not_refused_for_a_rough_or_a_tiny_pattern(digits):
+    frame = table(time=DAYS[: len(digits)], y=COUNTS[: len(digits)], croston=list(map(int, digits)))
+    assert "croston" in halved(frame).summary["roles"]["experts"]
+
+
+@pytest.mark.parametrize("digits", ["12312", "123123", "20120120", "121212", "1112223", "0000111122"])
+def test_beside_small_counts_a_pattern_is_refused_until_it_is_called_a_forecast(digits):
+    frame = table(time=DAYS[: len(digits)], y=COUNTS[: len(digits)], n=list(map(int, digits)))
+    assert experts(frame, **cured(frame)) == ["A", "B", "n"]
+    assert experts(frame, ahead=4) == ["A", "B"]
+
+
+def test_a_short_pattern_that_another_series_breaks_is_a_forecast():
+    def panel(*columns):
+        frames = (table(series=str(n), time=DAYS[:6], y=COUNTS[:6], n=n) for n in columns)
+        return pl.concat(frame.with_columns(series=pl.lit(i)) for i, frame in enumerate(frames))
+
+    assert "n" in experts(panel([1, 2, 3, 1, 2, 3], [1, 0, 2, 2, 0, 1]))
+    refused("'n'", panel([1, 2, 3, 1, 2, 3], [2, 3, 1, 2, 3, 1]))
 
 
 @pytest.mark.parametrize(
@@ -105,6 +121,8 @@ def test_forecasts_of_small_counts_are_not_refused_by_chance(name, digits):
         ("Schritt", "12341234", COUNTS),
         ("Lauf", "111222333444", COUNTS),
         ("Schritt", "123123", np.add(COUNTS, 0.5)),
+        ("Schritt", "1212", np.add(COUNTS, 100)),
+        ("Schritt", "1231", np.add(COUNTS, 100)),
         ("Lauf", "111222333", np.add(COUNTS, 100)),
     ],
 )

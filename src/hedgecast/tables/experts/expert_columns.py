@@ -9,7 +9,7 @@ import polars as pl
 from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import Message, listed
 from hedgecast.tables import cells, limits, vocabulary
-from hedgecast.tables.experts import non_experts, quantile_columns
+from hedgecast.tables.experts import leaks, non_experts, quantile_columns
 from hedgecast.tables.experts.quantile_columns import Edge
 from hedgecast.tables.options import Options, names, passing
 from hedgecast.tables.roles import Roles, find, is_ours, plain
@@ -70,6 +70,13 @@ def of(table: Table, roles: Roles, options: Options, keys: pl.DataFrame) -> Expe
     columns = {
         name: values for name, values in columns.items() if name not in certain and name not in judged.leaking
     }
+    copied = [name for name in leaks.copied_columns(columns, keys["y"], options) if name not in vouched]
+    if copied and len(copied) == len(columns):
+        raise InputError(
+            f"{table.name} has no forecasts but {listed(copied)}, identical to the outcome, which would leak. "
+            f"If that is a forecast, pass {passing('experts', *copied)}."
+        )
+    columns = {name: values for name, values in columns.items() if name not in copied}
     models = tuple(model_of.get(name, name) for name in columns)
 
     aside = "Column {!r} looks like {}, so it is not an expert. If it is one, list it in --experts."
@@ -89,11 +96,20 @@ def of(table: Table, roles: Roles, options: Options, keys: pl.DataFrame) -> Expe
     ]
     warnings += [
         Message(
+            "copy-of-outcome",
+            f"Column {name!r} is identical to the outcome, which would leak, so it was left out. "
+            f"Pass {passing('ignore', *roles.ignored, name)} to confirm that, or list it in --experts.",
+        )
+        for name in copied
+    ]
+    warnings += [
+        Message(
             "doubtful-expert",
             f"Column {name!r} was taken for an expert, but looks like {what}. "
             f"If it is no forecast, pass {passing('ignore', *roles.ignored, name)}.",
         )
         for name, what in judged.doubtful.items()
+        if name not in copied
     ]
     edges = [edge for edge in edges if edge.model not in roles.ignored]
     if models and (

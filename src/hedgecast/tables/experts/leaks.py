@@ -13,11 +13,14 @@ from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options, names, passing
 from hedgecast.tables.roles import plain
 from hedgecast.tables.values import clock
+from hedgecast.tables.values.codes import Mask
 
 _ROWS = 48  # are enough to know a formula by
 _FEWEST_ROWS = 5  # fewer could fit one by chance
 _CHANCE = 1e-3  # that any formula fits, were the cells drawn at random from the table
 _MOST_COLUMNS = 24  # Of more, only those nearest to the outcome and those farthest from it are paired.
+_LUCK = 0.01  # that some expert would hit every outcome, below which a copy is believed
+_SAMPLE_ROWS = 2000
 _FIRST_ROWS = 20_000
 _WINDOWS = (*range(2, 15), 24, 28, 30)
 _RELATIVE: tuple[Callable[[Floats, Floats], Floats], ...] = (
@@ -72,27 +75,92 @@ def scores(columns: Mapping[str, pl.Series], outcomes: pl.Series) -> dict[str, s
     return found
 
 
-def refuse_scores(facts: Facts, options: Options) -> None:
+def copies(forecasts: Floats, outcomes: Floats, experts: Sequence[str]) -> list[str]:
+    """The experts that equal an outcome which varies, in every round that has both. `forecasts` is (T, K, N)."""
+    return [
+        name for name, i in _suspects(forecasts, outcomes, experts) if _copies(forecasts[:, :, i], outcomes)
+    ]
+
+
+def _suspects(forecasts: Floats, outcomes: Floats, experts: Sequence[str]) -> list[tuple[str, int]]:
+    """The experts that no round of a sample shows to differ from the outcome, with their positions."""
+    step = 1 + len(outcomes) // _SAMPLE_ROWS
+    alike = _agree(forecasts[::step], outcomes[::step, None, None]).all(axis=(0, 1))
+    return [(experts[i], i) for i in np.flatnonzero(alike).tolist()]
+
+
+def _agree(values: Floats, y: Floats) -> Mask:
+    """Where values equal the outcomes, as far as Float32 can show, or either is missing."""
+    with np.errstate(invalid="ignore"):
+        return ~(abs(values - y) > np.where(y % 1 == 0, 0, 1e-7 * abs(y)))
+
+
+def _copies(values: Floats, y: Floats) -> bool:
+    matched = y[np.isfinite(values[:, 0] + y)]
+    return bool(len(matched) >= 3 and np.ptp(matched) > 0 and _agree(values, y[:, None]).all())
+
+
+def proven_copies(forecasts: Floats, outcomes: Floats, experts: Sequence[str], options: Options) -> list[str]:
+    """The `copies` that luck does not explain, as it may in a few rounds of events or small counts."""
+    if str(getattr(options.rule, "name", options.rule)).lower() == "halving":  # It is for a perfect expert.
+        return []
+    names, found = copies(forecasts, outcomes, experts), []
+    for name in names:
+        rounds = np.flatnonzero(np.isfinite(forecasts[:, 0, experts.index(name)] + outcomes))
+        y, given = outcomes[rounds], forecasts[rounds, 0]
+        # A guess hits an outcome as often as other cells have that value, or as the other experts hit it.
+        cells = np.sort(np.append(given[np.isfinite(given)], y))
+        common = (np.searchsorted(cells, y, "right") - np.searchsorted(cells, y) - 1) / len(cells)
+        others = given[:, [expert not in names for expert in experts]]
+        hits = (others == y[:, None]).sum(axis=1) / (np.isfinite(others).sum(axis=1) + 1)
+        if len(experts) * np.maximum(common, hits).prod() < _LUCK:
+            found.append(name)
+    return found
+
+
+def copied_columns(columns: Mapping[str, pl.Series], outcomes: pl.Series, options: Options) -> list[str]:
+    """The `proven_copies` among columns. Only if a sample leaves any in doubt are all rows looked at."""
+    frame, step = pl.DataFrame(dict(columns)), 1 + len(outcomes) // _SAMPLE_ROWS
+    if not outcomes.count() or not frame.width:
+        return []
+    y, sample = outcomes.gather_every(step).to_numpy(), frame.gather_every(step).to_numpy()
+    if not _suspects(sample[:, None], y, frame.columns):
+        return []
+    return proven_copies(frame.to_numpy()[:, None], outcomes.to_numpy(), frame.columns, options)
+
+
+def refuse_experts(facts: Facts, options: Options) -> None:
     """Refuse such an expert where its column could not be judged: in a long table, or beside an outcome file."""
-    if facts.kind != "point" or options.experts is not None or not facts.keys.height:
+    if facts.classes or options.experts is not None or not facts.keys.height:
         return
     step = 1 + facts.keys.height // _FIRST_ROWS
-    rounds = facts.keys.gather_every(step).select(pl.col("series").cast(pl.String), "time", "y")
-    if facts.reports is not None:
-        ours, theirs = clock.alike(rounds["time"], facts.reports["time"])
-        told = facts.reports.select(pl.col("series").cast(pl.String), time=theirs, told="y")
-        told = told.filter(pl.col("time").is_in(ours.implode())).unique(["series", "time"], keep="last")
-        rounds = rounds.with_columns(time=ours).join(
-            told, on=["series", "time"], how="left", maintain_order="left"
-        )
-        rounds = rounds.with_columns(y=pl.coalesce("y", "told"))
-    given = zip(facts.experts, facts.forecasts[::step, 0].T, strict=True)
-    if found := scores({name: pl.Series(values, nan_to_null=True) for name, values in given}, rounds["y"]):
-        name, what = next(iter(found.items()))
+    y, sample, found = _outcomes(facts, step), facts.forecasts[::step], {}
+    if facts.kind == "point":
+        given = zip(facts.experts, sample[:, 0].T, strict=True)
+        found = scores({name: pl.Series(values, nan_to_null=True) for name, values in given}, y)
+    if _suspects(sample, y.to_numpy(), facts.experts):
+        copied = proven_copies(facts.forecasts, _outcomes(facts, 1).to_numpy(), facts.experts, options)
+        found = dict.fromkeys(copied, "identical to the outcome") | found
+    vouched = {*map(plain, facts.survey.trusted), plain(options.reference or "")}
+    if leaking := [name for name in found if plain(name) not in vouched]:
         raise InputError(
-            f"The expert {name!r} is {what}, so it would leak the outcome. "
-            f"Pass {passing('ignore', *names(options.ignore), *found)}."
+            f"The expert {leaking[0]!r} is {found[leaking[0]]}, so it would leak the outcome. "
+            f"Pass {passing('ignore', *names(options.ignore), *leaking)}. If it is a forecast, list it in --experts."
         )
+
+
+def _outcomes(facts: Facts, step: int) -> pl.Series:
+    """The outcome of every so many rounds, be it on the round's own row or reported apart."""
+    rounds = facts.keys.gather_every(step).select(pl.col("series").cast(pl.String), "time", "y")
+    if facts.reports is None:
+        return rounds["y"]
+    ours, theirs = clock.alike(rounds["time"], facts.reports["time"])
+    told = facts.reports.select(pl.col("series").cast(pl.String), time=theirs, told="y")
+    told = told.filter(pl.col("time").is_in(ours.implode())).unique(["series", "time"], keep="last")
+    rounds = rounds.with_columns(time=ours).join(
+        told, on=["series", "time"], how="left", maintain_order="left"
+    )
+    return rounds["y"].fill_null(rounds["told"])
 
 
 def _in_hindsight(

@@ -178,18 +178,3 @@ def _by_pattern(values: Floats, years: Ints | None) -> str | None:
         head.max() > 4 or (head == head.max()).sum() > 2
     )  # Small counts do so by chance.
     return "a horizon or another counter" if restarts and 2 * (steps == 1).sum() >= len(steps) - 1 else None
-
-
-def copies(forecasts: Floats, outcomes: Floats, experts: Sequence[str]) -> list[str]:
-    """The experts that equal an outcome which varies, in every round that has both."""
-
-    def same(guesses: Floats, truth: Floats) -> Floats:
-        return np.isclose(guesses, truth, rtol=1e-9, atol=0) | np.isnan(guesses) | np.isnan(truth)
-
-    found = []
-    step = 1 + len(outcomes) // SAMPLE_ROWS
-    for i in np.flatnonzero(same(forecasts[::step], outcomes[::step, None, None]).all(axis=(0, 1))):
-        matched = outcomes[~np.isnan(forecasts[:, 0, i] + outcomes)]
-        if len(matched) >= 3 and np.ptp(matched) > 0 and same(forecasts[:, :, i], outcomes[:, None]).all():
-            found.append(experts[int(i)])
-    return found

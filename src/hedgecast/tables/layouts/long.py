@@ -93,7 +93,8 @@ class Long(Layout):
 
         opening = by_appearance(codes(round, part))[1]
         facts = Facts(folded.keys, forecasts, experts, roles, kind, levels, classes)
-        facts = replace(facts, reports=folded.reports, notes=notes, locate=locate)
+        facts = replace(facts, reports=folded.reports, notes=notes, locate=locate, survey=table.survey)
+        leaks.refuse_experts(facts, options)
         if aside := [
             name for name in everyone if _is_no_forecast(name) and name not in (*experts, roles.outcome)
         ]:
@@ -102,7 +103,6 @@ class Long(Layout):
             facts = replace(facts, notes=(*facts.notes, Message("not-an-expert", text, names=aside)))
         if kind == "point":
             facts = _with_bands(facts, table, at, round, expert)
-            leaks.refuse_scores(facts, options)
         spelled = None
         if roles.class_:
             offered = np.zeros(shape[:2], bool)

@@ -10,7 +10,7 @@ from hedgecast.compiled import Ints
 from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import Message
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.options import Options
+from hedgecast.tables.options import Options, passing
 from hedgecast.tables.timing.periods import Periods, named_like_an_issue_date
 from hedgecast.tables.timing.steps import Steps, places
 from hedgecast.tables.timing.versions import Settled, settle
@@ -115,6 +115,19 @@ def _places(facts: Facts, origin: pl.Series) -> Ints | None:
         return place
     passed = own.join(before, on=issue, how="left", maintain_order="left")["place"].fill_null(0).to_numpy()
     return passed + (1 if place is None else place)
+
+
+def _in_blocks(facts: Facts, column: str) -> InputError:
+    """The refusal of a table that has no origins, and a column which shows that it needs them."""
+    roles, cures = facts.roles, [_THREE_WAYS]
+    if roles.block:
+        cures.append(f"In blocks of up to {roles.block} steps, --ahead {roles.block} never knows too much.")
+    if roles.block and facts.kind == "point" and not roles.expert:
+        cures.append(f"If it is a forecast, pass {passing('experts', *facts.experts, column)}.")
+    return InputError(
+        f"Column {column!r} looks like a horizon, or numbers blocks of forecasts, so these are "
+        f"probably not one step ahead, and to assume so would leak outcomes. {' '.join(cures)}"
+    )
 
 
 def between_times(options: Options, known_at: bool) -> bool:
@@ -282,15 +295,7 @@ class _Origins:
                 return self.steps.moved(-span.steps), span.steps, note
             return clock.shifted(times, span, False, "--ahead"), None, note
         if roles.horizon:
-            safe = (
-                f" In blocks of up to {roles.block} steps, --ahead {roles.block} never knows too much."
-                if roles.block
-                else ""
-            )
-            raise InputError(
-                f"Column {roles.horizon!r} looks like a horizon, or numbers blocks of forecasts, so these are "
-                f"probably not one step ahead, and to assume so would leak outcomes. {_THREE_WAYS}{safe}"
-            )
+            raise _in_blocks(self.facts, roles.horizon)
         if not roles.time:
             text = "There is no time column, so earlier rows of the same series are taken as known."
             return times - 1, 1, Message("row-order", text)
