@@ -4,6 +4,7 @@ import copy
 import pickle
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
@@ -12,7 +13,7 @@ from twins import engine as twin
 from checks.games import BINARY_FORECASTS, ROUGH, SMOOTH, Game, deal, takes, tasks_of
 from checks.tasks import TASKS
 from hedgecast import theory
-from hedgecast.engine import Learner, Rounds, Versions, drive, replay, schedule
+from hedgecast.engine import Learner, Rounds, Versions, drive, driver, overlap, replay, schedule
 from hedgecast.engine.events import index_of
 
 CHECKS = {}
@@ -294,6 +295,25 @@ def pools_are_separate_runs(game):
         close(game, alone.predictions, run.predictions[rows])
         certificates.append(alone.certificate)
     same_figures(game, certificates[0] + certificates[1], run)
+
+
+@check()
+def threads_are_irrelevant(game):
+    """Even the smallest turn of one pool is shared among threads, and not a bit changes."""
+    t = np.arange(game.rounds.origin.size)
+    known = t // 4 + 1 + (t % 5 == 0)
+    game = game.with_rounds(
+        origin=t // 4, known=known, stream=np.int32(t * 2 % 3), pool=np.zeros(3, np.int32)
+    )
+    with (
+        patch.object(driver, "LEAST_SHARE", 1),
+        patch.object(overlap, "LEAST_TURN", 1),
+        patch.object(Learner, "is_built_in", True),
+    ):
+        alone, shared = game.play(threads=1), game.play(threads=2)
+    assert_array_equal(shared.predictions, alone.predictions)
+    assert_array_equal(shared.weights, alone.weights)
+    assert_array_equal(shared.learner.memory, alone.learner.memory)
 
 
 def start(game):

@@ -112,6 +112,7 @@ BROKEN = {
     "order_of_experts_is_irrelevant": Partial(),
     "order_of_rows_and_series_is_irrelevant": Impatient(),
     "pools_are_separate_runs": Hoarder(),
+    "threads_are_irrelevant": Restless(),
     "chunks_equal_one_pass": Scribbler(),
     "resume_is_exact": Hoarder(),
     "growing_equals_having_known": Counter(),

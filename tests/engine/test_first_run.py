@@ -17,7 +17,7 @@ import hedgecast as hc
 from hedgecast.cli import main
 from hedgecast.compiled import Cost, Kernel, always_compiling
 from hedgecast.compiled.cache import Cache
-from hedgecast.engine import driver, loop
+from hedgecast.engine import learner, loop
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "el_nino.csv"
 # Runs a command, and then prints how many functions Numba compiled for it.
@@ -97,7 +97,7 @@ def test_a_run_never_changes_form_between_its_chunks(empty_cache, monkeypatch):
         return Kernel(form("plain"), form("compiled"), cost, Cache(function, "", [function], "a processor"))
 
     monkeypatch.setattr(loop, "kernel", recorded)
-    monkeypatch.setattr(driver, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(learner, "CHUNK_CELLS", 1)
     for rounds, expected in ((40, "plain"), (20, "compiled")):
         forms.clear()
         hc.replay(np.ones((rounds, 2)), np.ones(rounds), "mean")

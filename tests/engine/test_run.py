@@ -11,7 +11,7 @@ from checks.interpreter import interpreted
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hedgecast as hc
-from hedgecast.engine import Rounds, Target, Versions, play
+from hedgecast.engine import Rounds, Target, Versions, overlap, play
 
 MLPOLY, SQUARED = hc.rules.MLPoly(), Target.of("squared")
 
@@ -31,7 +31,7 @@ def figures(run):
 
 @pytest.mark.parametrize("rule", ["mlpoly", "mlpoly:local=true", "auto"])
 def test_the_number_of_threads_is_irrelevant(rule):
-    rounds, rule, calls = panel(60, 500, 70, pools=7), hc.rules.resolve(rule), []
+    rounds, rule, calls = panel(60, 1500, 70, pools=7), hc.rules.resolve(rule), []
     alone = play(rounds, SQUARED, rule, threads=1)
     shared = play(rounds, SQUARED, rule, threads=3, progress=lambda done, total: calls.append((done, total)))
     assert_array_equal(shared.predictions, alone.predictions)
@@ -39,11 +39,23 @@ def test_the_number_of_threads_is_irrelevant(rule):
     assert len(calls) >= 3 and calls == sorted(calls) and calls[-1][0] == calls[-1][1]
 
 
-def test_a_refusal_or_an_interrupt_on_a_thread_reaches_the_caller():
+def test_one_large_pool_uses_several_threads_and_gives_the_same_digits(monkeypatch):
+    rounds, auto, used, run = panel(3000, 14, 6, pools=1), hc.rules.Auto(), [], overlap.run
+    monkeypatch.setattr(overlap, "run", lambda *arguments: used.append(arguments[-1]) or run(*arguments))
+    alone, *shared = (play(rounds, SQUARED, auto, keep_weights=True, threads=count) for count in (1, 2, 3))
+    assert used == [2, 3]
+    for other in shared:
+        assert_array_equal(other.predictions, alone.predictions)
+        assert_array_equal(other.weights, alone.weights)
+        assert_array_equal(other.learner.memory, alone.learner.memory)
+
+
+@pytest.mark.parametrize(("series", "length", "pools"), [(60, 1500, 7), (9000, 10, 1)])
+def test_a_refusal_or_an_interrupt_on_a_thread_reaches_the_caller(series, length, pools):
     def interrupt(done, total):
         raise KeyboardInterrupt
 
-    rounds = panel(60, 500, 70, pools=7)
+    rounds = panel(series, length, 70, pools)
     with pytest.raises(KeyboardInterrupt):
         play(rounds, SQUARED, MLPOLY, threads=3, progress=interrupt)
     rounds.forecasts[12345, 0, 6] = np.inf
@@ -64,7 +76,7 @@ def test_callers_on_several_threads_do_not_disturb_each_other():
 
 
 def threaded_figures():
-    return figures(play(panel(60, 500, 70, pools=7), SQUARED, MLPOLY, threads=2))
+    return figures(play(panel(60, 1500, 70, pools=7), SQUARED, MLPOLY, threads=2))
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this system cannot fork")

@@ -97,14 +97,14 @@ def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
     builder.call(
         cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
-        [address, *map(word, (0, 3, 1))],
+        [address, *map(word, (1, 3, 1))],
     )
     return context.get_dummy_value()
 
 
 @_lowered(types.none, (types.Array, types.int64), _emit_prefetch)
 def prefetch(array: Any, index: int) -> None:
-    """Start loading `array.flat[index]` into the cache. The index may be out of range."""
+    """Start loading `array.flat[index]` into this core's cache, ready for writing. The index may be out of range."""
 
 
 def _emit_add_multiple(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -93,7 +93,9 @@ class Schema:
 
     def __init__(self, owner: type, fields: dict[str, Field], constants: tuple[str, ...] = ()) -> None:
         self.owner, self.constants = owner, constants
-        self.fields = fields | {name: Scalar("run") for name in constants}
+        # Matrices come last, so that the small fields, which are used more often, share few cache lines.
+        self.fields = dict(sorted(fields.items(), key=lambda item: len(item[1].shape) > 1))
+        self.fields |= {name: Scalar("run") for name in constants}
         self.starts = functools.cache(lambda sizes: {name: self.start(name, sizes) for name in self.fields})
 
     def start(self, name: str, sizes: Any) -> Any:
@@ -107,9 +109,10 @@ class Schema:
                     return start
                 start = start + math.prod(field.lengths(sizes))
 
-    def length(self, scope: Scope, sizes: tuple[int, ...]) -> int:
-        """The length of a scope's block."""
-        fields = ((self.fields[name], start) for name, start in self.starts(sizes).items())
+    def length(self, scope: Scope, sizes: tuple[int, ...], matrices: bool = True) -> int:
+        """The length of a scope's block, with or without the matrices at its end."""
+        fields = [(self.fields[name], start) for name, start in self.starts(sizes).items()]
+        fields = [(field, at) for field, at in fields if matrices or len(field.shape) < 2]
         return max(
             (at + math.prod(field.lengths(sizes)) for field, at in fields if field.per == scope), default=0
         )

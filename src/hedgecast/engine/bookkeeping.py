@@ -6,8 +6,19 @@ from typing import Any
 from hedgecast.compiled import Floats, Ints, piece
 from hedgecast.compiled.intrinsics import prefetch
 from hedgecast.compiled.state import LINE
-from hedgecast.engine.events import LEARN, index_of, kind_of
-from hedgecast.engine.layout import FIRST_INPUT, INPUTS, NO_TERMS, PER_SERIES, SERIES, Books, blocks, sizes
+from hedgecast.engine.layout import (
+    FIRST_INPUT,
+    INPUTS,
+    LEARNERS,
+    NO_TERMS,
+    PER_SERIES,
+    PER_STREAM,
+    SERIES,
+    SERIES_HEAD,
+    Books,
+    blocks,
+    sizes,
+)
 from hedgecast.rules.arithmetic import TIE, fill, scale
 from hedgecast.rules.base import Advice, score
 
@@ -15,15 +26,14 @@ HUGE = 1e150  # Rules square the losses.
 
 
 @piece
-def prefetch_series(places: Ints, memory: Floats, streams: Any, events: Ints, position: int) -> None:
-    """Start loading the state of the series whose outcome comes next but one. A large pool's is not in the cache."""
-    coming = events[min(position + 2, events.size - 1)]
-    if kind_of(coming) == LEARN:
-        stream = streams[index_of(coming)]
-        for index in range(places.shape[0] - 1):
-            block = places[index, PER_SERIES]
-            for cell in range(0, block, LINE):
-                prefetch(memory, places[index, SERIES] + stream * block + cell)
+def prefetch_series(places: Ints, memory: Floats, stream: int, matrices: bool) -> None:
+    """Start loading a series' state. The matrices make up most of it, and a forecast seldom needs them."""
+    for index in range(places.shape[0] - 1):
+        place = places[index]
+        for cell in range(0, place[PER_SERIES if matrices else SERIES_HEAD], LINE):
+            prefetch(memory, place[SERIES] + stream * place[PER_SERIES] + cell)
+        for cell in range(0, place[PER_STREAM], LINE):
+            prefetch(memory, place[LEARNERS] + stream * place[PER_STREAM] + cell)
 
 
 @piece

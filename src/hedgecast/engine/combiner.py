@@ -449,8 +449,9 @@ class Combiner(Certified):
         if stream:
             stream.make_room(learner.horizons)
         # The quick way checks nothing but what the loop does, and cannot undo what a user's code leaves half done.
-        ours = self.rule.is_built_in and not self.target.loss.calls_python
-        plain = ours and self.target.kind == "point" and len(self.experts) > 1 and not self._keeper
+        plain = (
+            learner.is_built_in and self.target.kind == "point" and len(self.experts) > 1 and not self._keeper
+        )
         quick = partial(QuickRoundWithIntervals, stream=stream) if stream else QuickRound
         self._quick = quick(learner, self._records, self.experts) if plain else None
 

@@ -3,7 +3,7 @@
 import os
 import threading
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgecast.compiled import Ints
-from hedgecast.engine import schedule
+from hedgecast.engine import overlap, schedule
 from hedgecast.engine.events import FORECAST, index_of, kind_of
 from hedgecast.engine.learner import Learner, Sheet, readable
 from hedgecast.engine.rounds import Rounds
 
 Progress = Callable[[int, int], None]
 Mask = NDArray[np.bool_]
-CHUNK_CELLS = 4_000_000  # between two chances to see Ctrl-C and to show progress
+LEAST_SHARE = 5_000_000  # nanoseconds of work that are worth a thread
 SAVED_CELLS = 32_000_000  # what the copies of the memory that corrections go back to may hold, in all
 
 
@@ -41,6 +41,7 @@ def drive(
         _with_revisions(learner, rounds, sheet, progress)
         return
     learner = learner.for_run(2 * rounds.stream.size if only is None else int(np.sum(only)), sheet)
+    threads = min(threads or cores(), 2 * rounds.stream.size * learner.nanoseconds // LEAST_SHARE)
     lines = np.empty(rounds.stream.size, np.int32)
     stop, lock, done = threading.Event(), threading.Lock(), 0
 
@@ -60,19 +61,25 @@ def drive(
             return [events], sheet
         return [events], sheet.sharing_notes(lines, schedule.assign_lines(events, lines))
 
+    def handled(pools: range | None) -> Iterator[Ints]:
+        blocks, own = plan(pools)
+        for events in blocks:
+            if threads > 1 and (turns := overlap.large_turns(learner, events)):
+                yield from overlap.run(learner, events, turns, own, threads)
+            else:
+                yield from learner.run_in_chunks(events, own)
+
     def work(pools: range | None) -> None:
         nonlocal done
-        blocks, own = plan(pools)
-        for chunk in _chunks(learner, blocks):
+        for chunk in handled(pools):
             if stop.is_set():
                 return
-            learner.run(chunk, own)
             if progress:
                 with lock:
                     done += int((kind_of(chunk) == FORECAST).sum())
                     progress(done, lines.size if only is None else int(only[0].sum()))
 
-    shares = _whole_pools(rounds, min(threads or cores(), rounds.forecasts.size * 8 // CHUNK_CELLS))
+    shares = _whole_pools(rounds, threads)
     if len(shares) < 2:
         work(None)
         return
@@ -86,12 +93,6 @@ def drive(
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _chunks(learner: Learner, blocks: Iterable[Ints]) -> Iterable[Ints]:
-    cells = sum(region.block for region in learner.layout.regions.values()) * learner.target.width
-    size = max(1, CHUNK_CELLS // cells)
-    return (events[start : start + size] for events in blocks for start in range(0, events.size, size))
 
 
 def _whole_pools(rounds: Rounds, count: int) -> list[range]:
@@ -119,8 +120,8 @@ def _with_revisions(learner: Learner, rounds: Rounds, sheet: Sheet, progress: Pr
         ):
             if needed_until.get(low, -1) >= turn:
                 saved[low] = learner.memory.copy()
-            for chunk in _chunks(learner, [events[low:high]]):
-                learner.run(chunk, sheet)
+            for _ in learner.run_in_chunks(events[low:high], sheet):
+                pass
 
     position = 0
     for turn, revision in enumerate(revisions):

@@ -5,6 +5,7 @@ each learner, each series and each pool. What a round must remember lies in its 
 constants in the settings, and scratch space in an array that belongs to one thread.
 """
 
+import copy
 import functools
 from dataclasses import dataclass, fields
 from numbers import Real
@@ -21,7 +22,7 @@ from hedgecast.rules.base import OFFSET_PARTS, Context, Node, RegretRule, Rule, 
 class Books(Context):
     """The loop's own state. Its sums are over the issued forecasts of a pool."""
 
-    clock = Scalar("pool")  # how many updates its learners have made
+    clock = Scalar("pool")  # how many outcomes it has had
     loss = Scalar("pool")
     plain_loss = Scalar("pool")  # that of the plain mean
     noise = Scalar("pool")  # what rounding our forecasts can change in the loss
@@ -81,7 +82,7 @@ KEPT: tuple[Scope, ...] = ("learner", "series", "pool")  # the scopes that lie i
 
 # The columns of `Layout.places`. It has a row for each node, and a last one for the books.
 LEARNERS, PER_STREAM, PER_POOL, PER_PART, SERIES, PER_SERIES, POOLS, POOL_BLOCK = range(8)
-NOTES, SETTINGS, SCRATCH, PARTS, HORIZONS, INPUTS, FIRST_INPUT = range(8, 15)
+NOTES, SETTINGS, SCRATCH, PARTS, HORIZONS, SERIES_HEAD, INPUTS, FIRST_INPUT = range(8, 16)
 
 
 def schema_of(node: Node) -> Schema:
@@ -195,6 +196,7 @@ class Layout:
             place[[LEARNERS, PER_STREAM if local else PER_POOL]] = learners.start, learners.block * split
             place[PER_PART] = learners.block if split > 1 else 0
             place[SERIES : POOL_BLOCK + 1] = series.start, series.block, pooled.start, pooled.block
+            place[SERIES_HEAD] = schema.length("series", lengths, matrices=False)
             place[[NOTES, SETTINGS, SCRATCH]] = self.note_size, len(settings), self.scratch_size
             self.note_size += schema.length("round", lengths)
             self.scratch_size += -(-schema.length("call", lengths) // LINE) * LINE
@@ -216,6 +218,20 @@ class Layout:
         return schema_of(self.nodes[node]).view(
             self.nodes[node].rule, blocks(place, stream, pool, 0, arrays), lengths
         )
+
+    def shared_cells(self) -> Ints:
+        """The places in the memory of all state that belongs to pools, and not to series."""
+        local = {(index, "learner") for index, node in enumerate(self.nodes) if node.rule.local}
+        regions = [one for key, one in self.regions.items() if one.scope != "series" and key not in local]
+        return np.concatenate([one.start + np.arange(one.count * one.block) for one in regions])
+
+    def with_shared_state_moved(self, distance: int) -> "Layout":
+        """A layout under which the loop finds the `shared_cells` so much further on in the memory."""
+        moved = copy.copy(self)
+        moved.places = self.places.copy()
+        moved.places[:, POOLS] += distance
+        moved.places[self.places[:, PER_STREAM] == 0, LEARNERS] += distance
+        return moved
 
     def scratch(self) -> Floats:
         """Zeros that start on a cache line."""

@@ -1,6 +1,7 @@
 """A rule with its memory: the one object through which anything reaches the loop."""
 
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,6 +21,7 @@ from hedgecast.rules.base import OFFSET_PARTS
 from hedgecast.rules.target import Target
 
 NEXT_ORIGIN = -(2**62)  # the stamp of an origin that no round has had
+CHUNK_CELLS = 20_000_000  # of state, between two chances to see Ctrl-C and to show progress
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,16 @@ class Learner:
                 rooms[name][tuple(map(slice, old.shape))] = old
         new._loop = self._loop
         return new
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it runs no code of a user's, in the rule or in the loss."""
+        return self.rule.is_built_in and not self.target.loss.calls_python
+
+    @property
+    def nanoseconds(self) -> int:
+        """Roughly how long one event takes, once the loop is compiled."""
+        return len(self.nodes) * self.target.width * (30 + self.experts)
 
     def fresh(self) -> "Learner":
         """The same learner before it had learned anything."""
@@ -180,6 +192,14 @@ class Learner:
         self.target.loss.check()
         if position != DONE:
             raise self.failure(int(events[position]), sheet)
+
+    def run_in_chunks(self, events: Ints, sheet: Sheet) -> Iterator[Ints]:
+        """Handle `events`, and yield each chunk of them when it is done."""
+        cells = sum(region.block for region in self.layout.regions.values()) * self.target.width
+        size = max(1, CHUNK_CELLS // cells)
+        for start in range(0, events.size, size):
+            self.run(events[start : start + size], sheet)
+            yield events[start : start + size]
 
     def forecast(self, rounds: Ints, sheet: Sheet) -> None:
         """Forecast these rounds of the sheet from all that has been learned, whatever their origins."""

@@ -22,7 +22,8 @@ from hedgecast.losses import Loss
 from hedgecast.rules.base import Advice, Node
 
 DONE = -1
-AHEAD = 256  # cells to prefetch
+AHEAD = 256  # cells of forecasts to prefetch
+NEAR = 3  # events ahead at which to prefetch state
 FLAGS = ("convex", "probabilities", "quantile", "classes")  # what rules may ask of a loss
 HORIZON, WEIGHT, FIRST, EXTRAS = range(4)  # the columns of `extras`, and their number
 
@@ -138,7 +139,13 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind, compiled: bool) ->
                 if composed:
                     prefetch(origins, soon)
                     prefetch(extras, soon * EXTRAS)
-                    bookkeeping.prefetch_series(places, memory, streams, events, position)
+            # A large pool's series are not in the cache, and their notes may be in another core's.
+            near = events[min(position + NEAR, events.size - 1)]
+            if composed and kind_of(near) < CLOSE and streams[index_of(near)] != stream:
+                bookkeeping.prefetch_series(places, memory, streams[index_of(near)], kind_of(near) == LEARN)
+                start = ((lines[index_of(near)] if lines.size else index_of(near)) & wrap) * parts * width
+                for cell in range(start, start + parts * width + 7, 8):
+                    prefetch(notes, cell)
 
             fresh, x, c, costs = books.fresh, books.x, books.c, books.losses
             for part in range(parts):
@@ -151,7 +158,7 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind, compiled: bool) ->
                     if awake and loss.defined(outcomes[t]) and weight > 0.0:
                         if not bookkeeping.account(books, now, outcomes[t], issued[t, part], composed, loss):
                             return position
-                        books.ours = noted[count - 1]
+                        books.ours, books.clock = noted[count - 1], books.clock + 1.0
                         tamed = learners.step(event, warm, turn, outcomes[t]) != outcomes[t]
                         if guarded and aside.size and tamed != aside[t, n] and (tamed or part == 0):
                             aside[t, n] = tamed

@@ -154,7 +154,6 @@ def make_step(index: int, nodes: tuple[Node, ...], loss: Any, compiled: bool) ->
                 counted, rule._changed = 1.0 if rule._changed else 0.0, 0.0  # Streams may share this learner.
             elif rule._open:
                 does.update(rule, rule._batch if regrets else w)
-                turn.books.clock += 1.0
                 rule._open, rule._changed, counted = 0.0, turn.books.clock, 1.0 - keep
             if counted:
                 if certified:

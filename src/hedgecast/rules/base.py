@@ -174,7 +174,8 @@ class Rule:
     def learns(self) -> bool:
         return self.has("update") or self.has("observe")
 
-    # The loop calls the methods from here to `explain`. Only they can use the state.
+    # The loop calls the methods from here to `explain`. Only they can use the state. Forecasts may be made on
+    # several threads, so `weights` and `forecast` must not change the state that series share.
 
     def weights(self, now: Advice, w: Floats) -> None:
         """Set `w` to the confidences times the rule's weights, on any scale."""
