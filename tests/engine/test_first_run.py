@@ -104,6 +104,32 @@ def test_a_run_never_changes_form_between_its_chunks(empty_cache, monkeypatch):
         assert forms[: 2 * rounds] == 2 * rounds * [(expected, 1)]
 
 
+SWEEPS = {
+    "eta": [{"rule": f"hedge:eta={eta}"} for eta in (0.1, 3)],
+    "switches": [{"rule": f"mlpoly:{one}"} for one in ("gradient=true", "gradient=false", "forgetting=0.5")],
+    "members": [{"rule": hc.rules.Stack([hc.rules.Mean(), hc.rules.Hedge(eta=eta)])} for eta in (0.1, 3)],
+    "prior": [{"rule": "mlpoly", "prior": prior} for prior in ([1, 1, 1], [1, 5, 1])],
+    "loss": [{"rule": "mlpoly", "loss": f"pinball:{level}"} for level in (0.1, 0.9)],
+    "own loss": [{"rule": "adahedge", "loss": lambda y, p, k=k: abs(y - p) ** k} for k in (2, 4)],
+    "level": [{"rule": "mean", "level": level} for level in (50, 90)],
+}
+
+
+@pytest.mark.parametrize("sweep", SWEEPS)
+def test_an_uncompiled_run_does_not_take_the_settings_of_an_earlier_one(empty_cache, monkeypatch, sweep):
+    monkeypatch.setattr(loop, "_cost", lambda nodes: Cost(lambda *_: 0.0))
+    x, y = np.random.default_rng(0).random((12, 3)), np.linspace(0, 1, 12)
+
+    def issued(options):
+        run = hc.replay(x, y, **options)
+        return np.nan_to_num(np.column_stack([run.predictions, *run.intervals.values()])).tolist()
+
+    in_a_row = [issued(options) for options in SWEEPS[sweep]]
+    for options, result in zip(SWEEPS[sweep], in_a_row, strict=True):
+        loop._loops.clear()
+        assert issued(options) == result and in_a_row.count(result) == 1
+
+
 def test_a_combiner_turns_to_bare_machine_code_and_loses_nothing(empty_cache, monkeypatch):
     monkeypatch.setattr(loop, "_cost", lambda nodes: Cost(lambda *_: 2e4))
     rng, model, issued, compiled = np.random.default_rng(0), hc.Combiner("mlpoly"), [], []

@@ -80,7 +80,7 @@ class Kernel:
                 self._spent += seconds
                 if seconds > NOTICEABLE:
                     log.info(
-                        "Running uncompiled, which is quicker this once. See `hedgecast compile --help`."
+                        "Running this step uncompiled, which is quicker this once. See `hedgecast compile --help`."
                     )
                 return self._plain
         self._is_compiled = True

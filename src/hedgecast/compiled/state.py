@@ -127,9 +127,17 @@ class Schema:
         return arrays
 
     def view(self, instance: Any, blocks: tuple[Floats, ...], sizes: tuple[int, ...]) -> Any:
-        """In plain Python: a copy of `instance` whose fields are in `blocks`, one for each of `SCOPES`."""
+        """In plain Python: an object whose fields are in `blocks`, one for each of `SCOPES`.
+
+        It also has the attributes of any `instance`. With None, it reads its constants as a kernel does.
+        """
         view = object.__new__(self._view_class)
-        vars(view).update(vars(instance), _blocks=blocks, _sizes=sizes, _starts=self.starts(sizes))
+        vars(view).update(
+            vars(instance) if instance is not None else {},
+            _blocks=blocks,
+            _sizes=sizes,
+            _starts=self.starts(sizes),
+        )
         return view
 
     @functools.cached_property
@@ -147,7 +155,7 @@ class Schema:
                 view._blocks[SCOPES.index(field.per)][view._starts[name]] = value
 
         state = {name: field for name, field in self.fields.items() if name not in self.constants}
-        readers = {name: _Reader(name, field) for name, field in state.items()}
+        readers = {name: _Reader(name, field) for name, field in self.fields.items()}
         return type(self.owner.__name__, (self.owner,), {**readers, "__setattr__": assign})
 
     @functools.cached_property

@@ -15,7 +15,7 @@ from hedgecast.compiled.intrinsics import finite, matrix, prefetch, tail, vector
 from hedgecast.compiled.kernels import is_ours, jitting
 from hedgecast.engine import bookkeeping
 from hedgecast.engine.events import CLOSE, FORECAST, LEARN, index_of, kind_of
-from hedgecast.engine.layout import BOOKS, NO_TERMS, POOL_BLOCK, WEIGHING, Books, Weighing, blocks, sizes
+from hedgecast.engine.layout import BOOKS, NO_TERMS, POOL_BLOCK, WEIGHING, blocks, sizes
 from hedgecast.engine.rounds import Codes, Kind
 from hedgecast.engine.step import Step, Turn, make_step
 from hedgecast.losses import Loss
@@ -82,8 +82,8 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind, compiled: bool) ->
     steps = [make_step(index, nodes, loss, compiled) for index in range(len(nodes))]
     learners: Any = Parts(step=_in_order(steps, piece if compiled else lambda step: step))
     views: Any = Parts(
-        books=BOOKS.compiled_view if compiled else functools.partial(BOOKS.view, Books()),
-        weighing=WEIGHING.compiled_view if compiled else functools.partial(WEIGHING.view, Weighing()),
+        books=BOOKS.compiled_view if compiled else functools.partial(BOOKS.view, None),
+        weighing=WEIGHING.compiled_view if compiled else functools.partial(WEIGHING.view, None),
     )
     count, composed, abstains = len(nodes), len(nodes) > 1, nodes[-1].rule.abstains
     guarded = any(node.rule.screens for node in nodes)

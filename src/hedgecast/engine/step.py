@@ -128,16 +128,16 @@ def make_step(index: int, nodes: tuple[Node, ...], loss: Any, compiled: bool) ->
     """
     node, clock = nodes[index], len(nodes)
     schema, does = schema_of(node), _methods(type(node.rule), compiled)
-    view = schema.compiled_view if compiled else functools.partial(schema.view, node.rule)
+    # One loop serves a built-in rule under all settings, so it must not hold on to those of this run.
+    foreign = not is_ours(node.rule)
+    view = (
+        schema.compiled_view if compiled else functools.partial(schema.view, node.rule if foreign else None)
+    )
     # Numba drops the branches that these constants rule out.
     members, normalised, screens = len(node.inputs), node.rule.normalised, node.rule.screens
     regrets, shadowed = isinstance(node.rule, RegretRule), node.rule.shadowed
     learns, by_series = node.rule.learns or shadowed, node.rule.has("update_series")
-    substitutes, certified, foreign = (
-        node.rule.has("forecast"),
-        node.rule.has("certificate"),
-        not is_ours(node.rule),
-    )
+    substitutes, certified = node.rule.has("forecast"), node.rule.has("certificate")
     terms = node.rule.terms
     overruns = hasattr(node.rule, "overrun")
     judge = _judging(loss, regrets, getattr(node.rule, "randomized", False), len(nodes) == 1)
