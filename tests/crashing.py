@@ -52,9 +52,8 @@ def _job(folder, table, kill_at=None, room=None, fatal=False, output="out.csv", 
 
     def statement(text):
         words = text.split()[:3]
-        writes = words[0] in ("INSERT", "REPLACE", "UPDATE", "DELETE", "DROP", "COMMIT")
-        if writes and not {"ranges", "chosen", "slots"} & {*words}:
-            step(words)
+        if words[0] in ("INSERT", "REPLACE", "UPDATE", "DELETE", "DROP", "COMMIT"):
+            step(text[:40] if "journal" in words else words)  # Each entry of the journal is a step.
 
     def traced(*arguments, **keywords):
         db = connect(*arguments, **keywords)

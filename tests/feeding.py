@@ -12,6 +12,7 @@ from combining import HALVING_RULE, table
 import hedgecast as hc
 
 RULE_H = {"rule": HALVING_RULE, "loss": "absolute"}
+KINDS = ("settings", "run", "rosters", "series", "streams", "rounds", "outcomes")
 FACTS = ("settings", "runs", "rosters", "series", "streams", "rounds", "outcomes")
 
 
@@ -31,7 +32,10 @@ def sql(state, statement):
 
 
 def facts(state):
-    return {name: sql(state, f"SELECT * FROM {name}") for name in FACTS}
+    """The rows of the journal, or of the tables of format 1, by their kind."""
+    if sql(state, "PRAGMA user_version") == [(1,)]:
+        return {name: sql(state, f"SELECT * FROM {name}") for name in FACTS}
+    return {kind: sql(state, f"SELECT * FROM journal WHERE kind = '{kind}'") for kind in KINDS}
 
 
 def history(

@@ -11,7 +11,8 @@ from polars.testing import assert_frame_equal
 
 import hedgecast as hc
 from hedgecast.jobs.record import track_record
-from hedgecast.ledger import checkpoint, store
+from hedgecast.ledger import cache, records
+from hedgecast.ledger.export import export
 
 POOLED = {**RULE_H, "pool": "all"}
 
@@ -169,9 +170,11 @@ def test_series_delivered_apart_for_one_origin(state):
 
 def test_outcomes_that_never_come_cost_nothing_later(state, monkeypatch):
     issue(state, POOLED, series=["a", "b"], time=[0, 0])
-    sizes, stored = [], store.Ledger.decoded
+    sizes, stored = [], records.Reader.current
     monkeypatch.setattr(
-        store.Ledger, "decoded", lambda *given: sizes.append(given[1].height) or stored(*given)
+        records.Reader,
+        "current",
+        lambda *given: sizes.append(sum(len(some) for _, some in given[1])) or stored(*given),
     )
     for t in range(1, 12):
         sizes.clear()
@@ -319,14 +322,14 @@ def test_whole_times_may_become_fractions(state):
 
 
 def test_a_run_says_that_it_relearns_under_a_newer_release(state, monkeypatch):
-    monkeypatch.setattr("hedgecast.ledger.tables.__version__", "0.0.1")
+    monkeypatch.setattr("hedgecast.ledger.journal.__version__", "0.0.1")
     issue(state, time=[1], y=[0])
     monkeypatch.undo()
-    monkeypatch.setattr(checkpoint, "fingerprint", lambda: b"other code")
+    monkeypatch.setattr(cache, "fingerprint", lambda: b"other code")
     result = hc.combine(table(time=[2]), state=state)
     assert result.forecasts["hedgecast"].to_list() == after(1)
     assert "last run was by release 0.0.1" in result.summary["notes"][-1]
-    assert [run[:2] for run in facts(state)["runs"]] == [(0, "0.0.1"), (1, hc.__version__)]
+    assert export(str(state)).filter(fact="issued")["release"].to_list() == ["0.0.1", hc.__version__]
 
 
 @pytest.mark.parametrize("cutoff", [True, False])

@@ -43,9 +43,13 @@ def another_database(path):
         (lambda path: path.write_text("time,y\n" + "1,2\n" * 500), "not a hedgecast state file"),
         (another_database, "not a hedgecast state file"),
         (lambda path: sql(path, "PRAGMA user_version = 3"), "format 3, from a newer release"),
-        (lambda path: sql(path, "UPDATE rounds SET forecasts = x'00'"), "damaged"),
-        (lambda path: sql(path, "UPDATE rosters SET value = '{'"), "damaged"),
-        (lambda path: sql(path, "DROP TABLE outcomes"), "damaged"),
+        (lambda path: sql(path, "UPDATE journal SET value = x'00' WHERE kind = 'rounds'"), "damaged"),
+        (lambda path: sql(path, "UPDATE journal SET last = 0 WHERE kind = 'rounds'"), "damaged"),
+        (lambda path: sql(path, "DELETE FROM journal WHERE kind = 'outcomes'"), "damaged"),
+        (lambda path: sql(path, "DELETE FROM journal WHERE kind = 'run'"), "damaged"),
+        (lambda path: sql(path, "DELETE FROM journal"), "damaged"),
+        (lambda path: sql(path, "UPDATE journal SET value = '{' WHERE kind = 'rosters'"), "damaged"),
+        (lambda path: sql(path, "DROP TABLE journal"), "damaged"),
     ],
 )
 def test_a_file_that_cannot_be_used_is_left_as_it_is(tmp_path, harm, match):
@@ -146,9 +150,15 @@ def test_a_flipped_bit_is_refused_or_changes_nothing(tmp_path, monkeypatch, smal
         return today.forecasts.rows(), round(today.summary["loss"]["combined"], 9), export(str(state)).rows()
 
     expected, refusals = seen(), 0
-    # Most of the file is empty or is checkpoints, so the bits are drawn from the pages of facts.
-    last = sql(state, "SELECT max(rootpage) FROM sqlite_master")[0][0] + 6
-    filled = np.flatnonzero(np.frombuffer(sound[: last * 4096], np.uint8))
+    # Most of the file is empty or is checkpoints, so the bits are drawn from the pages that hold the journal.
+    size, roots = (
+        sql(state, "PRAGMA page_size")[0][0],
+        "SELECT rootpage FROM sqlite_master WHERE tbl_name = 'journal'",
+    )
+    pages = {0, *(root - 1 for (root,) in sql(state, roots))}
+    pages |= {at.start() // size for at in re.finditer(b'{"real"|{"release"', sound)}
+    filled = np.flatnonzero(np.frombuffer(sound, np.uint8))
+    filled = filled[np.isin(filled // size, list(pages))]
     rng = np.random.default_rng(small)
     for at in rng.choice(filled, FLIPS):
         harmed = bytearray(sound)

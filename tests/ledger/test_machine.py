@@ -166,7 +166,7 @@ class Deliveries(RuleBasedStateMachine):
             hc.combine(self.frame({key: (7.0, 7.0)}, {key[:2]: 9.0}), state=self.state)
         assert self.state.read_bytes() == before
 
-    @rule(table=st.sampled_from(["checkpoint", "stages", "notes"]))
+    @rule(table=st.sampled_from(["checkpoint", "stages", "notes", "extents"]))
     def a_restart_without_its_checkpoint(self, table):
         sql(self.state, f"DELETE FROM {table}")
 

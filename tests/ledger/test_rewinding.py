@@ -8,15 +8,21 @@ from polars.testing import assert_frame_equal
 
 import hedgecast as hc
 from hedgecast.jobs.daily import resume
-from hedgecast.ledger import checkpoint, store
+from hedgecast.ledger import blocks, checkpoint
 
 
 @pytest.fixture
 def rounds_read(monkeypatch):
-    sizes, decoded = [], store.Ledger.decoded
-    monkeypatch.setattr(
-        store.Ledger, "decoded", lambda *given: sizes.append(given[1].height) or decoded(*given)
-    )
+    """For each search of the file, how many rounds were in the blocks that it read."""
+    sizes, read = [], blocks.Blocks._read
+
+    def counted(self, entries):
+        found = read(self, entries)
+        sizes.append(sum(len(records) for _, records in found) if self.kind == "rounds" else 0)
+        return found
+
+    monkeypatch.setattr(blocks, "BYTES", 300)
+    monkeypatch.setattr(blocks.Blocks, "_read", counted)
     return sizes
 
 

@@ -16,8 +16,8 @@ from hedgecast.jobs.learning import learn, promise_of, rule_of, silent
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import Summary, summarise
 from hedgecast.ledger import file, settings
+from hedgecast.ledger.file import FORMAT
 from hedgecast.ledger.history import History
-from hedgecast.ledger.schema import FORMAT
 from hedgecast.ledger.store import Ledger
 from hedgecast.messages import strict
 from hedgecast.tables.layouts.base import Layout
@@ -37,7 +37,7 @@ def track_record(state: str | os.PathLike[str], **keywords: Any) -> Result:
     """
     path = os.fspath(state)
     with file.reading(path) as db:
-        ledger = Ledger(db, path)
+        ledger = Ledger(db, path, check=True)
         options, history = settings.settle(ledger, Options.of(**keywords)), History.of(ledger)
     return replayed(history, options)  # A writer need not wait for this.
 

@@ -10,7 +10,13 @@ A run goes through these in order:
     history     gives stored rounds back as a `Panel`
     checkpoint  keeps what was learned from them
 
-Beneath them, `store` holds the facts as arrays, `tables` reads and writes checked rows, `schema` defines them,
-and `migration` upgrades older files. `roster` and `stamps` say what the stored arrays and times stand for.
+Beneath them, from the top down:
+
+    store       the open file as a `Ledger`, which gives the facts as `stored` defines them
+    extents     what a run must know of the whole history; like a checkpoint, it is kept in the `cache`
+    blocks      writes `records` in blocks, and finds them by series and time
+    journal     the checked entries that hold the blocks; `migration` fills it from a file of format 1
+
+`roster` and `stamps` say what the stored arrays and times stand for.
 `repair` undoes and renames. `export` lists every fact, and `exported` reads that list as a table.
 """

@@ -5,29 +5,23 @@ are kept too, ever further apart, each with the rounds that lead on from it. So 
 times as far as its outcome lies.
 """
 
-import hashlib
-import io
-import sqlite3
 import zlib
 from dataclasses import dataclass
-from functools import cache, reduce
-from pathlib import Path
+from functools import reduce
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-import hedgecast
 from hedgecast.compiled import Floats, Ints
 from hedgecast.hindsight import Scores
-from hedgecast.ledger.store import CHOSEN, Ledger, packed, unpacked
+from hedgecast.ledger import cache
+from hedgecast.ledger.cache import Arrays
+from hedgecast.ledger.store import Ledger
 
-_SOURCES = ("compiled", "engine", "rules", "losses", "hindsight", "ledger", "jobs/daily")
 SPACING = 4  # how many times further back each older checkpoint lies
 ROUND_BYTES = 200  # An older checkpoint is kept if it is smaller than the history that it spares,
 SLIGHT = 2**17  # or than this.
-_HEADER = 2**17  # bytes, which is ample for the names and shapes of a checkpoint's arrays
-Arrays = dict[str, Any]
+_TOGETHER = 10_000  # ids in one statement
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,14 +65,6 @@ class Stage:
         return Stage(forecast, np.union1d(self.told, later.told), held[earlier], notes)
 
 
-@cache
-def fingerprint() -> bytes:
-    """The release, and the code that gives a checkpoint its meaning."""
-    root = Path(hedgecast.__file__).parent
-    files = [path for package in _SOURCES for path in sorted((root / package).rglob("*.py"))]
-    return hashlib.sha256(b"".join([hedgecast.__version__.encode(), *map(Path.read_bytes, files)])).digest()
-
-
 class Checkpoints:
     """Those of one file. A stage has the number of the checkpoint that follows it."""
 
@@ -119,7 +105,7 @@ class Checkpoints:
             for name, scores in kept.scores.items():
                 arrays |= {f"memory.{name}": kept.memories[name], f"columns.{name}": kept.columns[name]}
                 arrays |= {f"scores.{name}.{key}": array for key, array in scores.to_arrays().items()}
-            self._put("checkpoint", number, arrays)
+            cache.put(self.db, "checkpoint", number, arrays)
             if self.numbers:
                 self._put_stage(self.numbers[-1], number, stage)
             self.numbers.append(number)
@@ -152,7 +138,7 @@ class Checkpoints:
             at -= 1
 
     def _checkpoint(self, number: int) -> Checkpoint | None:
-        arrays = self._get("checkpoint", number)
+        arrays = cache.get(self.db, "checkpoint", number)
         if arrays is None:
             return None
 
@@ -175,37 +161,11 @@ class Checkpoints:
 
     def _stage(self, at: int) -> Stage | None:
         """The stage that leads to the checkpoint at this position, if it starts from the one before."""
-        arrays = self._get("stages", self.numbers[at]) if at > 0 else None
+        arrays = cache.get(self.db, "stages", self.numbers[at]) if at > 0 else None
         return Stage(**arrays) if arrays and arrays.pop("start") == self.numbers[at - 1] else None
 
     def _put_stage(self, start: int, number: int, stage: Stage) -> None:
-        self._put("stages", number, vars(stage) | {"start": start}, stage.size)
-
-    def _get(self, table: str, number: int) -> Arrays | None:
-        query = f"SELECT CAST(digest AS BLOB), CAST(value AS BLOB) FROM {table} WHERE stage = ?"
-        digest, value = self.db.execute(query, (number,)).fetchone() or (None, None)
-        if value is None or digest != _digest(number, value):
-            return None
-        record = np.load(io.BytesIO(value), allow_pickle=False, max_header_size=len(value))
-        return {name: record[name].copy() for name in record.dtype.names}
-
-    def _put(self, table: str, number: int, arrays: Arrays, *more: int) -> None:
-        """Keep the arrays as the fields of one record, which is far quicker to open than an archive."""
-        arrays = {name: np.asarray(value) for name, value in arrays.items()}
-        size = sum(array.nbytes for array in arrays.values())
-        if size > self.db.getlimit(sqlite3.SQLITE_LIMIT_LENGTH) - _HEADER:
-            return  # A later run relearns.
-        fields = [(name, array.dtype, array.shape) for name, array in arrays.items()]
-        np.save(buffer := io.BytesIO(), np.array(tuple(arrays.values()), fields), allow_pickle=False)
-        value = buffer.getvalue()
-        row = (number, *more, _digest(number, value), value)
-        self.db.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
-
-
-def _digest(number: int, value: bytes) -> bytes:
-    digest = hashlib.sha256(b"%b %d " % (fingerprint(), number))
-    digest.update(value)
-    return digest.digest()
+        cache.put(self.db, "stages", number, vars(stage) | {"start": start}, stage.size)
 
 
 def load_notes(ledger: Ledger, ids: Ints) -> Floats | None:
@@ -213,13 +173,12 @@ def load_notes(ledger: Ledger, ids: Ints) -> Floats | None:
 
     Notes have a row to a round, so those of rounds that never settle are never read.
     """
-    ledger.temporary(CHOSEN, pl.DataFrame({"id": ids}))
-    query = "SELECT digest, CAST(value AS BLOB) FROM chosen CROSS JOIN notes ON round = id ORDER BY id"
-    rows = ledger.db.execute(query).fetchall()
+    query = "SELECT digest, CAST(value AS BLOB) FROM notes WHERE round IN ({}) ORDER BY round"
+    rows = [row for some in _listed(ids) for row in ledger.db.execute(query.format(some))]
     values = [value or b"" for _, value in rows]
     if len(rows) != len(ids) or [digest for digest, _ in rows] != list(map(zlib.crc32, values, ids.tolist())):
         return None
-    return unpacked(values, -1) if rows else np.empty((0, 0))
+    return np.frombuffer(b"".join(values)).reshape(len(rows), -1) if rows else np.empty((0, 0))
 
 
 def save_notes(ledger: Ledger, ids: Ints, notes: Floats, spent: Ints | None) -> None:
@@ -227,8 +186,13 @@ def save_notes(ledger: Ledger, ids: Ints, notes: Floats, spent: Ints | None) -> 
     if spent is None:
         ledger.db.execute("DELETE FROM notes")
     else:
-        ledger.temporary(CHOSEN, pl.DataFrame({"id": spent}))
-        ledger.db.execute("DELETE FROM notes WHERE round IN chosen")
-    values = packed(notes)
-    digests = pl.Series(map(zlib.crc32, values.to_list(), ids.tolist()), dtype=pl.Int64)
-    ledger.insert("notes", pl.DataFrame({"round": ids, "digest": digests, "value": values}))
+        for some in _listed(spent):
+            ledger.db.execute(f"DELETE FROM notes WHERE round IN ({some})")
+    values = [row.tobytes() for row in notes]
+    rows = zip(ids.tolist(), map(zlib.crc32, values, ids.tolist()), values, strict=True)
+    ledger.db.executemany("REPLACE INTO notes VALUES (?, ?, ?)", rows)
+
+
+def _listed(ids: Ints) -> list[str]:
+    """The ids as lists in SQL, none too long for a statement."""
+    return [",".join(map(str, ids[at : at + _TOGETHER].tolist())) for at in range(0, len(ids), _TOGETHER)]

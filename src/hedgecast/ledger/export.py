@@ -1,13 +1,15 @@
 """Every stored fact as one table. It needs no rule and no loss."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats
 from hedgecast.ledger import file
-from hedgecast.ledger.store import END, SLOT, WEIGHT, Ledger, Stored
+from hedgecast.ledger.store import Ledger
+from hedgecast.ledger.stored import END, SLOT, WEIGHT, Stored
 
 _COLUMNS = (
     "fact series time origin group pool expert quantile class value weight "
@@ -18,17 +20,9 @@ _COLUMNS = (
 def export(path: str) -> pl.DataFrame:
     """A row for each setting, expert's forecast, issued forecast, and version of an outcome."""
     with file.reading(path) as db:
-        ledger = Ledger(db, path)
-        ledger.check_structure()
+        ledger = Ledger(db, path, check=True)
         stored, roster, streams = ledger.everything(), ledger.roster, ledger.streams().select("group", "pool")
-        releases, former = ledger.whole("runs")["release"], ledger.select("former_rounds")
-    # A round was reissued if a later run has forecast it. It may have been rewritten for other reasons too.
-    former = former.join(stored.rounds.select("id", now="run"), on="id").filter(pl.col("run") < pl.col("now"))
-    former = former.sort("written").unique(["id", "run"], keep="last").sort("id", "run")
-    former = former.with_columns(
-        stored.rounds["series"].gather(stored.rounds["id"].search_sorted(former["id"]))
-    )
-    replaced = ledger.decoded(former, stored.outcomes.clear())
+        releases, replaced = pl.Series(ledger.journal.releases()), _replaced(ledger, stored)
     options, roles = ledger.settings["options"], ledger.settings["roles"]
     own = roster.levels or (None,) * roster.width
     parts = pl.DataFrame(
@@ -40,7 +34,7 @@ def export(path: str) -> pl.DataFrame:
         shown = ~np.isnan(cells)
         shown[:, 0, :1] |= fact == "issued"  # A round in which nobody forecast is a fact too.
         round, part, expert = np.nonzero(shown)
-        weights = pl.Series("weight", of.extras.get(WEIGHT, np.full(len(cells), np.nan)), nan_to_null=True)
+        weights = pl.Series("weight", of.extra(WEIGHT), nan_to_null=True)
         return (
             of.rounds.hstack([*streams[of.rounds["stream"]], weights])[round]
             .hstack(parts[part])
@@ -100,3 +94,12 @@ def export(path: str) -> pl.DataFrame:
     }
     table = pl.concat([pl.DataFrame({"fact": "setting", "setting": texts}), facts], how="diagonal")
     return table.select(name for name in _COLUMNS.split() if not unused.get(name))
+
+
+def _replaced(ledger: Ledger, stored: Stored) -> Stored:
+    """The rounds as they were before each reissue. A round may have been rewritten for other reasons too."""
+    written = ledger.reader.all_versions(ledger.rounds.all())
+    today = stored.rounds[written.rounds["id"]]
+    former = written.rounds.with_row_index().filter(pl.col("run").is_between(0, today["run"], closed="left"))
+    rows = former.unique(["id", "run"], keep="last").sort("id", "run")["index"].to_numpy()
+    return replace(written, rounds=written.rounds.with_columns(today["series"]))[rows]

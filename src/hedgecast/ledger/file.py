@@ -1,4 +1,4 @@
-"""The file itself: opening it, and one transaction on it."""
+"""The file itself: its tables, opening it, and one transaction on it."""
 
 import os
 import sqlite3
@@ -6,11 +6,28 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import polars as pl
+
 from hedgecast.errors import StateError
-from hedgecast.ledger.schema import APPLICATION, CACHES, FORMAT, STATEMENTS
 from hedgecast.tables.files import write
 
+FORMAT = 2
+APPLICATION = int.from_bytes(b"hdgc")
 PATIENCE = 60.0  # seconds to wait for another run
+
+# docs/daily.md says what the columns mean.
+STATEMENTS = (
+    "CREATE TABLE journal (id INTEGER PRIMARY KEY, run INTEGER, kind TEXT, form TEXT, "
+    "low INTEGER, high INTEGER, first REAL, last REAL, digest INTEGER, value BLOB)",
+    "CREATE INDEX blocks ON journal (kind, last, first, low, high) WHERE last IS NOT NULL",
+)
+# What was worked out from the journal. It is no part of the format: whatever is missing is worked out again.
+CACHES = {
+    "checkpoint": "stage INTEGER PRIMARY KEY, digest BLOB, value BLOB",
+    "stages": "stage INTEGER PRIMARY KEY, size INTEGER, digest BLOB, value BLOB",
+    "notes": "round INTEGER PRIMARY KEY, digest INTEGER, value BLOB",
+    "extents": "runs INTEGER PRIMARY KEY, digest BLOB, value BLOB",
+}
 
 
 class OvertakenError(StateError):
@@ -61,6 +78,8 @@ def writing(path: str) -> Iterator[sqlite3.Connection]:
         draft.touch(exist_ok=False)
         try:
             with closing(_connect(draft)) as db:
+                # Nobody reads a draft, so its pages may go straight to the disk, which is far quicker.
+                db.executescript("PRAGMA page_size = 16384; PRAGMA cache_size = -2048")
                 db.executescript("PRAGMA journal_mode = MEMORY; BEGIN")
                 create(db)
                 yield db
@@ -89,6 +108,12 @@ def _renew_caches(db: sqlite3.Connection) -> None:
         if (statement := f"CREATE TABLE {name} ({columns})").encode() not in defined:
             db.execute(f"DROP TABLE IF EXISTS {name}")
             db.execute(statement)
+
+
+def forget(db: sqlite3.Connection) -> None:
+    """Drop all that was worked out from the journal."""
+    for table in CACHES:
+        db.execute(f"DELETE FROM {table}")
 
 
 def _definitions(db: sqlite3.Connection) -> set[bytes]:
@@ -157,6 +182,16 @@ def _recognise(db: sqlite3.Connection, path: str) -> None:
         raise damaged(path, "it is truncated")
     if version < 1 or (version == FORMAT and not _definitions(db) >= {sql.encode() for sql in STATEMENTS}):
         raise damaged(path, "its tables are not those of its format")
+    if version == FORMAT and not db.execute("SELECT 1 FROM journal LIMIT 1").fetchone():
+        raise damaged(path, "it has no runs")
+
+
+def check_structure(db: sqlite3.Connection, path: str) -> None:
+    """Have SQLite check its own pages and indexes."""
+    if db.execute("SELECT count(*) FROM pragma_integrity_check(1) WHERE integrity_check != 'ok'").fetchone()[
+        0
+    ]:
+        raise damaged(path, "SQLite finds faults in its structure")
 
 
 def _foreign(path: str) -> StateError:
@@ -170,6 +205,19 @@ def damaged(path: str, how: str) -> StateError:
         f"The state file {path} is damaged: {how}. It was left as it is. Restore it from a backup, "
         "or send the whole history to a new state file."
     )
+
+
+@contextmanager
+def decoding(path: str) -> Iterator[None]:
+    """Refuse as damage a stored value that is not of its kind."""
+    try:
+        yield
+    except (ValueError, TypeError, KeyError, IndexError, OverflowError, pl.exceptions.PolarsError):
+        raise damaged(path, "a record cannot be read") from None
+    except sqlite3.OperationalError as error:
+        if getattr(error, "sqlite_errorcode", None):
+            raise
+        raise damaged(path, "a text is not UTF-8") from None  # The error is Python's own, and not SQLite's.
 
 
 @contextmanager

@@ -9,7 +9,8 @@ import polars as pl
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds, Target, Versions
 from hedgecast.ledger.delivery import stored_roles
-from hedgecast.ledger.store import END, SLOT, WEIGHT, Ledger, Stored
+from hedgecast.ledger.store import Ledger
+from hedgecast.ledger.stored import END, SLOT, WEIGHT, Stored
 from hedgecast.tables.facts import Bands, Facts, Reference
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel

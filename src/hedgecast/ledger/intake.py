@@ -14,7 +14,8 @@ from hedgecast.errors import InputError, RoundError
 from hedgecast.ledger import notices, outcomes, rounds, sample_weights, settings
 from hedgecast.ledger.delivery import Delivery
 from hedgecast.ledger.stamps import Calendar
-from hedgecast.ledger.store import SLOT, Ledger, Stored, matched, unmatched
+from hedgecast.ledger.store import Ledger
+from hedgecast.ledger.stored import SLOT, Stored, matched, unmatched
 from hedgecast.messages import Message, code_of
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
@@ -48,7 +49,7 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
     told = outcomes.stamped(ledger, delivery.told)
     slots = pl.DataFrame([ledger.numbered(facts.keys["series"]), ledger.calendar.stamps(facts.keys["time"])])
     warnings: list[str] = [*notices.far_ahead(ledger, pl.concat([slots["time"], told["time"]]))]
-    streams = streams.cast(dict.fromkeys(("latest", "frontier"), ledger.number))
+    streams = streams.cast(dict.fromkeys(("latest", "frontier"), ledger.calendar.number))
     near = _near(ledger, slots, told, options)
 
     news = outcomes.sift(ledger, delivery, told, near)
@@ -66,7 +67,7 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
     rechosen = settings.remember(ledger, options, panel.pool if panel else "")
 
     warnings += [*_panel_warnings(panel, facts.warnings), *entered.warnings]
-    now = ledger.near = ledger.with_unsaved(near)
+    now, ledger.near = ledger.with_unsaved(near), near
     warnings += outcomes.warnings(ledger, news, told, now)
     first_issued = entered.new[np.flatnonzero(~np.isin(new["id"].to_numpy(), entered.reissued))]
     warnings += notices.changes(ledger, streams, near, first_issued, news.versions, _lag(near, options))
@@ -81,7 +82,8 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
     first = news.versions.filter(version=1)
     corrected = news.versions.filter(pl.col("version") > 1)
     overturned = matched(near.rounds, unmatched(corrected, first, SLOT), SLOT)
-    revised = _revised(ledger, now.outcomes, new["origin"].min())
+    ledger.extents.revise(now.outcomes)
+    revised = ledger.extents.revised is not None and bool((new["origin"] < ledger.extents.revised).any())
     reasons = {
         "some rounds came after later ones": backfilled.height or entered.refilled,
         "some rounds were issued before a correction was known": revised,
@@ -140,32 +142,26 @@ def _near(ledger: Ledger, slots: pl.DataFrame, told: pl.DataFrame, options: Opti
     ahead, lag = Span.of(options.ahead or 0, "--ahead"), Span.of(options.lag or 0, "--lag")
     issued = options.issued_at is not None or roles["origin"] or (ahead and not ahead.steps)
     on_the_calendar = (issued and ledger.calendar.dated) or (options.by or "").lower() == "horizon"
-    if options.pool != "none" and between_times(options, bool(roles["known_at"])):
+    reach = max(ahead.steps or 1, lag.steps or 1, WEEK if on_the_calendar else 1)
+    if slots.height and options.pool != "none" and between_times(options, bool(roles["known_at"])):
         # A step back then leads to the pool's previous time, which may be that of any series.
         ends = slots.select(time=pl.concat([pl.min("time"), pl.max("time")])).drop_nulls()
-        slots = pl.concat([slots, ledger.streams().select("series").unique().join(ends, how="cross")])
-    reach = max(ahead.steps or 1, lag.steps or 1, WEEK if on_the_calendar else 1)
+        slots = pl.concat([slots, _lately_issued(ledger, slots["time"].min(), reach).join(ends, how="cross")])
     return ledger.around(pl.concat([slots, told.select(SLOT)]), reach)
+
+
+def _lately_issued(ledger: Ledger, time: Any, steps: int) -> pl.DataFrame:
+    """The series, but for those whose rounds ended more than so many of their pool's times before this one."""
+    ends = pl.Series(np.minimum(ledger.extents.rounds.high, float(time)), nan_to_null=True)
+    streams = ledger.streams().with_columns(end=ends.gather(ledger.streams()["series"]))
+    place = pl.col("end").rank("dense", descending=True).over("pool")
+    return streams.filter(place <= steps + 1).select("series").unique()
 
 
 def _lag(near: Stored, options: Options) -> tuple[int, float]:
     """How long outcomes are meant to take: in steps, and as a difference of stamps."""
     waits = near.outcomes.filter(version=1).select((pl.col("due") - pl.col("time")).median()).item()
     return Span.of(options.lag or 0, "--lag").steps or 0, waits or 0
-
-
-def _revised(ledger: Ledger, versions: pl.DataFrame, origin: Any) -> bool:
-    """Whether some correction was known only after this origin, and later than the version before it."""
-    if origin is None:
-        return False
-    today = versions.filter(
-        pl.col("known") > origin, pl.col("known") > pl.col("known").shift(), pl.col("version") > 1
-    )
-    query = (
-        "SELECT 1 FROM outcomes AS later INDEXED BY corrections CROSS JOIN outcomes AS earlier USING (series, time) "
-        "WHERE later.version > 1 AND later.known > ? AND earlier.known < later.known LIMIT 1"
-    )
-    return bool(today.height or ledger.db.execute(query, (origin,)).fetchone())
 
 
 def _panel_warnings(panel: Panel | None, otherwise: tuple[str, ...]) -> list[str]:

@@ -2,70 +2,106 @@
 
 import json
 import sqlite3
-from typing import TYPE_CHECKING
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from hedgecast.ledger import file
-from hedgecast.ledger.schema import COLUMNS
-from hedgecast.ledger.stamps import Calendar
+from hedgecast.ledger.blocks import Blocks
+from hedgecast.ledger.journal import Journal
+from hedgecast.ledger.records import Form, fields_of
+from hedgecast.ledger.roster import Roster
+from hedgecast.ledger.stamps import STAMPS, Calendar
 from hedgecast.tables.timing.steps import places
 
-if TYPE_CHECKING:
-    from hedgecast.ledger.tables import Tables
-
-_ADDED = {
-    "runs": ("action", "sizes"),
-    "rosters": ("run",),
-    "rounds": ("horizon", "extras"),
-    "outcomes": ("doubted",),
+# The tables of format 1, each with its columns. The first is its key, but for the outcomes.
+_TABLES = {
+    "settings": "name value",
+    "runs": "id release",
+    "rosters": "id value",
+    "series": "id name",
+    "streams": "id series group pool",
+    "rounds": "id series time origin stream run roster forecasts issued",
+    "outcomes": "series time version y known_at due known run",
 }
+_TEXTS = ("name", "value", "release", "group", "pool")
+_BATCH = 20_000  # rows that are Python objects at one time
 
 
-def migrate(tables: "Tables") -> None:
-    """Every fact is kept as it is. Each row gains a checksum, and the number of the run that wrote it."""
-    db = tables.db
-    tables.check_structure()
-
-    def read(table: str) -> pl.DataFrame:
-        try:
-            return tables.fetch(table, [name for name in COLUMNS[table] if name not in _ADDED.get(table, ())])
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
-                raise
-            raise file.damaged(tables.path, f"its table of {table} is not that of format 1") from None
-
-    settings, rosters = read("settings"), read("rosters")
-    with tables.decoding():
-        tables.number = Calendar(**json.loads(dict(settings.iter_rows())["calendar"])).number
-        tables.classes = bool(json.loads(rosters["value"][-1])["classes"])
-    rounds, outcomes, runs = read("rounds"), read("outcomes"), read("runs")
-
-    def first_used(rows: pl.DataFrame, column: str, *users: pl.DataFrame) -> pl.DataFrame:
-        """Ids are given out in order, so a row is no younger than the first use of it or of a later one."""
-        uses = pl.concat(user.select("run", id=column) for user in users).group_by("id").min()
-        run = pl.col("run").fill_null(runs["id"].max()).cum_min(reverse=True)
-        return rows.join(uses, on="id", how="left").sort("id").with_columns(run)
-
-    with tables.decoding():
-        horizon = places(rounds["series"].to_numpy(), rounds["origin"], rounds["time"])
-    facts = {
-        "settings": settings.with_columns(run=0),
-        "runs": runs.with_columns(action=pl.lit("format 1"), sizes=pl.lit(None, pl.String), run="id"),
-        "rosters": first_used(rosters, "roster", rounds),
-        "series": first_used(read("series"), "series", rounds, outcomes),
-        "streams": first_used(read("streams"), "stream", rounds),
-        "rounds": rounds.with_columns(
-            horizon=1 if horizon is None else pl.Series(horizon), extras=pl.lit(None, pl.Binary)
-        ),
-        "outcomes": outcomes.with_columns(doubted=0),
-    }
-    sizes = json.dumps({table: rows.height for table, rows in facts.items()})
-    facts["runs"] = facts["runs"].with_columns(
-        sizes=pl.when(pl.col("id") == pl.max("id")).then(pl.lit(sizes))
-    )
-    for table in COLUMNS:
-        db.execute(f"DROP TABLE IF EXISTS {table}")
+def migrate(db: sqlite3.Connection, path: str) -> None:
+    """Write each of the file's runs to the journal, with every fact as it is, and drop the old tables."""
+    file.check_structure(db, path)
     file.create(db)
-    for table, rows in facts.items():
-        tables.write(table, rows.with_columns(written="run"))
+    try:
+        with file.decoding(path):
+            _write_runs(Journal(db, path))
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
+            raise
+        raise file.damaged(path, "its tables are not those of format 1") from None
+    for table in _TABLES:
+        db.execute(f"DROP TABLE {table}")
+
+
+def _write_runs(journal: Journal) -> None:
+    db = journal.db
+    settings = {name: json.loads(text) for name, text in _read(db, "settings").iter_rows()}
+    listed = [json.loads(text) for text in _read(db, "rosters")["value"]]
+    rosters, calendar = [Roster.from_json(fields) for fields in listed], Calendar(**settings["calendar"])
+    stamps, classes = dict.fromkeys(STAMPS, calendar.number), rosters[-1].classes
+    rounds = _read(db, "rounds", **stamps, forecasts=pl.Binary, issued=pl.Binary)
+    horizon = places(rounds["series"].to_numpy(), rounds["origin"], rounds["time"])
+    rounds = rounds.with_columns(horizon=1 if horizon is None else pl.Series(horizon))
+    outcomes = _read(db, "outcomes", **stamps, y=pl.Enum(classes) if classes else pl.Float64)
+    outcomes = outcomes.with_columns(pl.col("y").to_physical().cast(pl.Float64), doubted=False)
+    releases, names = _read(db, "runs")["release"], _read(db, "series")["name"]
+    streams = _read(db, "streams").drop("id")
+
+    def first_runs(count: int, column: str, *users: pl.DataFrame) -> Any:
+        """The run that added each id. They are given out in order, so none is younger than a later one's use."""
+        runs = np.full(count, len(releases) - 1)
+        for rows in users:
+            np.minimum.at(runs, rows[column].to_numpy(), rows["run"].to_numpy())
+        return np.minimum.accumulate(runs[::-1])[::-1]
+
+    roster_runs = first_runs(len(rosters), "roster", rounds)
+    series_runs = first_runs(len(names), "series", rounds, outcomes)
+    stream_runs = first_runs(streams.height, "stream", rounds)
+    listed = [fields | {"run": int(run)} for fields, run in zip(listed, roster_runs, strict=True)]
+    issued, told = (rows.partition_by("run", as_dict=True) for rows in (rounds, outcomes))
+    total, real = 0, calendar.kind == "real"
+    for run, release in enumerate(releases):
+        for (number,), some in issued.pop((run,), rounds.clear()).group_by("roster", maintain_order=True):
+            shape = some.height, len(rosters[number].parts), len(rosters[number].columns)
+            cells, ours = (np.frombuffer(b"".join(some[name]), "<f8") for name in ("forecasts", "issued"))
+            values = {"cells": cells.reshape(shape), "issued": ours.reshape(shape[:2])}
+            fields = (
+                fields_of(some.drop("forecasts", "issued")) | values | {"extras": np.empty((some.height, 0))}
+            )
+            Blocks(journal, "rounds", rosters).write(Form(real, number), fields)
+            total = max(total, int(fields["id"].max()) + 1)
+        if (run,) in told:
+            Blocks(journal, "outcomes", rosters).write(Form(real, None, classes), fields_of(told.pop((run,))))
+        documents: dict[str, Any] = {} if run else {"settings": settings}
+        if run in roster_runs:
+            documents["rosters"] = listed[: (roster_runs <= run).sum()]
+        if run in series_runs:
+            documents["series"] = names.filter(series_runs <= run).to_list()
+        if run in stream_runs:
+            documents["streams"] = streams.filter(stream_runs <= run).to_dict(as_series=False)
+        journal.close_run("format 1", total, documents, release)
+    if issued or told or total != rounds.height:
+        raise file.damaged(journal.path, "some of its runs or rounds are missing")
+
+
+def _read(db: sqlite3.Connection, table: str, **types: Any) -> pl.DataFrame:
+    """A table in the order of its key. A column holds text or integers, unless its type is given."""
+    schema = {
+        name: types.get(name, pl.String if name in _TEXTS else pl.Int64) for name in _TABLES[table].split()
+    }
+    columns = ", ".join(f'{table}."{name}"' for name in schema)
+    cursor, parts = db.execute(f"SELECT {columns} FROM {table} ORDER BY 1"), [pl.DataFrame(schema=schema)]
+    while rows := cursor.fetchmany(_BATCH):
+        parts.append(pl.DataFrame(dict(zip(schema, zip(*rows, strict=True), strict=True)), schema))
+    return pl.concat(parts, rechunk=True)

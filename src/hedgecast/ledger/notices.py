@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from hedgecast.ledger.stamps import DAY
-from hedgecast.ledger.store import Ledger, Stored
+from hedgecast.ledger.store import Ledger
+from hedgecast.ledger.stored import Stored
 from hedgecast.messages import Message, listed
 
 TIMES = 30  # the latest ones, which show the usual step
@@ -22,8 +23,7 @@ def far_ahead(ledger: Ledger, given: pl.Series) -> list[Message]:
     """
     settings = ledger.settings
     if "times" not in settings:  # A file of format 1 did not keep them.
-        latest = ledger.db.execute(f"SELECT DISTINCT time FROM rounds ORDER BY time DESC LIMIT {TIMES}")
-        settings["times"] = sorted(time for (time,) in latest)
+        settings["times"] = ledger.everything().rounds["time"].unique().sort().tail(TIMES).to_list()
     known = settings["times"]
     later = (given.filter(given > known[-1]) if known else given).unique().sort().to_list()
     if not ledger.run:  # Within one table, the times that follow a leap bear it out.
@@ -150,7 +150,7 @@ def _outcomes_stopped(
     told = pl.concat([near.outcomes.select("series", "time"), news.select("series", "time")])
     origins = new.rounds.filter(pl.col("time") <= ledger.present).group_by("series").agg(pl.max("origin"))
     ages = origins.join(told.group_by("series").agg(last=pl.max("time")), on="series", how="left")
-    if not (ledger.sizes["outcomes"] or news.height):
+    if np.isnan(ledger.extents.outcomes.low).all() and not news.height:
         ages = ages.with_columns(last=settings["times"][0])
     step = _usual_step(settings["times"])
     usual = max(

@@ -14,7 +14,8 @@ import polars as pl
 
 from hedgecast.ledger import plausibility
 from hedgecast.ledger.delivery import Delivery
-from hedgecast.ledger.store import SAME, SLOT, Ledger, Stored, matched, unmatched
+from hedgecast.ledger.store import Ledger
+from hedgecast.ledger.stored import SAME, SLOT, Stored, matched, unmatched
 from hedgecast.messages import Message
 from hedgecast.tables.timing.versions import two_outcomes
 

@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats
-from hedgecast.ledger.store import SLOT, Ledger, Stored
+from hedgecast.ledger.store import Ledger
+from hedgecast.ledger.stored import SLOT, Stored
 from hedgecast.tables.values.codes import Mask
 
 FAR = 30  # widths of the record's range

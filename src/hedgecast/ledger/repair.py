@@ -8,7 +8,9 @@ import polars as pl
 
 from hedgecast.errors import SettingError, StateError
 from hedgecast.ledger import file
-from hedgecast.ledger.store import ASIDE, SLOT, Ledger
+from hedgecast.ledger.records import GONE
+from hedgecast.ledger.store import STREAM, Ledger
+from hedgecast.ledger.stored import ASIDE, SLOT, VERSION, stacked, unmatched
 from hedgecast.messages import choices
 
 
@@ -16,9 +18,8 @@ def undo(path: str) -> dict[str, Any]:
     """Take back the last run that changed the file, and say what it had done."""
     file.require(path)
     with file.writing(path) as db:
-        ledger = Ledger(db, path)
-        ledger.check_structure()
-        action = ledger.select("runs", "ORDER BY id DESC LIMIT 1")["action"][0]
+        ledger = Ledger(db, path, check=True)
+        action = ledger.journal.last_run["action"]
         if ledger.run == 1:
             raise StateError(f"Only the first run is left in {path}. To take that back too, delete the file.")
         lag = ledger.settings["options"]["lag"]
@@ -27,14 +28,16 @@ def undo(path: str) -> dict[str, Any]:
                 f"The last run in {path} was written in format 1, which under a --lag in steps did not keep the "
                 "run that brought each outcome. Nothing was changed. Send the right outcomes instead."
             )
-        before = dict(ledger.sizes)
-        ledger.take_back()
-        ledger.forget()
-        ledger = Ledger(db, path)
-        rounds = ledger.everything().rounds  # It refuses a history that was not restored whole.
-        ledger.advance(rounds, afresh=True)
-    removed = {name: before[name] - ledger.sizes[name] for name in ("rounds", "outcomes")}
-    return {"run": ledger.run, "action": action, **removed}
+        before = ledger.everything()
+        ledger.journal.take_back()
+        file.forget(db)
+        after = Ledger(db, path).everything()
+    return {
+        "run": ledger.run - 1,
+        "action": action,
+        "rounds": before.rounds.height - after.rounds.height,
+        "outcomes": before.outcomes.height - after.outcomes.height,
+    }
 
 
 def rename(path: str, kind: str, old: str, new: str) -> bool:
@@ -56,9 +59,9 @@ def rename(path: str, kind: str, old: str, new: str) -> bool:
         elif merged:
             _merge_series(ledger, known.index(old), known.index(new))
         else:
-            ledger.put("series", pl.DataFrame({"id": known.index(old), "name": new}))
+            ledger.names = ledger.names.replace(old, new)
         ledger.save(f"rename {kind}")
-        ledger.forget()
+        file.forget(db)
     return merged
 
 
@@ -85,8 +88,6 @@ def _rename_expert(ledger: Ledger, old: str, new: str) -> None:
         )
         for one in ledger.rosters
     ]
-    texts = [roster.dumps() for roster in ledger.rosters]
-    ledger.put("rosters", pl.DataFrame({"value": texts, "run": ledger.roster_runs}).with_row_index("id"))
     last = ledger.rosters[-1]
     ledger.roster = replace(last, experts=tuple(dict.fromkeys(last.experts)))
     settings, options = ledger.settings, ledger.settings["options"]
@@ -100,11 +101,11 @@ def _rename_expert(ledger: Ledger, old: str, new: str) -> None:
 
 def _merge_series(ledger: Ledger, old: int, new: int) -> None:
     """Move the rounds and outcomes of one series to another. The older stream of each group takes them all."""
-    both = f"WHERE series IN ({old}, {new})"
-    rounds, outcomes = ledger.select("rounds", both), ledger.select("outcomes", both)
+    stored, both = ledger.everything(), pl.col("series").is_in([old, new])
+    rounds, outcomes = stored.rounds.filter(both), stored.outcomes.filter(both)
     issue = ["time", "origin"] if ledger.settings["roles"]["origin"] else ["time"]
     twice = rounds.filter(series=old).join(rounds.filter(series=new), on=issue, nulls_equal=True)
-    streams = ledger.select("streams", both).sort("id").with_columns(series=new)
+    streams = ledger.streams().filter(both).with_columns(series=pl.lit(new, pl.Int64))
     if ledger.settings["options"]["pool"] == "none":
         streams = streams.with_columns(pool=pl.lit(str(new)))
     if twice.height or streams["pool"].n_unique() > 1:
@@ -117,23 +118,27 @@ def _merge_series(ledger: Ledger, old: int, new: int) -> None:
             f"The series {ledger.names[old]!r} and {ledger.names[new]!r} both {why}, so they cannot be merged. "
             "Nothing was changed. If one name came by mistake, take its runs back with `state undo` first."
         )
-    oldest = pl.col("id") == pl.min("id").over("group")
-    ledger.put("streams", streams.with_columns(latest=pl.when(oldest).then(pl.max("latest").over("group"))))
-    heirs = streams.select(stream="id", heir=pl.min("id").over("group"))
+    ledger.stream_keys = ledger.streams().update(streams, on="stream").sort("stream").select(*STREAM)
+    heirs = streams.select("stream", heir=pl.min("stream").over("group"))
     moved = rounds.join(heirs, on="stream").filter(
         (pl.col("series") == old) | (pl.col("stream") != pl.col("heir"))
     )
-    ledger.put("rounds", moved.with_columns(series=new, stream="heir"))
-
-    ledger.delete("outcomes", outcomes.select(*SLOT, "version"))
-    outcomes = outcomes.sort("time", "run", "version").filter(
+    moved = moved.sort("id").with_columns(series=pl.lit(new, pl.Int64), stream="heir").drop("heir")
+    merged = outcomes.sort("time", "run", "version").filter(
         pl.col("y").ne_missing(pl.col("y").shift().over("time"))
     )
-    outcomes = outcomes.with_columns(
-        series=new,
+    merged = merged.with_columns(
+        series=pl.lit(new, pl.Int64),
         version=pl.int_range(1, pl.len() + 1).over("time"),
         known=pl.col("known").cum_max().over("time"),
     )
-    ledger.put("outcomes", outcomes)
+    # What was stored under the old keys is marked as gone. A round's id is its row in `stored`.
+    gone = pl.lit(GONE, pl.Int64).alias("run")
+    left = stored[rounds.filter(series=old)["id"].to_numpy()]
+    left = replace(left, rounds=left.rounds.with_columns(gone))
+    ledger.unsaved = replace(
+        stacked([left, replace(stored[moved["id"].to_numpy()], rounds=moved)]),
+        outcomes=pl.concat([unmatched(outcomes, merged, VERSION).with_columns(gone), merged]),
+    )
     sent = ledger.settings.get("series_sent", [])
     ledger.settings["series_sent"] = sorted({new if number == old else number for number in sent})

@@ -1,7 +1,7 @@
 """Who forecasts what. Each round is stored under the roster of its day, and read under today's."""
 
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -38,12 +38,9 @@ class Roster:
         return cls(facts.kind, facts.experts, levels, facts.classes, *bands, reference)
 
     @classmethod
-    def loads(cls, text: str) -> "Roster":
-        fields = json.loads(text)
-        return cls(fields.pop("kind"), **{name: tuple(values) for name, values in fields.items()})
-
-    def dumps(self) -> str:
-        return json.dumps(asdict(self))
+    def from_json(cls, fields: dict[str, Any]) -> "Roster":
+        lists = {name: tuple(values) for name, values in fields.items() if name != "kind"}
+        return cls(fields["kind"], **lists)
 
     @property
     def width(self) -> int:

@@ -10,7 +10,8 @@ from hedgecast.errors import InputError, StateError
 from hedgecast.ledger import plausibility
 from hedgecast.ledger.delivery import stored_roles
 from hedgecast.ledger.roster import Roster, cells_of
-from hedgecast.ledger.store import ASIDE, END, ROUND, SAME, SLOT, Ledger, Stored, matched, unmatched
+from hedgecast.ledger.store import Ledger
+from hedgecast.ledger.stored import ASIDE, END, ROUND, SAME, SLOT, Stored, matched, unmatched
 from hedgecast.messages import Message, listed
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
@@ -90,7 +91,7 @@ def enter(
     refills = refills.unique("at", keep="last").unique("id", keep="first")
     for replacing in (reissues, refills):
         ids[replacing["at"].to_numpy()] = replacing["id"].to_numpy()
-    ids[ids < 0] = ledger.next_id("rounds") + np.arange(new.height - refills.height)
+    ids[ids < 0] = ledger.total + np.arange(new.height - refills.height)
 
     at = new["at"].to_numpy()
     new = new.with_columns(id=ids[at], stream=_streams(ledger, panel, new) if panel else None, run=ledger.run)
@@ -265,7 +266,7 @@ def _streams(ledger: Ledger, panel: Panel, new: pl.DataFrame) -> pl.Series:
     old = ledger.streams().select(*given.columns, "stream")
     added = unmatched(given, old, ["series", "group"]).unique().sort("series", "group")
     added = added.with_columns(stream=old.height + pl.int_range(pl.len()))
-    ledger.add_streams(added.rename({"stream": "id"}))
+    ledger.add_streams(added)
     known = pl.concat([old, added]).unique(given.columns, keep="first")  # Merged series have several.
     found = given.join(known, on=given.columns, how="left", maintain_order="left")["stream"]
     if found.has_nulls():

@@ -7,7 +7,8 @@ import polars as pl
 
 from hedgecast.compiled import Ints
 from hedgecast.errors import InputError, StateError
-from hedgecast.ledger.store import SAME, SLOT, WEIGHT, Ledger, Stored
+from hedgecast.ledger.store import Ledger
+from hedgecast.ledger.stored import SAME, SLOT, WEIGHT, Stored
 from hedgecast.tables.options import Options
 from hedgecast.tables.values.codes import Mask
 

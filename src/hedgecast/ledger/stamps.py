@@ -9,6 +9,7 @@ from hedgecast.errors import StateError
 from hedgecast.tables.values import clock
 
 DAY = 86_400 * 10**6
+STAMPS = ("time", "origin", "known_at", "due", "known", "latest")  # the columns that hold stamps
 _KINDS = ("whole", "real", "date", "datetime")
 
 

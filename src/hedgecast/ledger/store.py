@@ -1,10 +1,7 @@
-"""The stored facts, as frames and arrays. Times are stamps, and a series is its number."""
+"""An open state file: what it holds, and what a run adds to it."""
 
-import json
 import sqlite3
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,127 +9,72 @@ import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats, Ints
+from hedgecast.ledger import file, migration
+from hedgecast.ledger.blocks import Blocks, Spans
+from hedgecast.ledger.extents import Extents
+from hedgecast.ledger.journal import Journal
+from hedgecast.ledger.records import Block, Fields, Form, Reader, fields_of, packed, round_fields
 from hedgecast.ledger.roster import Roster
-from hedgecast.ledger.schema import COLUMNS, FORMAT, STAMPS
-from hedgecast.ledger.stamps import Calendar
-from hedgecast.ledger.tables import Tables
-from hedgecast.tables import limits
+from hedgecast.ledger.stamps import STAMPS, Calendar
+from hedgecast.ledger.stored import Stored
 
-SLOT = ["series", "time"]
-ROUND = ["id", *SLOT, "origin", "horizon", "stream", "run"]
-SAME = 1e-13  # numbers this close are the same: spreadsheets and R keep only 15 digits
-ASIDE = "aside:"  # and then an expert's name: the extra that is 1 where its forecast was set aside
-WEIGHT = "sample weight"  # the name of that extra
-END = "end:"  # and then a quantile level: the extra that holds a learned end of an interval, as it was issued
-SMALL = 2**20  # bytes, up to which every run checks the whole file, and not only the rows that it reads
-CHOSEN = "chosen (id INTEGER PRIMARY KEY)"  # a temporary table of rounds
-_WITHIN = "ranges CROSS JOIN {0} ON {0}.series = ranges.series AND time BETWEEN low AND high"
+SMALL = 2**20  # bytes, up to which every run checks the whole file, and not only the entries that it reads
+STREAM = {"series": pl.Int64, "group": pl.String, "pool": pl.String}
 
 
-@dataclass(frozen=True, eq=False)
-class Stored:
-    """Some rounds in the order of their ids, and every version of the outcomes that go with them."""
+class Ledger:
+    """The file during one run. All that the run changes stays in memory until `save`."""
 
-    rounds: pl.DataFrame  # the columns ROUND
-    roster: Roster
-    cells: Floats  # (T, parts, columns), as they were given
-    issued: Floats  # (T, parts)
-    outcomes: pl.DataFrame  # series, time, version, y, known_at, due, known, run, doubted
-    extras: dict[str, Floats] = field(default_factory=dict)  # further numbers (T,) by name, NaN for none
+    def __init__(self, db: sqlite3.Connection, path: str, check: bool = False) -> None:
+        """With `check`, damage anywhere in the file is refused, however large the file is."""
+        self.db, self.path = db, path
+        self.format = file.format_of(db)  # as the file was found
+        if self.format < file.FORMAT:
+            migration.migrate(db, path)
+        self.journal = journal = Journal(db, path)
+        if journal.run and (check or Path(path).stat().st_size <= SMALL):
+            journal.check()
+        self.run: int = journal.run  # the number of the one in progress
+        self.release: str | None = journal.last_run["release"]
+        self.total: int = journal.last_run["rounds"]  # with those that this run has added
 
-    @cached_property
-    def believed(self) -> Floats:
-        """The cells without the forecasts that were set aside."""
-        aside = {
-            name.removeprefix(ASIDE): flags for name, flags in self.extras.items() if name.startswith(ASIDE)
-        }
-        cells = self.cells.copy() if aside else self.cells
-        for expert, flags in aside.items():
-            cells[flags == 1, :, self.roster.experts.index(expert)] = np.nan
-        return cells
-
-    def __getitem__(self, rows: Any) -> "Stored":
-        """Some of the rounds, by position."""
-        extras = {name: values[rows] for name, values in self.extras.items()}
-        return replace(
-            self, rounds=self.rounds[rows], cells=self.cells[rows], issued=self.issued[rows], extras=extras
-        )
-
-    def updated(self, later: "Stored") -> "Stored":
-        """These rounds and outcomes, and the `later` ones, which replace any of the same id or version."""
-        outcomes = self.outcomes
-        if later.outcomes.height:
-            kept = unmatched(outcomes, later.outcomes, [*SLOT, "version"])
-            outcomes = pl.concat([kept, later.outcomes]).sort(*SLOT, "version")
-        parts = [part for part in (self, later) if part.rounds.height] or [self]
-        if len(parts) == 1:
-            return replace(parts[0], outcomes=outcomes)
-        extras = {
-            name: np.concatenate(
-                [part.extras.get(name, np.full(part.rounds.height, np.nan)) for part in parts]
-            )
-            for name in self.extras | later.extras
-        }
-        cells, issued = np.concatenate([self.cells, later.cells]), np.concatenate([self.issued, later.issued])
-        both = Stored(pl.concat([self.rounds, later.rounds]), self.roster, cells, issued, outcomes, extras)
-        ids = both.rounds["id"].to_numpy()
-        if (ids[1:] > ids[:-1]).all():
-            return both
-        return both[both.rounds.with_row_index().unique("id", keep="last").sort("id")["index"].to_numpy()]
-
-
-class Ledger(Tables):
-    """An open state file. `roster` and `calendar` may grow during a run.
-
-    A run's rounds and outcomes are `unsaved` until it ends, so that each is written once, with its forecast.
-    """
-
-    def __init__(self, db: sqlite3.Connection, path: str) -> None:
-        super().__init__(db, path)
-        self._texts = dict(self.whole("settings").select("name", "value").iter_rows())
-        self.settings: dict[str, Any] = {name: json.loads(text) for name, text in self._texts.items()}
-        rosters = self.whole("rosters")
-        self.rosters = [Roster.loads(text) for text in rosters["value"]]
-        self.roster_runs: list[int] = rosters["run"].to_list()
-        self.roster = self.rosters[-1] if self.rosters else Roster()
+        self.settings: dict[str, Any] = journal.document("settings", {})
         self.calendar = Calendar(**self.settings.get("calendar", {"kind": "whole"}))
-        self.classes = bool(self.roster.classes)
-        self.names = self.whole("series")["name"]
-        self._streams = self.whole("streams")
-        self._pooled = pl.DataFrame(), pl.DataFrame()  # what `streams` last started from, and its answer
-        self.near: Stored | None = None  # the rounds and outcomes of this run, and those saved around them
+        rosters = journal.document("rosters", [])
+        self.roster_runs: list[int] = [fields.pop("run") for fields in rosters]
+        self.rosters = [Roster.from_json(fields) for fields in rosters]
+        self.roster = self.rosters[-1] if self.rosters else Roster()
+        self.names = pl.Series("name", journal.document("series", []), pl.String)
+        self.stream_keys = pl.DataFrame(
+            journal.document("streams", None), STREAM
+        )  # A stream's id is its row.
+
+        self.near: Stored | None = None  # what is saved around the rounds and outcomes of this run
         self.unsaved: Stored | None = None
-        self._added = 0  # the unsaved rounds that replace none
-        if self.run and self.format == FORMAT and Path(path).stat().st_size <= SMALL:
-            self.check_structure()
-            for table in ("runs", "rounds", "outcomes"):
-                self.whole(table)
+        self._streams: pl.DataFrame | None = None
+        extents = Extents.load(db, self.run, self.calendar.number)
+        if extents:
+            self.extents = extents
+        else:
+            self._measure()
 
-    @property
-    def calendar(self) -> Calendar:
-        return self._calendar
-
-    @calendar.setter
-    def calendar(self, calendar: Calendar) -> None:
-        self._calendar, self.number = calendar, calendar.number
+    def _measure(self) -> None:
+        """Work the extents out from the whole history."""
+        stored, count = self.everything(), len(self.names)
+        latest = pl.Series("latest", dtype=self.calendar.number).clear(self.stream_keys.height)
+        self.extents = Extents(Spans.of(stored.rounds, count), Spans.of(stored.outcomes, count), latest, None)
+        self.extents.revise(stored.outcomes)
+        self.advance(stored.rounds)
 
     @property
     def present(self) -> float | None:
         """The latest time that is believed. Any later one came after a leap, and may be mistyped."""
         return next(reversed(self.settings.get("times", [])), None)
 
-    @property
-    def total(self) -> int:
-        """The number of rounds."""
-        return self.sizes["rounds"] + self._added
-
     def numbered(self, names: pl.Series) -> pl.Series:
         """The number of each series. New ones are added."""
         distinct = names.unique().cast(pl.String).alias("name")
-        new = distinct.filter(~distinct.is_in(self.names.implode())).sort()
-        if len(new):
-            self.put("series", new.to_frame().with_row_index("id", len(self.names)))
-            self.names = pl.concat([self.names, new])
+        self.names = pl.concat([self.names, distinct.filter(~distinct.is_in(self.names.implode())).sort()])
         return names.cast(pl.String).cast(pl.Enum(self.names)).to_physical().cast(pl.Int64).alias("series")
 
     def named(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -158,167 +100,136 @@ class Ledger(Tables):
         return runs
 
     def streams(self) -> pl.DataFrame:
-        """With `learner`, the number of each stream's pool, and `frontier`, that pool's latest origin."""
-        source, pooled = self._pooled
-        if source is not self._streams or pooled["latest"].dtype != self.number:
-            streams = self._streams.drop("written").rename({"id": "stream"}).cast({"latest": self.number})
-            pooled = streams.with_columns(
+        """Each stream's keys and `latest` origin, its pool's number as `learner`, and that pool's as `frontier`."""
+        if self._streams is None or self._streams["latest"].dtype != self.calendar.number:
+            streams = self.stream_keys.with_columns(
+                self.extents.latest.cast(self.calendar.number), stream=pl.int_range(pl.len())
+            )
+            self._streams = streams.with_columns(
                 learner=pl.min("stream").over("pool", "group").rank("dense").cast(pl.Int32) - 1,
                 frontier=pl.max("latest").over("pool", "group"),
             )
-            self._pooled = self._streams, pooled
-        return pooled
+        return self._streams
 
-    def add_streams(self, streams: pl.DataFrame) -> None:
-        if streams.is_empty():
-            return
-        streams = streams.with_columns(latest=None, written=self.run).select(self._streams.columns)
-        self.put("streams", streams := streams.cast(self._streams.schema))
-        self._streams = pl.concat([self._streams, streams])
+    def add_streams(self, keys: pl.DataFrame) -> None:
+        if keys.height:
+            self.stream_keys = pl.concat([self.stream_keys, keys.select(*STREAM)], rechunk=True)
+            self.extents.latest, self._streams = self.extents.latest.extend_constant(None, keys.height), None
 
-    def advance(self, rounds: pl.DataFrame, afresh: bool = False) -> None:
-        """Move each stream's latest origin on to those of some rounds, or set it `afresh` from all of them."""
-        if self.present is not None:
-            rounds = rounds.filter(pl.col("time") <= self.present)
-        origins = rounds.group_by(id="stream").agg(pl.max("origin"))
-        streams = self._streams.cast({"latest": self.number}).join(
-            origins, on="id", how="left", maintain_order="left"
-        )
-        moved = streams.with_columns(
-            latest=pl.col("origin") if afresh else pl.max_horizontal("latest", "origin")
-        )
-        self._streams = moved.drop("origin")
-        self.put("streams", self._streams.filter(moved["latest"].ne_missing(streams["latest"])), derived=True)
+    def advance(self, rounds: pl.DataFrame) -> None:
+        """Move each stream's latest origin on to those of some rounds."""
+        believed = rounds if self.present is None else rounds.filter(pl.col("time") <= self.present)
+        origins = believed.group_by("stream").agg(pl.max("origin"))
+        latest = self.extents.latest.cast(self.calendar.number)
+        given = latest.clear(len(latest)).scatter(origins["stream"], origins["origin"])
+        both = pl.DataFrame({"latest": latest, "given": given})
+        self.extents.latest, self._streams = both.max_horizontal().alias("latest"), None
+
+    @property
+    def reader(self) -> Reader:
+        return Reader(self.rosters, self.roster, self.calendar.number)
+
+    @property
+    def rounds(self) -> Blocks:
+        return Blocks(self.journal, "rounds", self.rosters)
+
+    @property
+    def outcomes(self) -> Blocks:
+        return Blocks(self.journal, "outcomes", self.rosters)
 
     def everything(self) -> Stored:
-        return self.with_unsaved(self.decoded(self.whole("rounds"), self.whole("outcomes")))
-
-    def these(self, ids: Ints) -> Stored:
-        """These rounds, which must be sorted. On most days they are among those that the run has read already."""
-        if self.near is not None:
-            wanted = np.isin(self.near.rounds["id"].to_numpy(), ids)
-            if wanted.sum() == len(ids):
-                return self.near[np.flatnonzero(wanted)]
-        self.temporary(CHOSEN, pl.DataFrame({"id": ids}))
-        rounds = self.select("rounds", "ORDER BY chosen.id", "chosen CROSS JOIN rounds USING (id)")
-        slots = pl.concat(
-            [rounds.select(SLOT), *([self.unsaved.rounds.select(SLOT)] if self.unsaved else [])]
-        )
-        self.temporary("slots (series INTEGER, time)", slots.unique())
-        outcomes = self.select("outcomes", source="slots CROSS JOIN outcomes USING (series, time)")
-        return self.with_unsaved(self.decoded(rounds, outcomes))
+        return self.with_unsaved(self.reader.current(self.rounds.all(), self.outcomes.all()))
 
     def with_unsaved(self, stored: Stored) -> Stored:
         return stored.updated(self.unsaved) if self.unsaved else stored
 
+    def these(self, ids: Ints) -> Stored:
+        """These rounds, and their outcomes. On most days the run has read them already, or has them at hand."""
+        assert self.near is not None
+        found = self.with_unsaved(self.near)
+
+        def missing() -> Ints:
+            return ids[~np.isin(ids, found.rounds["id"].to_numpy())]
+
+        if self.extents.at_hand and missing().size:
+            found = self.reader.current(*([block] for block in self.extents.at_hand)).updated(found)
+        if missing().size:
+            spans = self.rounds.spans_of(missing(), len(self.names))
+            found = self.reader.current(self.rounds.within(spans), self.outcomes.within(spans)).updated(found)
+        found = found[np.flatnonzero(np.isin(found.rounds["id"].to_numpy(), ids))]
+        if found.rounds.height < len(ids):
+            raise file.damaged(self.path, "some of its rounds are missing")
+        return found
+
     def around(self, slots: pl.DataFrame, steps: int) -> Stored:
         """Of each series in `slots`: what is saved among its times there or within `steps`, and its last outcome."""
-        ends = slots.group_by("series").agg(low=pl.min("time"), high=pl.max("time"))
-        self.temporary("ranges (series INTEGER PRIMARY KEY, low, high)", ends)
-        believed = "series = ranges.series" + (
-            "" if self.present is None else f" AND time <= {self.present!r}"
+        count, present = len(self.names), np.inf if self.present is None else float(self.present)
+        given, no_rows = Spans.of(slots, count), slots.clear()
+        rounds, outcomes = (
+            spans.grown(no_rows, count) for spans in (self.extents.rounds, self.extents.outcomes)
         )
-        for end, side, order, furthest in (("low", "<", "DESC", "min"), ("high", ">", "ASC", "max")):
-            beyond = f"SELECT DISTINCT time FROM rounds WHERE {believed} AND time {side} {end}"
-            reach = f"SELECT {furthest}(time) FROM ({beyond} ORDER BY time {order} LIMIT ?)"
-            self.db.execute(f"UPDATE ranges SET {end} = coalesce(({reach}), {end})", (steps,))
-        last = (
-            "ranges CROSS JOIN outcomes ON outcomes.series = ranges.series AND time NOT BETWEEN low AND high "
-            f"AND time = (SELECT max(time) FROM outcomes WHERE {believed})"
+        issued, told = rounds.until(present), outcomes.until(present)
+        times = self.settings.get("times", [])
+        step = max(float(np.median(np.diff(times))), 1e-9) if len(times) > 1 else 1.0
+        wanted = Spans(
+            self.rounds.reach(given.low, issued, steps, -step),
+            self.rounds.reach(given.high, issued, steps, step),
         )
-        outcomes = [self.select("outcomes", source=one) for one in (_WITHIN.format("outcomes"), last)]
-        return self.decoded(
-            self.select("rounds", source=_WITHIN.format("rounds")).sort("id"), pl.concat(outcomes)
+        last = self.outcomes.reach(given.low + np.inf, told, 1, -step)
+        # A series may get outcomes long after its last round. Of those, too, only the nearest are wanted.
+        since = self.outcomes.reach(np.where(rounds.high < given.low, given.low, np.nan), told, steps, -step)
+        with_rounds = Spans(wanted.low, np.minimum(wanted.high, rounds.high))
+        without = Spans(np.maximum(wanted.low, np.fmin(since, given.low)), wanted.high)
+        last = np.where(last < np.inf, last, np.nan)
+        return self.reader.current(
+            self.rounds.within(with_rounds), self.outcomes.within(with_rounds, without, Spans(last, last))
         )
-
-    def decoded(self, rounds: pl.DataFrame, outcomes: pl.DataFrame) -> Stored:
-        """Rows of the file, under today's roster."""
-        roster = self.roster
-        shape = rounds.height, len(roster.parts), len(roster.columns)
-        limits.check_cells(*shape)
-        cells, issued = np.empty(shape), np.full(shape[:2], np.nan)
-        extras: dict[str, Floats] = {}
-        with self.decoding():
-            for (number,), some in rounds.with_row_index("at").group_by("roster"):
-                old, at = self.rosters[number], some["at"].to_numpy()
-                cells[at] = roster.fit(unpacked(some["forecasts"], len(old.parts), len(old.columns)), old)
-                issued[at] = roster.fit_parts(unpacked(some["issued"], len(old.parts)), old)
-                some = some.drop_nulls("extras")
-                for name, values in zip(old.extras, unpacked(some["extras"], len(old.extras)).T, strict=True):
-                    column = extras.setdefault(name, np.full(rounds.height, np.nan))
-                    column[some["at"].to_numpy()] = np.fmax(column[some["at"].to_numpy()], values)
-            if roster.classes:
-                outcomes = outcomes.with_columns(
-                    pl.col("y").cast(pl.String).cast(pl.Enum(roster.classes)).to_physical()
-                )
-        outcomes = outcomes.select(COLUMNS["outcomes"]).cast({"y": pl.Float64, "doubted": pl.Boolean})
-        return Stored(rounds.select(ROUND), roster, cells, issued, outcomes.sort(*SLOT, "version"), extras)
 
     def add(self, stored: Stored) -> None:
         """Add rounds and outcomes to the run, or replace those of the same id or version."""
         self.unsaved = self.unsaved.updated(stored) if self.unsaved else stored
-        self._added = int((self.unsaved.rounds["id"] >= self.next_id("rounds")).sum())
+        self.total = max(self.total, int(stored.rounds["id"].to_numpy().max(initial=-1)) + 1)
 
-    def issue(self, ids: Ints, issued: Floats, extras: dict[str, Floats] | None = None) -> None:
+    def issue(self, ids: Ints, issued: Floats, extras: dict[str, Floats]) -> None:
         """Give unsaved rounds their forecasts, and any further numbers that are issued with them."""
         assert self.unsaved is not None
         rows = self.unsaved.rounds["id"].to_numpy().searchsorted(ids)
         self.unsaved.issued[rows] = issued
-        for name, values in (extras or {}).items():
-            self.unsaved.extras.setdefault(name, np.full(self.unsaved.rounds.height, np.nan))[rows] = values
+        for name, values in extras.items():
+            self.unsaved.extras.setdefault(name, self.unsaved.extra(name))[rows] = values
 
     def save(self, action: str) -> None:
-        """Write what is unsaved, and end the run."""
-        new = self.unsaved
-        names = tuple(dict.fromkeys((*self.roster.extras, *(new.extras if new else ()))))
-        self.roster = replace(self.roster, extras=names)
+        """Write what the run has changed, and end it."""
+        new, count = self.unsaved, len(self.names)
+        extras = tuple(dict.fromkeys((*self.roster.extras, *(new.extras if new else ()))))
+        self.roster = replace(self.roster, extras=extras)
         if self.roster not in self.rosters[-1:]:
-            row = {"id": len(self.rosters), "value": self.roster.dumps(), "run": self.run}
-            self.put("rosters", pl.DataFrame([row]))
             self.rosters, self.roster_runs = [*self.rosters, self.roster], [*self.roster_runs, self.run]
-        self.classes = bool(self.roster.classes)
         if new:
-            extras = np.full((new.rounds.height, len(names)), np.nan)
-            for name, values in new.extras.items():
-                extras[:, names.index(name)] = values
-            some = np.flatnonzero(~np.isnan(extras).all(axis=1))
-            blobs = {"forecasts": packed(new.cells), "issued": packed(new.issued)}
-            blobs["extras"] = blobs["issued"].clear(len(extras)).scatter(some, packed(extras[some]))
-            self.put("rounds", new.rounds.with_columns(**blobs, roster=len(self.rosters) - 1))
-            self.put(
-                "outcomes",
-                new.outcomes.with_columns(self.spelled(new.outcomes["y"])).cast({"doubted": pl.Int64}),
-            )
-        self.near, self.unsaved, self._added = None, None, 0
-        self.settings["calendar"] = vars(self.calendar)
-        texts = {name: json.dumps(value) for name, value in self.settings.items()}
-        changed = [(name, text) for name, text in texts.items() if text != self._texts.get(name)]
-        self.put("settings", pl.DataFrame(changed, {"name": pl.String, "value": pl.String}, orient="row"))
-        self.close_run(action)
+            for blocks, (form, fields) in zip((self.rounds, self.outcomes), self._fields(new), strict=True):
+                blocks.write(form, fields)
+            self.extents.rounds = self.extents.rounds.grown(new.rounds, count)
+            self.extents.outcomes = self.extents.outcomes.grown(new.outcomes, count)
+        rosters = zip(self.rosters, self.roster_runs, strict=True)
+        documents = {
+            "settings": self.settings | {"calendar": vars(self.calendar)},
+            "rosters": [asdict(roster) | {"run": run} for roster, run in rosters],
+            "series": self.names.to_list(),
+            "streams": self.stream_keys.to_dict(as_series=False),
+        }
+        self.journal.close_run(action, self.total, documents)
 
+    def keep_extents(self, at_hand: Stored) -> None:
+        """Cache the extents of the file as it is now, with some rounds that the next run will need."""
+        blocks: list[Block] = [
+            (form, packed(fields, form.dtype(self.rosters))) for form, fields in self._fields(at_hand)
+        ]
+        replace(self.extents, at_hand=(blocks[0], blocks[1])).save(self.db, self.journal.run)
 
-def matched(rows: pl.DataFrame, others: pl.DataFrame, on: str | list[str]) -> pl.DataFrame:
-    """The rows that agree with one of the others in some columns. On most days one side is empty."""
-    if rows.is_empty() or others.is_empty():
-        return rows.clear()
-    return rows.join(others, on=on, how="semi", maintain_order="left")
-
-
-def unmatched(rows: pl.DataFrame, others: pl.DataFrame, on: str | list[str]) -> pl.DataFrame:
-    """The rows that agree with none of the others in some columns."""
-    if rows.is_empty() or others.is_empty():
-        return rows
-    return rows.join(others, on=on, how="anti", maintain_order="left")
-
-
-def packed(values: Floats) -> pl.Series:
-    """Each row as little-endian doubles."""
-    if not values.size:
-        return pl.Series(dtype=pl.Binary)
-    rows = np.ascontiguousarray(values, "<f8").reshape(len(values), -1)
-    return pl.Series(rows.view(f"V{rows.shape[1] * 8}").ravel().tolist(), dtype=pl.Binary)
-
-
-def unpacked(blobs: Sequence[bytes] | pl.Series, *shape: int) -> Floats:
-    listed = blobs.to_list() if isinstance(blobs, pl.Series) else blobs
-    return np.frombuffer(b"".join(listed), "<f8").reshape(len(blobs), *shape)
+    def _fields(self, stored: Stored) -> list[tuple[Form, Fields]]:
+        """The rounds and the outcomes, ready to be packed under the latest roster."""
+        real = self.calendar.kind == "real"
+        return [
+            (Form(real, len(self.rosters) - 1), round_fields(stored, self.roster.extras)),
+            (Form(real, classes=self.roster.classes), fields_of(stored.outcomes)),
+        ]

@@ -18,9 +18,9 @@ from hedgecast.jobs.learning import Progress, learn, rule_of
 from hedgecast.jobs.results.result import Result
 from hedgecast.ledger import delivery, exported, file, intake, settings
 from hedgecast.ledger.checkpoint import Checkpoint, Checkpoints
+from hedgecast.ledger.file import FORMAT
 from hedgecast.ledger.history import History
 from hedgecast.ledger.roster import Roster
-from hedgecast.ledger.schema import FORMAT
 from hedgecast.ledger.store import Ledger
 from hedgecast.messages import Message
 from hedgecast.rules import Rule
@@ -103,7 +103,8 @@ def _day(
     settings.recognise_loss(ledger, panel.target, panel.rounds)
     tracks = learn(panel, rule, options, progress, resumed.play)
     tracks = {name: resumed.score(name, track) for name, track in tracks.items()}
-    changed = taken.changed or not resumed.kept
+    # What was relearned is worth keeping too, unless it has experts or parts that the file will not have.
+    changed = taken.changed or (not resumed.kept and ledger.roster == before)
     if changed:
         resumed.save(tracks)
 

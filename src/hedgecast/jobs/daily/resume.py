@@ -20,7 +20,8 @@ from hedgecast.ledger.checkpoint import Checkpoint, Checkpoints, Stage
 from hedgecast.ledger.history import History
 from hedgecast.ledger.intake import Intake
 from hedgecast.ledger.stamps import DAY
-from hedgecast.ledger.store import END, Ledger
+from hedgecast.ledger.store import Ledger
+from hedgecast.ledger.stored import END
 from hedgecast.rules import Rule
 from hedgecast.tables.timing.ticks import lasting
 from hedgecast.tables.values.codes import Mask
@@ -217,7 +218,7 @@ class Resumption:
         spent = ids[(self.held | self.forecast & ~self.new) & self.learned] if self.kept else None
         checkpoint.save_notes(ledger, ids[pending], notes(pending), spent)
 
-        sizes = ledger.sizes["runs"], len(ledger.roster.experts), self.history.streams.height, self.horizons
+        sizes = ledger.journal.run, len(ledger.roster.experts), self.history.streams.height, self.horizons
         ends = np.cumsum([noted.shape[1] for noted in self.noted.values()])
         columns = dict(zip(self.noted, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
         stages, waiting = [], self.waited
@@ -243,6 +244,9 @@ class Resumption:
                 )
             )
         self.checkpoints.add(stages, ledger.total)
+        needed = ids[waiting | self.parked]
+        at_hand = self.history.stored.only(needed)
+        ledger.keep_extents(at_hand.updated(ledger.unsaved.only(needed)) if ledger.unsaved else at_hand)
 
 
 def _steps(history: History, whole: _Step) -> list[_Step]:
