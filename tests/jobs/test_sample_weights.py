@@ -8,7 +8,7 @@ import pytest
 from reporting import combined, points
 
 import hedgecast as hc
-from hedgecast.report import wording
+from hedgecast.report.wording import findings
 
 HALVING = {"rule": hc.rules.Hedge(eta=math.log(2), gradient=False), "loss": "mae", "sample_weight": "revenue"}
 TABLE = pl.DataFrame(
@@ -43,7 +43,7 @@ def test_the_outcome_may_be_its_own_weight_and_the_report_agrees():
 
 def test_weights_that_are_all_zero_give_no_verdict(tmp_path):
     result = hc.combine(TABLE.with_columns(revenue=0), **HALVING, report=tmp_path / "report.html")
-    assert "No scored round counts" in str(result) and "No scored round" in wording.verdict(result.summary)
+    assert "No scored round counts" in str(result) and "No scored round" in findings.verdict(result.summary)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from combining import HALVING_RULE
 
 import hedgecast as hc
-from hedgecast.report.guarantees import guarantee, promise
+from hedgecast.report.wording.guarantees import guarantee, promise
 
 
 def table(rounds=400, **more):

@@ -12,7 +12,8 @@ from reporting import MARKUP, asleep, classes, combined, points, quantiles
 
 import hedgecast as hc
 from hedgecast.cli import main
-from hedgecast.report import wording
+from hedgecast.messages import number
+from hedgecast.report.wording import findings, guarantees
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -32,13 +33,13 @@ def test_six_questions_in_order_with_the_terminals_sentences(page):
     text = words(page)
     wanted = [
         "Did combining help?",
-        wording.verdict(result.summary),
+        findings.verdict(result.summary),
         f"Loss against the mean {1 - result.summary['loss']['combined'] / result.summary['loss']['mean']:.1%} lower",
         "What was forecast?",
         "Whom do we trust, and since when?",
         "For the next round, e0 counts most",
         "How far behind can we be?",
-        wording.guarantee(result.summary),
+        guarantees.guarantee(result.summary),
         "Where does it work?",
         "What was assumed?",
         "Not scored: 10 with no outcome yet",
@@ -114,7 +115,7 @@ def test_a_refused_report_changes_no_file(tmp_path):
 def test_a_hub_gets_a_page_whose_regret_ends_at_the_certificate(tmp_path, page):
     hub = Hub(tmp_path / "hub").duel([1, 2, 5, 6]).observe((1, week(1), 0), (1, week(5), 1), (2, week(3), 0))
     result = combined(hub.root, loss="squared", report=page)
-    assert wording.verdict(result.summary) in words(page)
+    assert findings.verdict(result.summary) in words(page)
     assert [line.y[-1] for line in result.figure("regret").data] == pytest.approx(
         [result.summary[key] for key in ("regret", "bound")]
     )
@@ -149,7 +150,7 @@ def test_odd_results_still_get_a_page(case, page):
     result = ODD[case]()
     result.report(page)
     text = words(page)
-    assert (wording.verdict(result.summary) if result.summary["scored"] else "nothing to compare") in text
+    assert (findings.verdict(result.summary) if result.summary["scored"] else "nothing to compare") in text
     assert "Weights over time" in text
     assert not re.search(r"\b(nan|None)\b", text + result._repr_html_())
 
@@ -172,5 +173,5 @@ def test_a_notebook_gets_the_summary_with_names_as_text():
     result = combined(points().rename({"e0": MARKUP}))
     shown = result._repr_html_()
     assert "<img" not in shown and "<script" not in shown
-    for part in (MARKUP, wording.verdict(result.summary), wording.number(result.summary["loss"]["median"])):
+    for part in (MARKUP, findings.verdict(result.summary), number(result.summary["loss"]["median"])):
         assert part in html.unescape(shown)

@@ -65,7 +65,7 @@ def _unsaved(result: Any, state: str | None, piped: bool) -> None:
     """Without -o, show tomorrow's forecasts, and say how to get them all."""
     from hedgecast.jobs.results.upcoming import upcoming
 
-    shown = "" if "parts" in result.summary or not hasattr(result, "tracks") else upcoming(result)
+    shown = "" if "hub" in result.summary else upcoming(result)
     if shown:
         click.echo(f"\n{shown}", err=piped)
     if state is None:

@@ -37,9 +37,10 @@ def compare(
     piped = console.piped(as_json, keywords["output"])
     with console.progress() as progress:
         from hedgecast.jobs import comparison
+        from hedgecast.report.wording.comparison import describe
 
         keywords["loss"] = keywords["loss"] and own_loss.imported(keywords["loss"])
         summary = comparison.run(files, rules, without_each, Options(**keywords), progress)
-    click.echo(console.dumped(summary) if as_json else comparison.describe(summary), err=piped)
+    click.echo(console.dumped(summary) if as_json else describe(summary), err=piped)
     for warning in summary["warnings"] if as_json else ():
         click.echo(f"Warning: {console.printable(warning)}", err=True)

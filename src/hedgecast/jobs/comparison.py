@@ -14,11 +14,11 @@ from hedgecast.compiled import Floats
 from hedgecast.engine.play import SetAside
 from hedgecast.errors import InputError, SettingError
 from hedgecast.hindsight.scoring import touched
-from hedgecast.hindsight.summary import compared
+from hedgecast.hindsight.summary import Summary, compared
 from hedgecast.jobs import forks, guards
 from hedgecast.jobs.learning import Progress, learn, silent
 from hedgecast.messages import Message, listing, safe, strict
-from hedgecast.report import wording
+from hedgecast.report.wording.losses import ratio, relative
 from hedgecast.rules import Rule
 from hedgecast.tables import frames, reading
 from hedgecast.tables.files import folders, write
@@ -82,7 +82,7 @@ def run(
     without_each: bool,
     options: Options,
     progress: Progress | None = None,
-) -> wording.Summary:
+) -> Summary:
     """`compare`, for options that are already gathered. It gives what --json prints."""
     forks.refuse_dead_threads()
     options.refuse(NOT_FOR_COMPARE, "compare")
@@ -192,75 +192,24 @@ def _compared(panel: Panel, entry: _Entry, other: _Entry) -> hindsight.Compariso
     return hindsight.compare_losses(panel.rounds, entry.losses, other.losses, panel.facts.series)
 
 
-def _row(panel: Panel, entry: _Entry, entries: dict[str, _Entry]) -> wording.Summary:
+def _row(panel: Panel, entry: _Entry, entries: dict[str, _Entry]) -> Summary:
     """An entry beside the plain mean and beside its own rival, each on the rounds that both have."""
     with_mean = _compared(panel, entry, entries[MEAN])
     tested = None
     if entry.against is not None:
         tested = with_mean if entry.against == MEAN else _compared(panel, entry, entries[entry.against])
-    change = wording.relative(with_mean.combined, with_mean.rival)
     return {
         "name": entry.name,
         "loss": with_mean.combined,
-        "over_mean": None if change is None else 1 + change,
+        "over_mean": ratio(with_mean.combined, with_mean.rival),
         "p_value": tested and tested.chance and tested.chance.p_value,
         "against": entry.against,
-        "change": tested and wording.relative(tested.combined, tested.rival),
+        "change": tested and relative(tested.combined, tested.rival),
         "rounds": with_mean.rounds,
         "dropped": entry.dropped,
     }
 
 
-def _frame(summary: wording.Summary) -> pl.DataFrame:
+def _frame(summary: Summary) -> pl.DataFrame:
     rows = [row | {"loss": row["loss"] and float(row["loss"])} for row in summary["ranking"]]
     return pl.DataFrame({name: [row[name] for row in rows] for name in _COLUMNS}, _COLUMNS)
-
-
-def describe(summary: wording.Summary) -> str:
-    """A comparison in words, for the terminal."""
-    ranked = [row for row in summary["ranking"] if row["dropped"] is None]
-    dropped = [row for row in summary["ranking"] if row["dropped"] is not None]
-    rival = next(row["name"] for row in ranked if row["against"] is None)
-    experts, rounds = (
-        wording.count(summary["experts"], "expert"),
-        wording.count(summary["scored"], "scored round"),
-    )
-    sections = [
-        [f"Compared on {experts} and {rounds}, by mean {safe(summary['loss_name'])} loss."],
-        _table("Rules, best first", f"vs. {safe(rival)}", ranked, summary["scored"]),
-    ]
-    said = []
-    if found := summary["best_against_second"]:
-        test = "" if found["result"] in ("tied", None) else wording.odds(found["chance"])
-        said.append(("Verdict", f"{ranked[0]['name']} {wording.margin(ranked[1]['name'], found)}. {test}"))
-    if dropped:
-        title = f"{safe(dropped[0]['against'])} without one expert, cheapest first"
-        sections.append(_table(title, "cost", dropped, summary["scored"]))
-        alone = (
-            "Each cost is that of dropping one expert alone. Of two that are alike, one may still be needed."
-        )
-        said.append(("Dropping", alone))
-    if any(row["rounds"] < summary["scored"] for row in summary["ranking"]):
-        said.append(("Gaps", "Rounds that have no forecast are left out of that row's comparison."))
-    said.append(("Timing", " ".join(summary["timing"])))
-    said += [("Note", note) for note in summary["notes"]] + [
-        ("WARNING", text) for text in summary["warnings"]
-    ]
-    return "\n\n".join("\n".join(lines) for lines in [*sections, wording.labelled(said)])
-
-
-def _table(title: str, change: str, rows: list[wording.Summary], scored: int) -> list[str]:
-    cells = [[title, "loss", change, "chance", "rounds"]]
-    for row in rows:
-        cells.append(
-            [
-                f"  {safe(row['dropped'] or row['name'])}",
-                wording.number(row["loss"]),
-                "" if row["change"] is None else wording.percent(row["change"], "+"),
-                "" if row["p_value"] is None else wording.p_value(row["p_value"]),
-                f"{row['rounds']:,}",
-            ]
-        )
-    return wording.table(
-        cells if any(row["rounds"] < scored for row in rows) else [row[:-1] for row in cells]
-    )

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from inspect import Parameter, Signature, cleandoc
 from pathlib import Path
 from textwrap import fill, indent
-from typing import TYPE_CHECKING, Any, Protocol, overload
+from typing import Any
 
 from hedgecast.errors import WarningsError
 from hedgecast.jobs import forks, memory
@@ -15,21 +15,8 @@ from hedgecast.report import destination
 from hedgecast.tables.files import folders
 from hedgecast.tables.options import HUB_OPTIONS, Options
 
-if TYPE_CHECKING:
-    from hedgecast.jobs.cluster.job import ClusterResult
 
-
-class _Dask(Protocol):
-    """A cluster or a client."""
-
-    def close(self) -> Any: ...
-
-
-@overload
-def combine(table: Any, *, cluster: None = None, **keywords: Any) -> Result: ...
-@overload
-def combine(table: Any, *, cluster: str | _Dask, **keywords: Any) -> "ClusterResult": ...
-def combine(table: Any, **keywords: Any) -> "Result | ClusterResult":
+def combine(table: Any, **keywords: Any) -> Result:
     """Combine the forecasts in a table, each round from the outcomes known at its origin.
 
     `table` is a path or a Polars, pandas or Arrow frame, or a list to be stacked or joined. The keywords are
@@ -68,7 +55,7 @@ def _document(function: Any) -> None:
 _document(combine)
 
 
-def run(source: Any, options: Options, progress: Progress | None = None) -> "Result | ClusterResult":
+def run(source: Any, options: Options, progress: Progress | None = None) -> Result:
     """`combine`, for options that are already gathered."""
     forks.refuse_dead_threads()
     progress = progress or silent

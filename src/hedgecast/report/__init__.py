@@ -1,6 +1,6 @@
 """A result as words, as figures, and as one HTML page. Import the module you need: Plotly is slow to load.
 
-wording         the summary in words, for the terminal and the page alike
+wording/        the summary in words, for the terminal and the page alike
 record          what the figures are drawn from
 charts/         the figures, which `figures` lists by name; `style` and `timeline` are their common parts
 page            the page, from `templates/`; `destination` says where it may be written

@@ -12,10 +12,13 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 
-from hedgecast.report import figures, plotly_html, wording
+from hedgecast.hindsight.summary import Summary
+from hedgecast.messages import count, number, percent
+from hedgecast.report import figures, plotly_html
 from hedgecast.report.charts import breakdowns, calibration, regret, weights
 from hedgecast.report.record import Record
 from hedgecast.report.style import Chart
+from hedgecast.report.wording import assumptions, findings, guarantees, losses, rankings
 
 MOST_LISTED = 2000  # experts in the table
 MOST_SERIES = 100  # up to this many, all can be picked
@@ -53,11 +56,12 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["wording"] = wording
+    environment.globals.update(assumptions=assumptions, findings=findings, guarantees=guarantees)
+    environment.globals.update(losses=losses, rankings=rankings, count=count, number=number)
     return environment
 
 
-def notebook(summary: wording.Summary) -> str:
+def notebook(summary: Summary) -> str:
     """The summary as HTML with no script, which costs nothing to make and shows in any viewer."""
     return _templates().get_template("notebook.html.j2").render(summary=summary)
 
@@ -106,7 +110,7 @@ def _described(record: Record, code: int) -> str:
     change, ranked = record.changes[code], record.ranked
     if np.isnan(change):
         return record.series_names[code]
-    said = "loss " + (wording.percent(change, "+") if change < np.inf else "infinitely higher")
+    said = "loss " + (percent(change, "+") if change < np.inf else "infinitely higher")
     if ranked.size > 1 and code in (ranked[0], ranked[-1]):
         said += ", the best" if code == ranked[0] else ", the worst" if change > 0 else ", the least gain"
     return f"{record.series_names[code]} ({said})"
@@ -161,5 +165,5 @@ def _experts(record: Record) -> list[dict[str, Any]]:
             "weight": overall[position[name]],
             "next": record.next_weights[position[name]],
         }
-        for name in wording.ranked(record.summary)[:MOST_LISTED]
+        for name in rankings.ranked(record.summary)[:MOST_LISTED]
     ]

@@ -19,7 +19,7 @@ from hedgecast.messages import choices, strict
 from hedgecast.report import style
 from hedgecast.report.style import NAME, NAMED, OTHERS, PALETTE, shortened
 from hedgecast.report.timeline import Axis, Periods
-from hedgecast.report.wording import cleaned
+from hedgecast.report.wording.findings import cleaned
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.timing.steps import Steps
 from hedgecast.tables.values import clock

@@ -93,6 +93,9 @@ def test_learned_intervals_are_those_of_one_process(tmp_path, client):
         stored(frame, tmp_path / "in"), client, weights=True, rule="mlpoly", pool="region", level=95
     )
     same_rows(many.weights, one.weights)
+    assert type(many) is type(one) and str(many).startswith("Combined 3 experts")
+    with pytest.raises(hc.HedgecastError, match="--cluster has only sums"):
+        many.report(tmp_path / "report.html")
     assert [interval["level"] for interval in many.summary["quantiles"]["coverage"]] == [0.8, 0.95]
 
 

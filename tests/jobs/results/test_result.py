@@ -10,7 +10,7 @@ from pytest import approx
 
 import hedgecast as hc
 from hedgecast.jobs.results.summary import strict
-from hedgecast.report.wording import describe
+from hedgecast.report.wording.terminal import describe
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import os
 import shutil
 from collections import Counter
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,9 +20,9 @@ from hedgecast.jobs.cluster.shuffle import Chunk, Piece
 from hedgecast.jobs.cluster.tasks import Plan
 from hedgecast.jobs.learning import Progress, rule_of
 from hedgecast.jobs.results import set_aside
+from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import Summary, assembled
 from hedgecast.messages import Message, code_of
-from hedgecast.report.wording import describe
 from hedgecast.tables import reading
 from hedgecast.tables.files import folders, write
 from hedgecast.tables.files.stacking import stack
@@ -38,19 +38,14 @@ PARTITIONS_IN_A_CHUNK = 2  # shuffling takes less memory than combining
 _QUORUMS = {"copy-of-outcome": 0.5, "unused-option": 1.0}
 
 
-@dataclass(frozen=True, repr=False)
-class ClusterResult:
-    """A summary, and the outputs as lazy frames: they may not fit in memory."""
+class Written(NamedTuple):
+    """The outputs as lazy frames, since they may not fit in memory."""
 
-    summary: Summary
     forecasts: pl.LazyFrame
-    weights: pl.LazyFrame | None
-
-    def __repr__(self) -> str:
-        return describe(self.summary)
+    weights: pl.LazyFrame | None = None
 
 
-def run(source: Any, options: Options, progress: Progress) -> ClusterResult:
+def run(source: Any, options: Options, progress: Progress) -> Result:
     options.refuse(_NEEDS_ONE_PROCESS, "--cluster")
     rule, sources = rule_of(options), _sources(source)
     outputs = _outputs(options, sources)
@@ -78,7 +73,7 @@ def run(source: Any, options: Options, progress: Progress) -> ClusterResult:
                 shutil.move(plan.file(kind, number), folder / folders.PART.format(number))
         shutil.rmtree(scratch)
     lazy = {kind: pl.scan_parquet(folders.parquet_files(path), glob=False) for kind, path in outputs.items()}
-    return ClusterResult(summary, lazy["forecasts"], lazy.get("weights"))
+    return Result({}, summary, Written(**lazy), source)
 
 
 def _sources(source: Any) -> list[Path]:

@@ -7,7 +7,7 @@ from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import Summary
 from hedgecast.jobs.results.upcoming import spelled
 from hedgecast.messages import safe, strict
-from hedgecast.report.wording import describe, labelled
+from hedgecast.report.wording.terminal import describe, labelled
 
 Row = dict[str, Any]
 MOST_ROWS = 24

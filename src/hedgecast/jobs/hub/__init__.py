@@ -2,7 +2,6 @@
 
 job       from the folder to the submission
 learning  one target and output type, under the promise
-result    the ensemble and its weights as tables
-summary   what happened, as data and as text
-league    the table of the models' interval scores
+ensemble  its forecasts and its weights as tables
+summary   what happened
 """

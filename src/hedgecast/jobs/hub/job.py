@@ -9,10 +9,11 @@ import polars as pl
 
 from hedgecast import losses
 from hedgecast.errors import SettingError
+from hedgecast.jobs.hub.ensemble import Ensemble, weights_of
 from hedgecast.jobs.hub.learning import learn_part
-from hedgecast.jobs.hub.result import HubResult, weights_of
 from hedgecast.jobs.hub.summary import of_hub, of_part
 from hedgecast.jobs.learning import Progress, promise_of, rule_of
+from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import summarise
 from hedgecast.losses import LossLike
 from hedgecast.messages import listed
@@ -27,7 +28,7 @@ _COLUMNS = ("origin", "series", "expert_column", "value_column", "quantile_colum
 _SETTLED_BY_THE_HUB = (*_COLUMNS, "ahead", "issued_at", "odds")
 
 
-def run(root: Path, options: Options, progress: Progress) -> HubResult:
+def run(root: Path, options: Options, progress: Progress) -> Result:
     options.refuse(("state",), "a hub, whose folder already holds its whole history")
     options.refuse(_SETTLED_BY_THE_HUB, "a hub, whose tasks.json says what its columns are")
     options.refuse(("level",), "a hub, whose tasks.json says which quantiles to give")
@@ -80,13 +81,9 @@ def run(root: Path, options: Options, progress: Progress) -> HubResult:
     progress("Writing", 0, None)
     with submission.staged(rows, calendar, destination, file_format, str(rule)) as (stage, files):
         summary = of_hub(summaries, main, submitted, destination, files, notes, [*truth.warnings(), *unmet])
-        tracks, layout = {main: tracks[main]} | tracks, combined[main].layout
-        result = HubResult(
-            tracks, summary, layout, root, calendar=calendar, parts=combined, rows=rows, chances=chances
-        )
-        if options.weights is not None:
-            stage.table(result.weights, os.fspath(options.weights))
-        result.stage(stage, replace(options, output=None, weights=None))
+        ensemble = Ensemble(destination.model_id, calendar, combined, tracks, rows, chances)
+        result = Result({main: tracks[main]} | tracks, summary, ensemble, root)
+        result.stage(stage, replace(options, decimal=None))  # A hub's numbers have a decimal point.
     return result
 
 

@@ -3,10 +3,9 @@
 import numpy as np
 import polars as pl
 
-from hedgecast.jobs.hub import league
+from hedgecast.hindsight.league import league
 from hedgecast.jobs.results.summary import Summary
-from hedgecast.messages import Message, listed, listing, safe
-from hedgecast.report import wording
+from hedgecast.messages import Message, count, listing
 from hedgecast.tables.hub.config import MODEL, ROUND, TYPE
 from hedgecast.tables.hub.models import Submitted
 from hedgecast.tables.hub.parts import Part
@@ -56,7 +55,7 @@ def of_part(part: Part, track: Track, summary: Summary, submitted: Submitted, mo
         # If an earlier ensemble of our name is the reference, it keeps that name.
         ours = COMBINED if model_id in part.by_model else model_id
         forecasts, outcomes = {ours: track.predictions} | part.by_model, track.panel.rounds.outcomes
-        table = league.league(forecasts, outcomes, part.facts.levels, submitted.roster.baseline)
+        table = league(forecasts, outcomes, part.facts.levels, submitted.roster.baseline)
     heading = {"name": part.name, "target": target, TYPE: part.output_type}
     return heading | summary | {"league": table} | listing(notes, warnings)
 
@@ -83,7 +82,7 @@ def of_hub(
     before = present[rounds[max(rounds.index(calendar.due) - 1, 0)]]
     if 2 * present[calendar.due] < before:
         text = (
-            f"Only {wording.count(present[calendar.due], 'model')} forecast in round {calendar.due}, where the "
+            f"Only {count(present[calendar.due], 'model')} forecast in round {calendar.due}, where the "
             f"round before had {before}. If it is not due yet, name the one that is with --round."
         )
         warnings.append(Message("hub-few-models", text))
@@ -116,30 +115,3 @@ def of_hub(
         "hub": hub,
         "parts": [*parts.values()],
     }
-
-
-def describe(summary: Summary) -> str:
-    hub, parts = summary["hub"], summary["parts"]
-    items = [("Models", listed(hub["models"], wording.MOST_EXPERTS))]
-    if hub["own_output"]:
-        items.append(("Not used", f"{listed(hub['own_output'])}: the ensemble is never its own expert."))
-    items.append(("Combined", ", ".join(part["name"] for part in parts) + "."))
-    if hub["not_combined"]:
-        kinds = ", ".join(f"{kind} ({rows:,} rows)" for kind, rows in sorted(hub["not_combined"].items()))
-        items.append(("Left out", f"Output types that are not combined: {kinds}."))
-    items.append(("Due", f"Round {hub['round']}, from {wording.count(hub['models_in_round'], 'model')}."))
-    if hub["folder"]:
-        kept = f"; kept as they were issued: {len(hub['kept']):,}" if hub["kept"] else ""
-        items.append(("Files", f"In {hub['folder']}, written: {len(hub['written']):,}{kept}."))
-    if hub["metadata_draft"]:
-        items.append(("Metadata", f"A draft is in {hub['metadata_draft']}. Fill in its empty fields."))
-    items += [("Note", text) for text in hub["notes"]]
-    items += [("WARNING", text) for text in hub["warnings"]]
-    sections = [f"The ensemble {hub[MODEL]}", "\n".join(wording.labelled(items))]
-    for part in sorted(parts, key=lambda part: -part["scored"]):
-        sections += [safe(f"== {part['name']} =="), wording.describe(part)]
-        if part["league"] and part["league"]["models"]:
-            sections.append(
-                league.describe(part["league"], [hub[MODEL], COMBINED, hub["reference"], *hub["ensembles"]])
-            )
-    return "\n\n".join(sections)

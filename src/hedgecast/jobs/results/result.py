@@ -4,16 +4,18 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Protocol
 
 import polars as pl
 
 from hedgecast.compiled import Ints
+from hedgecast.errors import SettingError
 from hedgecast.jobs.results.weights import tidy
 from hedgecast.messages import listing
 from hedgecast.report import destination
-from hedgecast.report.wording import describe, named_input
+from hedgecast.report.wording.assumptions import named_input
+from hedgecast.report.wording.terminal import describe
 from hedgecast.tables import cells, frames
 from hedgecast.tables.files.write import Stage, staged
 from hedgecast.tables.layouts.base import Layout
@@ -24,16 +26,25 @@ if TYPE_CHECKING:
     from hedgecast.report.record import Record
 
 
+class Frames(Protocol):
+    """The frames of a job whose input is not one table: that on a hub, or on a cluster."""
+
+    @property
+    def forecasts(self) -> Any: ...
+    @property
+    def weights(self) -> Any: ...
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """The combined forecasts, the weights behind them, and a summary. Printed, it is the summary in words.
 
-    Frames are of the kind that went in, and Polars for a path.
+    Frames are of the kind that went in: Polars for a path, and lazy from a cluster.
     """
 
-    tracks: Tracks
+    tracks: Tracks  # empty from a cluster, whose workers send back only sums
     summary: dict[str, Any]  # what --json prints
-    layout: Layout
+    layout: Layout | Frames
     source: Any
     # With a state file, the tracks and frames hold only the rounds given, and the summary is of them all.
     recall: "Callable[[], Result] | None" = None  # replays the file, at most once
@@ -52,19 +63,28 @@ class Result:
     @cached_property
     def forecasts(self) -> Any:
         """Wide: the input with a column `hedgecast`. Long: a row per round and level or class."""
+        if not isinstance(self.layout, Layout):
+            return self.layout.forecasts
         if self.layout.extends_input and not isinstance(self.source, str | os.PathLike | list | tuple):
             new = self.layout.added(self.track.predictions, ends(self.tracks))
             return frames.with_columns(self.source, new)
-        return self._like_the_input(self._output(typed=True))
+        return frames.like(several(self.source)[0], self._laid_out(self.layout, typed=True))
 
     @cached_property
     def weights(self) -> Any:
         """A row per round and expert; then, marked `next`, the weights after all known outcomes."""
-        return self._like_the_input(self._weights)
+        return frames.like(several(self.source)[0], self._weights)
 
     @cached_property
-    def _weights(self) -> pl.DataFrame:
-        return tidy(self.record.tracks, self.record.layout.table.frame.schema, self.given)
+    def _weights(self) -> Any:
+        layout = self.record.layout
+        if not isinstance(layout, Layout):
+            return layout.weights
+        return tidy(self.record.tracks, layout.table.frame.schema, self.given)
+
+    def _laid_out(self, layout: Layout, typed: bool) -> pl.DataFrame:
+        track = self.track
+        return layout.output(track.predictions, ends(self.tracks), track.panel.rounds.outcomes, typed)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML page, which opens offline, on how well combining went and why."""
@@ -81,30 +101,31 @@ class Result:
     def _record(self) -> "Record":
         from hedgecast.report.record import Record
 
+        if not self.tracks:
+            raise SettingError("A result from --cluster has only sums, so it has no figures. Run without it.")
         return Record(self.record.tracks, self.summary, named_input(several(self.source)))
 
     def stage(self, stage: Stage, options: Options) -> None:
         """Write the outputs that the options ask for."""
-        for path, table in ((options.output, self._output), (options.weights, lambda typed: self._weights)):
-            if path is not None:
-                spelled = re.search(r"^-$|\.(csv|tsv|txt)(\.gz)?$", os.fspath(path), re.IGNORECASE)
-                dialect = cells.spelling(self.layout.table) if spelled else options.dialect
-                for note in stage.table(table(not spelled), os.fspath(path), dialect):
-                    for key, more in listing([note], []).items():
-                        self.summary[key] = [*self.summary[key], *more]
+        layout = self.layout if isinstance(self.layout, Layout) else None
+
+        def write(path: str | os.PathLike[str], table: Callable[[bool], pl.DataFrame]) -> None:
+            """Text is spelled as the input was, and other formats get typed columns."""
+            as_text = re.search(r"^-$|\.(csv|tsv|txt)(\.gz)?$", os.fspath(path), re.IGNORECASE)
+            dialect = cells.spelling(layout.table) if layout and as_text else options.dialect
+            for key, more in listing(stage.table(table(not as_text), os.fspath(path), dialect), []).items():
+                if more:
+                    self.summary[key] = [*self.summary[key], *more]
+
+        if layout and options.output is not None:
+            write(options.output, partial(self._laid_out, layout))
+        if options.weights is not None:
+            write(options.weights, lambda typed: self._weights)
         if options.report is not None:
             from hedgecast.report.page import page
 
             destination.check(options.report)
             stage.text(page(self._record), os.fspath(options.report))
-
-    def _output(self, typed: bool) -> pl.DataFrame:
-        return self.layout.output(
-            self.track.predictions, ends(self.tracks), self.track.panel.rounds.outcomes, typed
-        )
-
-    def _like_the_input(self, frame: pl.DataFrame) -> Any:
-        return frames.like(several(self.source)[0], frame)
 
     def __repr__(self) -> str:
         return describe(self.summary)
@@ -112,4 +133,4 @@ class Result:
     def _repr_html_(self) -> str | None:
         from hedgecast.report.page import notebook
 
-        return notebook(self.summary)
+        return None if "hub" in self.summary else notebook(self.summary)  # A hub's text has all its parts.

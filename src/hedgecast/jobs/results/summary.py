@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
 from hedgecast.hindsight import Verdict
+from hedgecast.hindsight.summary import Summary as Summary
 from hedgecast.hindsight.summary import intervals_judged, judged, judged_without
 from hedgecast.jobs.intervals import missed_level
 from hedgecast.jobs.results import set_aside
@@ -15,7 +15,6 @@ from hedgecast.tables.panel import Panel
 from hedgecast.tables.values.codes import count
 from hedgecast.tracks import FORECAST, INTERVALS, LEARNED, Totals, Track, Tracks
 
-Summary = dict[str, Any]
 _HEADING = ("rounds", "series", "experts", "kind", "rule", "loss_name")  # the keys that come first
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from hedgecast.jobs.results.result import Result
-from hedgecast.messages import safe
-from hedgecast.report.wording import count, labelled, number, table
+from hedgecast.messages import count, number, safe
+from hedgecast.report.wording.terminal import labelled, table
 from hedgecast.tables.roles import COMBINED
 
 MOST_ROWS = 12

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats, Ints
-from hedgecast.report import style, wording
+from hedgecast.messages import percent
+from hedgecast.report import style
 from hedgecast.report.charts.losses import loss_title
 from hedgecast.report.record import Record, change, ratio
 from hedgecast.report.style import Chart, label
@@ -56,7 +57,7 @@ def _compared(
         caption += f" These are the {ENDS} best, the 3 most typical and the {ENDS} worst of {ranked.size:,}."
     order = ranked[np.isin(ranked, [*telling(ranked), -1 if chosen is None else chosen])].tolist()
     shares = changes[order]
-    figures = [wording.percent(share, "+") if share < np.inf else "infinite" for share in shares]
+    figures = [percent(share, "+") if share < np.inf else "infinite" for share in shares]
     marks = style.bars(
         np.minimum(shares, max(abs(shares[shares < np.inf]), default=0) or 1.0),
         [style.OURS if share < 0 else style.WORSE for share in shares],
@@ -85,7 +86,7 @@ def all_series(record: Record) -> Chart | None:
     marks |= {"marker": {"color": [style.OURS if b < 0 else style.WORSE for b in bins]}}
     return Chart(
         f"All {changes.size:,} series",
-        f"The typical series' loss is {wording.percent(float(np.median(changes)), '+')} against {_rival(record)}. "
+        f"The typical series' loss is {percent(float(np.median(changes)), '+')} against {_rival(record)}. "
         "The outermost bars include everything beyond them.",
         [marks | {"hovertemplate": "%{y:,} series near %{x}<extra></extra>"}],
         style.titled(f"Loss against {_rival(record)}", tickformat=".3~%"),

@@ -3,7 +3,8 @@
 import numpy as np
 
 from hedgecast.compiled import Floats
-from hedgecast.report import style, wording
+from hedgecast.messages import count
+from hedgecast.report import style
 from hedgecast.report.record import Record, ratio
 from hedgecast.report.style import Chart, Trace
 
@@ -124,7 +125,7 @@ def reliable(record: Record) -> str:
         finding = "too seldom" if said.mean() < low else "too often" if said.mean() > high else ""
         finding = f"it was forecast {finding}" if finding else "the two agree within chance"
         if off := np.count_nonzero((x < lows) | (x > highs)):
-            finding += f". Its whiskers miss the diagonal at {off} of {wording.count(x.size, 'point')}"
+            finding += f". Its whiskers miss the diagonal at {off} of {count(x.size, 'point')}"
         sentences.append(
             f"{'The event' if record.binary else repr(name)} was given {said.mean():.1%} on average, "
             f"and happened {happened.mean():.1%} of the time: {finding}."

@@ -8,9 +8,9 @@ from hedgecast.report import style
 from hedgecast.report.charts.weights import stacked
 from hedgecast.report.record import Record, ratio
 from hedgecast.report.style import Chart, Trace
+from hedgecast.report.wording.findings import USUAL_LEVELS
 from hedgecast.tracks import INTERVALS, LEARNED, weights_in_ends
 
-USUAL = (0.5, 0.8, 0.9, 0.95)  # the levels that are drawn if there are many
 _COLOURS = (style.OURS, style.WORSE, style.INK, "#117733")
 
 
@@ -18,7 +18,7 @@ def _by_horizon(record: Record, field: str, with_level: bool) -> list[Trace]:
     found = record.intervals.quantiles
     intervals = [one for one in found.intervals if one.by_horizon] if found else []
     if len(intervals) > len(_COLOURS):
-        intervals = [one for one in intervals if one.level in USUAL] or intervals
+        intervals = [one for one in intervals if one.level in USUAL_LEVELS] or intervals
     traces = []
     for one, colour in zip(intervals, _COLOURS, strict=False):
         name, x = f"{100 * one.level:g}% interval", [at.horizon for at in one.by_horizon]

@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgecast.report import style, wording
+from hedgecast.messages import count
+from hedgecast.report import style
 from hedgecast.report.record import Record, change
 from hedgecast.report.style import Chart, label
+from hedgecast.report.wording import rankings
+from hedgecast.report.wording.losses import against, marked
 
 MOST_RANKED = 20
 MOST_SKILLS = 40
@@ -42,8 +45,8 @@ def ranking(record: Record) -> Chart | None:
     reach = 2.5 * max(np.median(sizes) if sizes.size else 0.0, *filter(np.isfinite, needed), 0.0) or 1.0
     figures, names = [], []
     for entry, length, name in zip(entries, lengths, style.labels([e.name for e in entries]), strict=True):
-        share = wording.against(entry.loss, base) if length else ""
-        figures.append(wording.marked(entry.loss, entry.capped) + (f" ({share})" if share else ""))
+        share = against(entry.loss, base) if length else ""
+        figures.append(marked(entry.loss, entry.capped) + (f" ({share})" if share else ""))
         names.append(
             (f"<b>{name}</b>" if entry.bold else entry.rank + name) + (" *" if entry.hindsight else "")
         )
@@ -73,15 +76,15 @@ def _entries(record: Record) -> tuple[list[Entry], list[str]]:
     verdict, names, said = record.verdict, record.panel.experts, []
     assert verdict.best_mix is not None
     ranked = [i for i in verdict.experts.argsort(kind="stable").tolist() if verdict.awake[i]]
-    places = {name: place for place, name in enumerate(wording.ranked(record.summary), 1)}
+    places = {name: place for place, name in enumerate(rankings.ranked(record.summary), 1)}
     drawn = ranked
-    if wording.by_skill(record.summary):
+    if rankings.by_skill(record.summary):
         drawn = [i for i in ranked if verdict.coverage[i] >= LEAST_COVERAGE or i == verdict.best_expert]
         if len(drawn) < len(ranked):
             said.append(
                 f"Experts who forecast under {LEAST_COVERAGE:.0%} of the rounds are ranked in the next chart."
             )
-    numbered = len(drawn) > MOST_RANKED and not wording.by_skill(record.summary)
+    numbered = len(drawn) > MOST_RANKED and not rankings.by_skill(record.summary)
     if len(drawn) > MOST_RANKED:
         beaten = np.count_nonzero(verdict.experts[drawn] > verdict.combined)
         said.append(
@@ -108,12 +111,12 @@ def _entries(record: Record) -> tuple[list[Entry], list[str]]:
 
 
 def skill(record: Record) -> Chart | None:
-    if not wording.by_skill(record.summary):
+    if not rankings.by_skill(record.summary):
         return None
     verdict, names = record.verdict, record.panel.experts
     ranked = [i for i in verdict.skill.argsort(kind="stable").tolist() if verdict.awake[i]]
     shown = ranked[:MOST_SKILLS]
-    figures = [f"{verdict.skill[i]:.2f} ({wording.count(verdict.awake[i], 'round')})" for i in shown]
+    figures = [f"{verdict.skill[i]:.2f} ({count(verdict.awake[i], 'round')})" for i in shown]
     marks = style.bars(
         np.minimum(verdict.skill[shown], 3) - 1,
         [record.colours.get(i, style.OTHERS) for i in shown],

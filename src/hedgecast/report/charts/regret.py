@@ -3,10 +3,11 @@
 import numpy as np
 
 from hedgecast.compiled import Floats
-from hedgecast.report import guarantees, style
+from hedgecast.report import style
 from hedgecast.report.record import PERIODS, Record
 from hedgecast.report.style import Chart
 from hedgecast.report.timeline import Axis
+from hedgecast.report.wording import guarantees
 
 
 def regret(record: Record) -> Chart | None:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from hedgecast.compiled import Floats
-from hedgecast.report import style, wording
+from hedgecast.messages import count
+from hedgecast.report import style
 from hedgecast.report.record import CELLS, PERIODS, Record, ratio
 from hedgecast.report.style import Chart, Trace, label
 from hedgecast.report.timeline import DAY, Periods
@@ -152,7 +153,7 @@ def next_weights(record: Record) -> Chart | None:
     shown = order if len(order) <= MOST_BARS else [i for i in order[: MOST_BARS - 1] if given[i]]
     rows = [(names[i], given[i], record.colours.get(i, style.OTHERS)) for i in shown]
     if rest := [i for i in order if given[i] and i not in shown]:
-        rows.append((wording.count(len(rest), "other"), given[rest].sum(), style.OTHERS))
+        rows.append((count(len(rest), "other"), given[rest].sum(), style.OTHERS))
     hover = [f"{label(name, 80)}: {weight:.2%}" for name, weight, _ in rows]
     return style.ranked_bars(
         "Weights at its end" if _has_ended(record) else "Weights for the next round",

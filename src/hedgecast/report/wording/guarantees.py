@@ -1,12 +1,10 @@
 """The promise and the certificate in words. What is proved and what is measured are never in one figure."""
 
-import math
-from typing import Any
-
+from hedgecast.hindsight.summary import Summary
 from hedgecast.messages import count, number, percent
+from hedgecast.report.wording.losses import ratio
 
-Summary = dict[str, Any]
-MOST_TIMES = 100
+MOST_TIMES = 100  # A regret of more than so many times an expert's loss is not given as a share of it.
 
 
 def promise(summary: Summary) -> str:
@@ -37,8 +35,8 @@ def promise(summary: Summary) -> str:
         said.append("It has held no forecast back.")
     if kept["no_reference"]:
         said.append(f"The reference had no forecast in {count(kept['no_reference'], 'round')}.")
-    if kept["corrected"] and (ratio := _share(kept["loss"], kept["reference_loss"])) is not None:
-        said.append(f"On the corrected outcomes the ratio is now {ratio:.4f}.")
+    if kept["corrected"] and (now := ratio(kept["loss"], kept["reference_loss"])) is not None:
+        said.append(f"On the corrected outcomes the ratio is now {now:.4f}.")
     if kept["reserved"]:
         waiting = count(kept["pending"], "round")
         said.append(f"A loss of {number(kept['reserved'])} is set aside for {waiting} with no outcome yet.")
@@ -51,8 +49,8 @@ def guarantee(summary: Summary) -> str:
     if rival is None:
         return ""
     name, own = rival["expert"], rival["loss"]
-    # Against an expert who is almost perfect, a share of its loss would be a huge number.
-    in_shares = (_share(abs(regret), own) or 0) < MOST_TIMES and _share(0, own) is not None
+    times = ratio(abs(regret), own)
+    in_shares = times is not None and times < MOST_TIMES
 
     def amount(loss: float) -> str:
         return percent(abs(loss) / own) if in_shares else number(abs(loss))
@@ -88,9 +86,3 @@ def is_telling(summary: Summary) -> bool:
     """Whether there is a bound that says anything. Regret cannot exceed our whole loss, unless losses are negative."""
     bound, whole = summary["bound"], float(summary["summed_loss"] or 0)
     return bound is not None and not 0 <= whole < max(bound, bound - summary["drift"])
-
-
-def _share(loss: float | str | None, base: float | str | None) -> float | None:
-    """One loss over another, if that means anything."""
-    loss, base = float(math.nan if loss is None else loss), float(base or 0)
-    return loss / base if 0 < base < math.inf and math.isfinite(loss) else None

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from hedgecast.compiled import Floats
-from hedgecast.hindsight import relative_skill
+from hedgecast.hindsight.skill import relative_skill
 from hedgecast.losses import Pinball
-from hedgecast.messages import safe, strict
-from hedgecast.report import wording
+from hedgecast.messages import strict
 
 PARTS = ("dispersion", "overprediction", "underprediction")
 
@@ -65,38 +64,3 @@ def league(
         for name in sorted(skill, key=skill.__getitem__)
     }
     return strict({"baseline": baseline, "models": ranked})
-
-
-def describe(league: dict[str, Any], always: list[str]) -> str:
-    """The table as text: the best models, and those in `always`."""
-    models, baseline = league["models"], league["baseline"]
-    intervals = [*next(iter(models.values()))["coverage"]]
-    shown = [name for name in ("50", "95") if name in intervals] or intervals[-1:]
-    heading = [
-        "rounds",
-        "relative WIS",
-        "WIS",
-        "dispersion",
-        "over",
-        "under",
-        *(f"in {name}%" for name in shown),
-    ]
-    rows = [
-        [
-            safe(name),
-            f"{one['rounds']:,}",
-            f"{one['relative_wis']:.3f}",
-            *(wording.number(one[key]) for key in ("wis", *PARTS)),
-            *(f"{one['coverage'][interval]:.1%}" for interval in shown),
-        ]
-        for place, (name, one) in enumerate(models.items())
-        if place < wording.MOST_EXPERTS or name in (baseline, *always)
-    ]
-    unit = f"1 is {safe(baseline)}" if baseline else "1 is average. To scale it by a model, pass --baseline"
-    lines = [
-        *wording.table([["", *heading], *rows]),
-        f"Relative WIS compares models on shared rounds; {unit}.",
-    ]
-    if len(rows) < len(models):
-        lines.append(f"{len(models) - len(rows):,} more are in --json.")
-    return "\n".join(lines)

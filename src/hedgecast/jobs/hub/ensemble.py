@@ -1,36 +1,33 @@
-"""What the job on a hub gives back."""
+"""A hub's ensemble and its weights, as the frames of a result."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from hedgecast.jobs.hub.summary import describe
-from hedgecast.jobs.results.result import Result
 from hedgecast.tables.hub.calendar import Calendar
 from hedgecast.tables.hub.config import ID, MODEL, TYPE, VALUE
 from hedgecast.tables.hub.parts import Part
 from hedgecast.tables.hub.samples import WEIGHT
-from hedgecast.tracks import Track
+from hedgecast.tracks import Track, Tracks
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class HubResult(Result):
-    """An ensemble of a hub's models. Each part is a track; the main one has the most scored rounds."""
-
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    model_id: str
     calendar: Calendar
     parts: dict[str, Part]
+    tracks: Tracks  # one for each part
     rows: pl.DataFrame  # of the submission
     chances: pl.DataFrame | None  # each model's chance of being drawn, for the tasks that have samples
 
-    @cached_property
+    @property
     def forecasts(self) -> pl.DataFrame:
         """The submission's rounds in one table, with `model_id`, as R's collect_hub() would give them."""
-        config, model = self.calendar.config, pl.lit(self.summary["hub"][MODEL]).alias(MODEL)
+        config, model = self.calendar.config, pl.lit(self.model_id).alias(MODEL)
         return config.typed(self.rows.select(model, *config.task_ids, TYPE, ID, VALUE))
 
-    @cached_property
+    @property
     def weights(self) -> pl.DataFrame:
         """As hubEnsembles takes them: `model_id`, the task ids, the output type and its id, and `weight`."""
         config = self.calendar.config
@@ -41,12 +38,6 @@ class HubResult(Result):
         rows = rows if ID in rows else rows.with_columns(pl.lit(None, pl.String).alias(ID))
         rows = self.calendar.to_write(rows).select(MODEL, *config.task_ids, TYPE, ID, WEIGHT)
         return config.typed(rows).cast({MODEL: pl.String})
-
-    def _repr_html_(self) -> None:
-        """A notebook shows the text, which has all the parts."""
-
-    def __repr__(self) -> str:
-        return describe(self.summary)
 
 
 def weights_of(part: Part, track: Track) -> pl.DataFrame:
