@@ -132,3 +132,11 @@ def test_a_duel_needs_no_rule_where_the_game_is_not_solved():
     assert facts("duel squared -N 4 -T 3")["rule"] == "vovk"
     assert facts("duel absolute -N 3 -T 3")["rule"] == "optimal"
     assert "too large" in run("duel squared -N 9 -T 5 --rule optimal").stderr
+
+
+def test_a_bound_or_a_value_does_not_wait_for_libraries_that_it_does_not_use():
+    for question in ("value absolute -N 3 -T 20", "bounds squared -N 1000 -T 30"):
+        command = [sys.executable, "-X", "importtime", "-m", "hedgecast", "theory", *question.split()]
+        imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+        assert "numba" in imported
+        assert not {"scipy.optimize", "polars", "plotly"} & set(imported)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -82,8 +83,8 @@ def tuned_vovk(game: Game, limits: dict[int, float]) -> tuple[Number, float] | N
     The loss is at most c (ln n + eta L*), so regret is at most c ln n + (c eta - 1) K if L* <= K. `limits` gives,
     for a number n of experts, the most that the best of them loses in a round. A player can add a constant expert.
     """
-    from scipy.optimize import minimize_scalar
 
+    @cache
     def bound(log_eta: float) -> tuple[float, int]:
         eta = math.exp(log_eta)
         c = exact_least_c(game.loss, eta) or MARGIN * least_c(game.loss, eta)
@@ -96,10 +97,13 @@ def tuned_vovk(game: Game, limits: dict[int, float]) -> tuple[Number, float] | N
     if not 0 < most < math.inf:
         return None
     usual = math.log(math.log(game.experts + 1) / max(game.rounds, 1)) / 2 - math.log(most)
+    low, high = usual - 3, max(usual, -math.log(most)) + 4
+    best, step = (low + high) / 2, (high - low) / 4
     try:
+        # Importing SciPy's minimisers would take longer than all the rest of a `hedgecast theory` command.
         with np.errstate(all="ignore"):
-            rates = (usual - 3, max(usual, -math.log(most)) + 4)
-            best = minimize_scalar(lambda rate: bound(rate)[0], bounds=rates, options={"xatol": 0.05}).x
+            while step > 0.02:
+                best, step = min(best, best - step, best + step, key=bound), step / 2
         regret, experts = bound(best)
     except SettingError:  # The loss is not monotone, or can be negative.
         return None
