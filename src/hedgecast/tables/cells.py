@@ -1,6 +1,5 @@
 """A column as numbers, times or labels, once its role is known."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -61,20 +60,15 @@ def _without_missing(table: Table, column: str) -> pl.Series:
 def _numbers(table: Table, column: str) -> pl.Series:
     values = table.column(column)
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
-        values = values.cast(pl.Float64)
-        return values.fill_nan(None) if math.isnan(values.sum()) else values  # A sum is far quicker.
+        return numerals.without_nan(values if values.dtype == pl.Float64 else values.cast(pl.Float64))
     if values.dtype not in _TEXT:
         raise InputError(
             f"Column {column!r} of {table.name} should hold numbers, but holds {values.dtype}. "
             "Name another column for this role."
         )
     text = values.cast(pl.String)
-    if table.dialect.decimal == "." or (table.dialect.decimal is None and not table.semicolons):
-        quick = text.cast(pl.Float64, strict=False)
-        whole = quick.null_count() == text.null_count()
-        whole = whole or numerals.is_missing(text.filter(quick.is_null()).drop_nulls()).all()
-        if whole and (table.dialect.decimal or not _in_doubt(text) or "," not in table.marks):
-            return quick.fill_nan(None)
+    if (quick := _plain_numbers(table, text)) is not None:
+        return numerals.without_nan(quick)
     text = numerals.tidy(text)
     mark = decimal_mark(table, column, text)
     parsed = numerals.plain(text, mark).str.to_lowercase().replace(_TRUTH).cast(pl.Float64, strict=False)
@@ -91,6 +85,22 @@ def _numbers(table: Table, column: str) -> pl.Series:
             f"forecast, pass {passing('ignore', column)}; if the decimal mark is misread, pass --decimal.",
         )
     return parsed.fill_nan(None)
+
+
+def _plain_numbers(table: Table, text: pl.Series) -> pl.Series | None:
+    """The numbers in a column that spells them all as programs do, which needs no tidying. Else None."""
+    mark, pointed = table.dialect.decimal, text
+    if mark == "," and not text.str.contains(".", literal=True).any():
+        pointed = text.str.replace(",", ".", literal=True)
+    elif mark == "," or (mark is None and table.semicolons):
+        return None
+    values = pointed.cast(pl.Float64, strict=False)
+    if (
+        values.count() < text.count()
+        and not numerals.is_missing(text.filter(values.is_null()).unique()).all()
+    ):
+        return None
+    return values if mark or not _in_doubt(text) or "," not in table.marks else None
 
 
 def _in_doubt(text: pl.Series) -> bool:

@@ -11,6 +11,8 @@ from hedgecast.errors import InputError, SettingError
 from hedgecast.tables.survey import Survey
 from hedgecast.tables.values import numerals
 
+TEXT = (pl.String, pl.Categorical, pl.Enum)
+
 
 class CellError(InputError):
     """Some cells of one column cannot be used."""
@@ -63,7 +65,7 @@ class Table:
 
     def column(self, name: str) -> pl.Series:
         """A column that is safe to compute on."""
-        return literal(self.frame[name])
+        return literal(self.frame.get_column(name))
 
     def columns_of(self, name: str) -> list[str]:
         """The columns that a role stands for. A time may be in several, and is then called "year,month"."""
@@ -102,9 +104,16 @@ def literal(values: pl.Series) -> pl.Series:
     return values.alias(f"{name} ") if name == "*" or name[:1] + name[-1:] == "^$" else values
 
 
-def each(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
-    """The frame with every column changed, whatever its name."""
-    return pl.DataFrame([change(literal(values)).alias(values.name) for values in frame])
+def each(
+    frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series], types: Sequence[type] | None = None
+) -> pl.DataFrame:
+    """The frame with every column changed, whatever its name, or only those of some types."""
+    return pl.DataFrame(
+        [
+            change(literal(one)).alias(one.name) if types is None or one.dtype in types else one
+            for one in frame
+        ]
+    )
 
 
 def headers(raw: Sequence[str], place: str) -> list[str]:

@@ -166,6 +166,8 @@ def test_a_series_may_be_called_total(load):
 
 
 def test_encodings(load):
+    late = ("name,y\n" + "town,1\n" * 40_000 + "Orléans,2\n").encode()
+    assert load(late).frame[-1, 0] == "Orléans"
     assert "Windows-1252" in load(CLEAN.encode("cp1252")).notes[0]
     assert load(CLEAN).notes == load("a,b\n1,2\n").notes == ()
     assert load("name,y\nМосква,1\n".encode("cp1251"), encoding="cp1251").frame[0, 0] == "Москва"  # noqa: RUF001

@@ -57,10 +57,7 @@ def read(text: bytes, name: str, dialect: Dialect) -> Table:
         dialect = replace(dialect, decimal=next(iter(marks)))
     floats = dialect.decimal == "." or (dialect.decimal is None and not semicolons and not marks)
     frame, lines = _cells(text, shape, floats, name)
-    header = shape.header
-    if b"'" in text:
-        frame = each(frame, lambda cells: formulas.unescaped(cells) if cells.dtype == pl.String else cells)
-        header = formulas.unescaped(pl.Series(shape.header)).to_list()
+    header = formulas.unescaped(pl.Series(shape.header)).to_list()
     table = Table(frame, name, dialect, semicolons=semicolons)
     return grid.with_types(grid.assemble(table, header, lines, shape.line, "line"), floats)
 
@@ -157,32 +154,54 @@ def _cells(text: bytes, shape: _Shape, floats: bool, name: str) -> tuple[pl.Data
     start, end, separator = _line(text, shape.line).end(), len(text), shape.separator
     while end > start and text[end - 1] in b"\n`":  # Pasted text may end with a Markdown fence.
         end -= 1
-    data = text[start:end]
-    quoted = b'"' in data
-    padded = separator == " " or (quoted and f'{separator} "'.encode() in data)
+    between, others = _census(memoryview(text)[start:end], separator)
+    bare = not others and separator != " "  # Then no cell has quotes, or spaces around it.
+    quoted = not bare and text.find(b'"', start) >= 0
+    padded = separator == " " or (quoted and text.find(f'{separator} "'.encode(), start) >= 0)
     blanks = _measured(shape.sample) if floats else {}
-    frame = None if padded else _parse(data, shape, blanks)
+    # Cutting the header off would copy a large file, so Polars skips it where that is all there is to cut.
+    data, above = (text, shape.line) if start < end >= len(text) - 1 else (text[start:end], 0)
+    frame = None if padded else _parse(data, above, shape, blanks)
     # A row of NA is a round, not an empty row, and only its text tells them apart.
     if frame is None or (blanks and not grid.is_filled(frame).all()):
-        data = _strictly_quoted(data.decode(), separator).encode()
-        frame = _parse(data, shape, {})
+        data = _strictly_quoted(text[start:end].decode(), separator).encode()
+        frame, between = _parse(data, 0, shape, {}), data.count(separator.encode())
     if frame is None:
         _refuse_bad_row(text, shape, name)
         raise InputError(f"{name} does not read as CSV. Check that its quotes are closed.")
 
-    def inside(mark: str) -> pl.Series:
-        counts = pl.col(pl.String).str.count_matches(mark, literal=True)
-        return frame.select(pl.sum_horizontal(counts)).to_series().cast(pl.Int64)
-
-    pieces = np.array_split(np.frombuffer(data, np.uint8), 1 + len(data) // _PIECE)
-    between = sum(int(np.count_nonzero(piece == ord(separator))) for piece in pieces)
-    between -= int(inside(separator).sum()) if quoted else 0
+    between -= int(_inside(frame, separator).sum()) if quoted else 0
     if between != frame.height * (shape.sample.width - 1) or frame[_BEYOND].count():
         _refuse_bad_row(text, shape, name)
     lines = pl.int_range(shape.line + 1, shape.line + 1 + frame.height, eager=True)
     if quoted:
-        lines += inside("\n").cum_sum().shift(fill_value=0)
-    return grid.stripped(frame.drop(_BEYOND)), lines
+        lines += _inside(frame, "\n").cum_sum().shift(fill_value=0)
+    frame = frame.drop(_BEYOND)
+    if bare:
+        return frame, lines
+    frame = grid.stripped(frame)
+    if text.find(b"'", start) >= 0:
+        frame = each(frame, formulas.unescaped, [pl.String])
+    return frame, lines
+
+
+def _inside(frame: pl.DataFrame, mark: str) -> pl.Series:
+    """How often each row has a character within its cells."""
+    counts = pl.col(pl.String).str.count_matches(mark, literal=True)
+    return frame.select(pl.sum_horizontal(counts)).to_series().cast(pl.Int64)
+
+
+def _census(data: memoryview, separator: str) -> tuple[int, bool]:
+    """How many separators some text has, and whether it has any other byte that may be a space or a quote."""
+    separators, others, mark = 0, False, ord(separator)
+    for start in range(0, len(data), _PIECE):
+        piece = np.frombuffer(data[start : start + _PIECE], np.int8)  # What is not ASCII is negative.
+        here = np.count_nonzero(piece == mark)
+        separators += int(here)
+        if not others:
+            expected = np.count_nonzero(piece == ord("\n")) + (here if mark <= ord("'") else 0)
+            others = bool(np.count_nonzero(piece <= ord("'")) > expected)
+    return separators, others
 
 
 def _strictly_quoted(text: str, separator: str) -> str:
@@ -196,24 +215,29 @@ def _strictly_quoted(text: str, separator: str) -> str:
 
 def _measured(sample: pl.DataFrame) -> dict[str, str]:
     """The columns that plainly hold measurements, each with its spelling of a missing value."""
-    cell = pl.all()
+    cell = pl.col("value")
     missing = cell.is_in(numerals.MISSING)
-    rounded = (cell.unique().str.contains(_ROUNDED).sum() >= _MANY) & ~cell.str.contains(_PADDED).any()
-    plainly = sample.select((cell.str.contains(_MEASURED).sum() * 2 > (~missing).sum()) | rounded)
-    return {
-        name: next((word for word in sample[name] if word in numerals.MISSING), "NA")
-        for name, measured in plainly.row(0, named=True).items()
-        if measured
-    }
+    rounded = (cell.filter(pl.col("rounded")).n_unique() >= _MANY) & ~pl.col("padded").any()
+    patterns = {"measured": _MEASURED, "rounded": _ROUNDED, "padded": _PADDED}
+    columns = (
+        sample.unpivot()
+        .with_columns(cell.str.contains(pattern).alias(name) for name, pattern in patterns.items())
+        .group_by("variable")
+        .agg(
+            plainly=(2 * pl.sum("measured") > (~missing).sum()) | rounded, blank=cell.filter(missing).first()
+        )
+    )
+    return dict(columns.filter("plainly").select("variable", pl.col("blank").fill_null("NA")).iter_rows())
 
 
-def _parse(data: bytes, shape: _Shape, blanks: dict[str, str]) -> pl.DataFrame | None:
-    """Columns in `blanks` are read straight into floats, the others as text."""
+def _parse(data: bytes, above: int, shape: _Shape, blanks: dict[str, str]) -> pl.DataFrame | None:
+    """The rows below so many lines. Columns in `blanks` are read straight into floats, the others as text."""
     schema = {name: pl.Float64 if name in blanks else pl.String for name in [*shape.sample.columns, _BEYOND]}
     with suppress(pl.exceptions.PolarsError):
         return pl.read_csv(
             data,
             has_header=False,
+            skip_lines=above,
             separator=shape.separator,
             schema=schema,
             null_values=blanks or None,

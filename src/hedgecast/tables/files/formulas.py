@@ -18,6 +18,11 @@ _FORMULA = r"'*\s*[-+=@]"  # Apostrophes that are already there get one more, so
 
 def escaped(text: pl.Series) -> pl.Series:
     """The cells as they are written. It is the same object if none had to change."""
+    low, high = str(text.min()), str(text.max())
+    if (low >= "0" and high < ":") or (
+        low >= "A" and high < "~"
+    ):  # All start with a digit, or with a letter.
+        return text
     found = text.filter(text.str.contains(f"^{_FORMULA}")).unique()
     if found.is_empty():
         return text

@@ -105,6 +105,9 @@ def assemble(table: Table, header: Sequence[str], lines: pl.Series, at: int, uni
 
 
 def is_filled(frame: pl.DataFrame) -> pl.Series:
+    """Which rows hold anything."""
+    if not all(column.has_nulls() for column in frame):
+        return pl.repeat(True, frame.height, eager=True)
     return frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
 
 

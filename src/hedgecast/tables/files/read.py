@@ -23,6 +23,7 @@ from hedgecast.tables.values import numerals
 
 # Among more encodings, a table's few words are too little to choose by.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_SAMPLE_BYTES = 200_000
 MAX_UNPACKED_BYTES = 2 << 30
 _AT_ONCE = 1 << 27  # A longer gzip file is measured before it is held.
 _NEXT_VALUE = re.compile(r"\S")
@@ -65,6 +66,8 @@ def _read(file: BinaryIO, name: str, dialect: Dialect) -> Table:
         reader = pl.read_ipc_stream if data.startswith(_ARROW_STREAM) else pl.read_ipc
         return _typed(reader, io.BytesIO(file.read()), "Arrow", name, dialect)
     text, encoding = _as_utf8(file.read(), name, dialect.encoding)
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if text[:100].lstrip().startswith((b'{"', b"{ ", b'[{"')) or suffix in (".jsonl", ".ndjson", ".json"):
         table = _typed(partial(_json, name=name), io.BytesIO(text), "JSON Lines", name, dialect)
     else:
@@ -101,21 +104,24 @@ def _unpacked(file: BinaryIO, name: str) -> BinaryIO:
 
 
 def _as_utf8(data: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
-    """The text in UTF-8 with a line feed after each line, and the encoding that it had."""
+    """The text in UTF-8, which Polars reads, and the encoding that it had."""
     if not encoding:
         import chardet
 
-        found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS, compat_names=False)
-        encoding = found["encoding"]
+        # One late accent may be all that tells two encodings apart. Without any, the start says it all.
+        most = _SAMPLE_BYTES if data.isascii() else len(data)
+        encoding = chardet.detect(data, max_bytes=most, include_encodings=_ENCODINGS, compat_names=False)[
+            "encoding"
+        ]
+        if encoding == "ascii":
+            return data, encoding
     if encoding is None:
         raise InputError(
             f"{name} is not text, Parquet, Arrow or xlsx, or it is damaged. "
             "Fetch it again, or pass --encoding."
         )
-    if encoding in ("ascii", "utf-8") and data.isascii() and b"\r" not in data:
-        return data, encoding
     try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff").encode(), encoding
+        return data.decode(encoding).removeprefix("\ufeff").encode(), encoding
     except UnicodeError as error:
         raise InputError(
             f"{name} is not {encoding} text: {error}. Name its encoding with --encoding."

@@ -16,7 +16,7 @@ import polars as pl
 from hedgecast.errors import SettingError
 from hedgecast.messages import Message, gist
 from hedgecast.tables.files import formulas, workbook
-from hedgecast.tables.table import Dialect, each
+from hedgecast.tables.table import TEXT, Dialect, each
 from hedgecast.tables.values import numerals
 
 _TEXT = {".csv": "csv", ".txt": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -195,14 +195,12 @@ def _without_formulas(frame: pl.DataFrame, name: str) -> tuple[pl.DataFrame, lis
     examples: list[str] = []
 
     def escaped(values: pl.Series) -> pl.Series:
-        if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
-            return values
         text = values.cast(pl.String)
         if (safe := formulas.escaped(text)) is not text:
             examples.append(text.filter(safe != text)[0])
         return safe
 
-    frame = each(frame, escaped)
+    frame = each(frame, escaped, TEXT)
     frame.columns = escaped(pl.Series(frame.columns, dtype=pl.String)).to_list()
     note = (
         "In {file}, text that a spreadsheet would run as a formula, such as {example}, has an apostrophe "
@@ -244,5 +242,5 @@ def _for_text(column: pl.Series) -> pl.Series:
     if isinstance(column.dtype, pl.Datetime):
         return column.dt.to_string("%Y-%m-%d %H:%M:%S%.f" + "%:z" * bool(column.dtype.time_zone))
     if column.dtype.is_float():
-        return column.fill_nan(None)
+        return numerals.without_nan(column)
     return numerals.spell(column) if column.dtype == pl.Duration else column

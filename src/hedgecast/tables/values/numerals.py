@@ -1,5 +1,6 @@
 """How people spell numbers, and how values are spelled as text."""
 
+import math
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
@@ -85,10 +86,15 @@ def as_level(name: str) -> str:
     return name
 
 
+def without_nan(values: pl.Series) -> pl.Series:
+    """Floats with null for NaN. A sum shows far more quickly that there is none."""
+    return values.fill_nan(None) if math.isnan(values.sum()) else values
+
+
 def spell(values: pl.Series) -> pl.Series:
     """A column of any simple type as text. A whole number is the same text whatever type holds it."""
     if values.dtype.is_float():
-        return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        return without_nan(values).cast(pl.String).str.strip_suffix(".0")
     if values.dtype == pl.Duration:
         return values.dt.to_string("iso")
     return values.cast(pl.String)
@@ -96,7 +102,7 @@ def spell(values: pl.Series) -> pl.Series:
 
 def column(name: str, cells: list[Any]) -> pl.Series:
     """Python values as a column: of their type if they share one, and else as text, so that none is lost."""
-    kinds = {type(cell) for cell in cells if cell is not None}
+    kinds = set(map(type, cells)) - {type(None)}
     if len(kinds) < 2 or kinds == {int, float}:
         with suppress(TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
             values = pl.Series(name, cells, dtype=pl.Float64 if float in kinds else None)
