@@ -21,7 +21,7 @@ from hedgecast.tables.options import Options, names, passing
 from hedgecast.tables.roles import Roles, assign, plain
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import dates
-from hedgecast.tables.values.codes import by_appearance, codes
+from hedgecast.tables.values.codes import Mask, by_appearance, codes, count
 
 _UNNAMED = vocabulary.ROLES["value"] | {*vocabulary.POINTS}  # what a forecast is called if not by its model
 
@@ -54,15 +54,16 @@ def joined(tables: Sequence[Table], options: Options) -> Table:
             return stacked
         keys = keys.with_columns(time=np.tile(np.arange(tables[0].frame.height), len(tables)))
     number, first = by_appearance(codes(*keys.select(pl.exclude("group", "pool"))))
-    rounds = [np.unique(number[file == i]) for i in range(len(tables))]
-    if sum(map(len, rounds)) == len(first):
+    rounds = np.zeros((len(tables), len(first)), bool)  # which rounds each table has
+    rounds[file, number] = True
+    if rounds.sum() == len(first):
         _refuse_strangers(tables, own, [keys.filter(file == i) for i in range(len(tables))])
         return stacked
-    unique = sum(map(len, rounds)) == len(number)
+    unique = rounds.sum() == len(number)
     if unnamed := _unnamed(stacked, own, number):
         if unique and roles.outcome and _clashes(stacked, roles.outcome, number):
             return stacked if roles.series else _refuse_series(tables, roles)
-        _refuse_vintages([tables[i] for i in unnamed], [rounds[i] for i in unnamed], keys[first])
+        _refuse_vintages([tables[i] for i in unnamed], rounds[unnamed], keys[first])
         models = dict(zip(unnamed, _models([tables[i] for i in unnamed], options), strict=True))
         tables = [
             _renamed(t, own[i][0], models[i], roles) if i in models else t for i, t in enumerate(tables)
@@ -192,9 +193,12 @@ def _clashes(table: Table, column: str, number: Ints) -> bool:
     """Whether two rows of one round differ in a column by more than Float32 rounds."""
     if column not in table.frame or not cells.looks_numeric(table, column):
         return column in table.frame and _distinct(number, cells.labels(table, column))
-    value = pl.col("value")
-    ends = pl.DataFrame({"round": number, "value": cells.numbers(table, column)}).group_by("round")
-    return bool(ends.agg(value.max() - value.min() > 1e-6 * value.abs().max())["value"].any())
+    values = cells.numbers(table, column).to_numpy()
+    given = np.flatnonzero(~np.isnan(values))
+    one = np.empty(count(number))  # any one value of each round
+    one[number[given]] = values = values[given]
+    with np.errstate(invalid="ignore"):
+        return bool((abs(values - one[number[given]]) > 1e-6 * abs(values)).any())
 
 
 def _distinct(number: Ints, labels: pl.Series) -> bool:
@@ -223,12 +227,12 @@ def _refuse_series(tables: Sequence[Table], roles: Roles) -> Table:
     )
 
 
-def _refuse_vintages(tables: list[Table], rounds: list[Ints], keys: pl.DataFrame) -> None:
+def _refuse_vintages(tables: list[Table], rounds: Mask, keys: pl.DataFrame) -> None:
     """Files of different models forecast the same rounds. Windows that move on are one model's, day after day."""
-    spans = [keys[own].select(pl.min("time"), end=pl.max("time")).row(0) for own in rounds]
+    spans = [keys.filter(own).select(pl.min("time"), end=pl.max("time")).row(0) for own in rounds]
     moving = all(len({*ends}) == len(spans) for ends in zip(*spans, strict=True))
     moving &= sorted(end for _, end in spans) == [end for _, end in sorted(spans)] and "origin" not in keys
-    if moving or not all(len(np.intersect1d(*pair)) for pair in combinations(rounds, 2)):
+    if moving or not all((one & other).any() for one, other in combinations(rounds, 2)):
         raise InputError(
             f"{listed([table.name for table in tables])} give their forecasts the same name, and cover different "
             "times, so it is unclear whose they are. If they are different models, name each file's column after "

@@ -202,10 +202,12 @@ def _last_digit(values: Floats) -> float:
     return 10.0 ** -int(whole.argmax()) if whole.any() else 0.0
 
 
-def _fits(column: Floats, rounding: float, expected: Floats, slack: Floats | float = 0.0) -> Floats:
+def _fits(column: Floats, rounding: float, expected: Floats, slack: Floats | float = 0.0) -> Mask:
     """Whether the column is as expected along the last axis: exactly, or to a rounding far below its spread."""
     gap, given = abs(column - expected), column[np.isfinite(column)]
     both, exact = np.isfinite(gap), 1e-6 * abs(column) + 1e-12 * abs(given).max(initial=0)
+    if not (gap <= exact + rounding + slack).any():  # Most columns are nowhere near.
+        return np.zeros(gap.shape[:-1], bool)
     rounded = np.where(both, rounding + slack, 0)
     spread = abs(given - np.median(given)).mean() if len(given) else 0
     rounded *= rounded.sum(axis=-1, keepdims=True) < spread * both.sum(axis=-1, keepdims=True) / 4

@@ -41,9 +41,8 @@ def judged(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> Judgement:
     certain = {name: what for name in columns if (what := never_an_expert(name))}
     columns = {name: values for name, values in columns.items() if name not in certain}
     certain |= leaks.running(columns, keys) | leaks.scores(columns, keys["y"])
-    sample = {
-        name: values.gather_every(step).to_numpy() for name, values in columns.items() if name not in certain
-    }
+    sampled = pl.DataFrame({name: values for name, values in columns.items() if name not in certain})
+    sample = dict(zip(sampled.columns, sampled.gather_every(step).to_numpy().T, strict=True))
     whole = {name: columns[name].to_numpy() for name, values in sample.items() if _is_whole(values)}
     years = times.head(SAMPLE_ROWS).dt.year().to_numpy() if times.dtype.is_temporal() else None
     patterned = {name: what for name, values in whole.items() if (what := _by_pattern(values, years))}
@@ -140,7 +139,10 @@ def lookalikes(labels: pl.Series) -> list[str]:
     >>> lookalikes(pl.Series(["gbm", "ets", "GBM."]))
     ['gbm', 'GBM.']
     """
-    bare = labels.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\p{C}|\.$", "")
+    if labels.str.contains(r"[^ -~]|\.$").any():
+        bare = labels.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\p{C}|\.$", "")
+    else:
+        bare = labels.str.to_lowercase()
     twice = bare.filter(bare.is_duplicated())
     return labels.filter(bare == twice[0]).to_list() if len(twice) else []
 

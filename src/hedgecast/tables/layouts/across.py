@@ -121,8 +121,10 @@ class Across(Wide):
                         columns[name] = numerals.spell(columns[name]).str.replace(".", mark, literal=True)
         # Each new row follows the last row of its block, and replaces that of an earlier run.
         last = len(sheet.block) - 1 - firsts(sheet.block[::-1])
-        order = np.argsort([*range(len(sheet.block)), *last[block]], kind="stable")
-        stale = np.array([is_ours(name.strip()) for name in theirs[sheet.label]] + [False] * len(grid))
+        order = np.argsort(np.append(np.arange(len(sheet.block)), last[block]), kind="stable")
+        labels = theirs[sheet.label]
+        stale = labels.is_in([name for name in labels.unique() if is_ours(name.strip())]).to_numpy()
+        stale = np.append(stale, np.zeros(len(grid), bool))
         return pl.concat([pl.DataFrame(theirs), pl.DataFrame(ours)], how="diagonal")[order[~stale[order]]]
 
     @property

@@ -181,18 +181,22 @@ class _Origins:
             return origin, ahead, notes
         if column and not stated:
             self._refuse_empty(lacking, "that is not after its series' last outcome")
-        assumed, counted, note = self._assumed()
+        assumed, counted, note = self._assumed
         if counted:
             ahead = ahead.set(origin.is_null(), counted)
         origin, assumed = clock.alike(origin, assumed)
         return origin.fill_null(assumed) if origin.count() else assumed, ahead, [note, *notes]
 
+    @property
+    def _may_have_periods(self) -> bool:
+        """Whether origins are stated, and no --lag says when outcomes are known."""
+        options = self.options
+        stated = self.facts.roles.origin or options.issued_at is not None or options.ahead is not None
+        return bool(stated) and options.lag is None
+
     @cached_property
     def _periods(self) -> Periods | None:
-        """The series' periods, if origins are stated and no --lag says when outcomes are known."""
-        options, roles = self.options, self.facts.roles
-        stated = roles.origin or options.issued_at is not None or options.ahead is not None
-        return Periods.of(self.steps) if stated and options.lag is None else None
+        return Periods.of(self.steps) if self._may_have_periods else None
 
     @cached_property
     def open_periods(self) -> Periods | None:
@@ -200,7 +204,11 @@ class _Origins:
 
         One moment settles it for all origins: among daily forecasts of a month, one falls on its label.
         """
-        facts, options, periods = self.facts, self.options, self._periods
+        facts, options = self.facts, self.options
+        counted = options.ahead is not None and Span.of(options.ahead, "--ahead").steps
+        if counted and "origin" not in facts.keys and not facts.survey.moments:
+            return None  # Steps lead from label to label.
+        periods = self._periods
         if periods is None or facts.survey.moments or named_like_an_issue_date(facts.roles.origin or ""):
             return periods
         origin = facts.keys.get_column("origin", default=facts.keys["time"].clear(facts.keys.height))
@@ -209,7 +217,7 @@ class _Origins:
             return periods
         if not origin.has_nulls() or options.ahead is options.issued_at is None:
             return None
-        assumed, counted, _ = self._assumed()
+        assumed, counted, _ = self._assumed
         within = options.issued_at is not None or (not counted and periods.are_moments(assumed))
         return periods if within else None
 
@@ -222,7 +230,9 @@ class _Origins:
             )
             return [Message("open-periods", text)]
         text = "An origin is taken for the label of a period that is over, so that period's outcome is known."
-        return [Message("closed-periods", text)] if self._periods else []
+        times = self.steps.rounds["time"]
+        days = self._may_have_periods and times.dtype == pl.Date and len(times)  # These are always periods.
+        return [Message("closed-periods", text)] if days or self._periods else []
 
     def _refuse_empty(self, bad: Mask, which: str) -> None:
         if bad.any():
@@ -276,6 +286,7 @@ class _Origins:
         now = pl.max_horizontal(now, "last")
         return frame.select("at", origin=now, ahead=pl.when(now == back).then(place)).drop_nulls("origin")
 
+    @cached_property
     def _assumed(self) -> tuple[pl.Series, int | None, Message]:
         """The origins that the options give, the steps ahead if that is how they were counted, and a note."""
         keys, roles, options = self.facts.keys, self.facts.roles, self.options

@@ -14,6 +14,7 @@ from hedgecast.tables.table import Table
 Numbers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 _MOST = 2**31 - 1  # codes are 32 bits wide, as the engine's streams are
+_BLOCK = 1 << 16
 _FEW = 4096  # so many sorted values stay in the processor's cache while they are searched
 
 
@@ -30,7 +31,10 @@ def ranks(values: Numbers) -> Numbers:
     if span <= min(4 * len(values), _MOST):
         offsets = (values - low if low else values).astype(np.int32, copy=False)
         seen = np.zeros(span, bool)
-        seen[offsets] = True
+        for start in range(0, len(offsets), _BLOCK):  # A table's first rows often have all its dates.
+            seen[offsets[start : start + _BLOCK]] = True
+            if span < _BLOCK and seen.all():
+                break
         return offsets if seen.all() else (np.cumsum(seen, dtype=np.int32) - 1)[offsets]
     column = pl.Series(values)
     if column.gather_every(1 + len(values) // (8 * _FEW)).n_unique() <= _FEW:
@@ -48,7 +52,8 @@ def codes(*columns: pl.Series | Numbers) -> Numbers:
         size = count(other)
         key = np.multiply(combined, size, dtype=np.int32 if count(combined) * size <= _MOST else np.int64)
         key += other
-        combined = ranks(key)
+        in_order = len(key) and (key[1:] > key[:-1]).all()  # as the rows of most tables are
+        combined = np.arange(len(key), dtype=np.int32) if in_order else ranks(key)
     return combined
 
 
@@ -96,16 +101,22 @@ def by_appearance(numbers: Numbers) -> tuple[Ints, Ints]:
 def labelled(table: Table, column: str) -> pl.Series:
     """The column's labels as an Enum, in the order of the alphabet. Each is spelled out only once."""
     values = table.column(column)
-    cells.labels(replace(table, frame=values.head(1).to_frame(column)), column)  # refuses what is no label
+    if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary):
+        return cells.labels(table, column)  # which refuses them
     if values.dtype in (pl.Null, pl.Categorical):
         values = values.cast(pl.String)
-    runs = values.rle().struct.unnest()
+    # The rows of a series usually follow each other, and then only the first has to be looked up.
+    in_runs = 2 * values.head(_FEW).rle().len() < min(len(values), _FEW)
+    runs = values.rle().struct.unnest() if in_runs else values.to_frame("value")
     heads = runs["value"].alias(values.name)
     unique = heads.unique()
     spelled = cells.labels(replace(table, frame=unique.to_frame(column)), column)
     enum = pl.Enum(spelled.drop_nulls().unique().sort())
-    heads = heads.replace_strict(unique, spelled.cast(enum), return_dtype=enum)
-    heads = heads.cast(enum)  # An empty column keeps its type above.
+    if heads.dtype != pl.String or not spelled.equals(unique):
+        heads = heads.replace_strict(unique, spelled.cast(enum), return_dtype=enum)
+    heads = heads.cast(enum)
+    if not in_runs:
+        return heads
     return heads.gather(np.arange(len(heads), dtype=np.uint32).repeat(runs["len"].to_numpy()))
 
 
