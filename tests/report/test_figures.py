@@ -176,6 +176,22 @@ def test_regret_ends_at_the_certificate_and_stays_under_its_bound(panel):
     assert lines["regret"].x[-1] == "2024-01-03"
 
 
+@pytest.mark.parametrize(
+    ("frame", "options"),
+    [
+        (asleep(points(series=3), "e0", 50, 300), {}),
+        (points().with_columns(w=pl.col("y") ** 2), {"sample_weight": "w"}),
+        (quantiles().filter((pl.col("quantile") != 0.25) | (pl.col("expert") == "wide")), {}),
+        (classes(), {}),
+    ],
+    ids=["sleepers", "weighted", "quantiles", "classes"],
+)
+def test_regret_with_no_bound_also_ends_at_the_certificate(frame, options):
+    result = combined(frame, rule="mean", **options)
+    (line,) = result.figure("regret").data
+    assert line.y[-1] == pytest.approx(result.summary["regret"])
+
+
 def test_no_bound_is_drawn_where_there_is_none():
     assert list(traces(combined(points(), rule="median"), "regret")) == ["regret"]
 

@@ -93,7 +93,9 @@ class Run(Certified):
         events = schedule.ordered(rounds, by_pool=False)
         is_outcome = kind_of(events) == LEARN
         ends = np.flatnonzero(is_outcome & ~np.append(is_outcome[1:], False)) + 1
-        points = min(points, ends.size, max(10, 20 * rounds.forecasts.size // learner.memory.size))
+        # Each certificate copies the learner's memory. This many cost about as much as the replay.
+        affordable = 4 * rounds.forecasts.size // learner.memory.size
+        points = min(points, ends.size, max(8, affordable))
         ends = ends[np.linspace(ends.size - 1, 0, points).round().astype(int)[::-1]]
         certificates = []
         for chunk in np.split(events, ends)[:-1]:

@@ -18,7 +18,7 @@ from hedgecast.hindsight.cells import round_losses
 from hedgecast.hindsight.coverage import Interval
 from hedgecast.hindsight.matchups import Comparison, Series, compare_losses
 from hedgecast.hindsight.scores import Scores
-from hedgecast.hindsight.scoring import baselines, mix_loss, score
+from hedgecast.hindsight.scoring import baselines, mix_loss, plain_mean, score
 from hedgecast.hindsight.significance import Chance
 from hedgecast.hindsight.skill import relative_skill
 from hedgecast.hindsight.summary import judged
@@ -40,6 +40,7 @@ __all__ = [
     "finish",
     "judged",
     "mix_loss",
+    "plain_mean",
     "relative_skill",
     "round_losses",
     "score",

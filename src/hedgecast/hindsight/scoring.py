@@ -120,13 +120,18 @@ def mix_loss(
     return _spread(lambda span: sum(map(total, _slices(rounds, span))), rounds, threads)
 
 
-def baselines(rounds: Rounds, target: Target) -> tuple[Floats, Floats]:
+def baselines(rounds: Rounds, target: Target, median: bool = True) -> tuple[Floats, Floats]:
     """The plain mean's and the median's forecasts, each (T, K), as the verdict scores them."""
     pairs = [
-        _block(rounds, rows, np.arange(rows.stop - rows.start), median=True).baselines(target)
+        _block(rounds, rows, np.arange(rows.stop - rows.start), median).baselines(target)
         for rows in _slices(rounds, range(rounds.outcomes.size))
     ]
-    return np.concatenate([mean for mean, _ in pairs]), np.concatenate([median for _, median in pairs])
+    return np.concatenate([mean for mean, _ in pairs]), np.concatenate([middle for _, middle in pairs])
+
+
+def plain_mean(rounds: Rounds, target: Target) -> Floats:
+    """The first of the `baselines`, without the cost of the second."""
+    return baselines(rounds, target, median=False)[0]
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,11 @@ class Verdict:
     rest: "Verdict | None"  # without the cells that a guard set aside, if there are any
 
     @property
+    def cleaned(self) -> "Verdict":
+        """The verdict that is told first: without the cells that were set aside, if that leaves any round."""
+        return self.rest if self.rest and self.rest.scored else self
+
+    @property
     def combined(self) -> float:
         return self.with_mean.combined
 

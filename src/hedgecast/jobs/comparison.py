@@ -132,7 +132,7 @@ def _entries(
     first = next(iter(chosen))
     panel = panels[chosen[first].pooled]
     rounds, target, experts = panel.rounds, panel.target, panel.experts
-    mean = hindsight.baselines(rounds, target)[0]
+    mean = hindsight.plain_mean(rounds, target)
     scored = ~np.isnan(hindsight.round_losses(target, rounds.outcomes, mean))
     if not scored.any():
         raise InputError("No round can be scored, so there is nothing to compare. Give rounds with outcomes.")

@@ -41,7 +41,7 @@ def scored_on(points: Track, theirs: Track | None, levels: Levels, issued: Float
     """The panel that learned ends are scored on. It has no experts: the mean of their ends is its reference."""
     panel, nobody, mean = points.panel, np.empty((*issued.shape, 0)), None
     if theirs:
-        mean = at_ends(levels, hindsight.baselines(theirs.panel.rounds, theirs.panel.target)[0], theirs)
+        mean = at_ends(levels, hindsight.plain_mean(theirs.panel.rounds, theirs.panel.target), theirs)
     return replace(
         panel,
         facts=replace(panel.facts, experts=(), bands=Bands(nobody, levels.ends, levels.suffixes)),

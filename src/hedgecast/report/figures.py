@@ -6,12 +6,12 @@ from typing import Any, Literal, NamedTuple
 from hedgecast.errors import SettingError
 from hedgecast.messages import choices
 from hedgecast.report.charts import breakdowns, calibration, forecasts, intervals, losses, regret, weights
-from hedgecast.report.record import Record
 from hedgecast.report.style import Chart
+from hedgecast.report.view import View
 
 
 class Kind(NamedTuple):
-    draw: Callable[[Record], Chart | None]  # None where the figure does not apply
+    draw: Callable[[View], Chart | None]  # None where the figure does not apply
     needs: str = ""  # for it to apply
     series: Literal["all", "any", "one"] = "any"  # it is of all series together, of either, or of one
 
@@ -45,16 +45,16 @@ FIGURES = {
 }
 
 
-def drawn(record: Record, name: str) -> tuple[Chart | None, Record]:
-    """A figure's chart if it applies, and the record that it is of."""
+def drawn(view: View, name: str) -> tuple[Chart | None, View]:
+    """A figure's chart if it applies, and the view that it is of."""
     kind = FIGURES[name]
-    if not record.outcomes.size:
-        return None, record
-    of = record.typical if kind.series == "one" else record
-    return kind.draw(of), of.whole if kind.series == "all" else of
+    if not view.outcomes.size:
+        return None, view
+    of = view.one_series if kind.series == "one" else view
+    return kind.draw(of), of.all_series if kind.series == "all" else of
 
 
-def figure(record: Record, name: str, series: object = None) -> Any:
+def figure(view: View, name: str, series: object = None) -> Any:
     """One figure as a `plotly.graph_objects.Figure`."""
     from plotly.graph_objects import Figure
 
@@ -63,7 +63,7 @@ def figure(record: Record, name: str, series: object = None) -> Any:
     kind = FIGURES[name]
     if series is not None and kind.series == "all":
         raise SettingError(f"The figure {name!r} is of all series together. Leave out the series.")
-    chart, of = drawn(record if series is None else record.named(series), name)
+    chart, of = drawn(view if series is None else view.named(series), name)
     if chart is None:
         raise SettingError(f"The figure {name!r} needs {kind.needs or 'a round'}. Choose another figure.")
     plotted = chart.plotted(of.subject)

@@ -16,8 +16,8 @@ from hedgecast.hindsight.summary import Summary
 from hedgecast.messages import count, number, percent
 from hedgecast.report import figures, plotly_html
 from hedgecast.report.charts import breakdowns, calibration, regret, weights
-from hedgecast.report.record import Record
 from hedgecast.report.style import Chart
+from hedgecast.report.view import View
 from hedgecast.report.wording import assumptions, findings, guarantees, losses, rankings
 
 MOST_LISTED = 2000  # experts in the table
@@ -26,7 +26,7 @@ LARGEST = 3  # of more, those with the most loss can be picked, beside those tha
 MOST_BYTES = 9_500_000  # Series are left out rather than let the page grow beyond this.
 
 
-class View(NamedTuple):
+class Tab(NamedTuple):
     """One of the charts that share a place on the page, and are chosen by their tabs."""
 
     name: str
@@ -66,25 +66,25 @@ def notebook(summary: Summary) -> str:
     return _templates().get_template("notebook.html.j2").render(summary=summary)
 
 
-def page(record: Record) -> str:
+def page(view: View) -> str:
     from plotly.offline import get_plotlyjs
 
     from hedgecast import __version__
 
-    script, answers = get_plotlyjs(), _answers(record)
+    script, answers = get_plotlyjs(), _answers(view)
     room, choices = MOST_BYTES - len(script) - len(answers.encode()), []
-    for code in _pickable(record):
-        packed = base64.b64encode(zlib.compress(_answers(record.only(code)).encode(), 3)).decode()
+    for code in _pickable(view):
+        packed = base64.b64encode(zlib.compress(_answers(view.only(code)).encode(), 3)).decode()
         if (room := room - len(packed)) < 0:
             break
-        choices.append(Choice(code, _described(record, code), packed))
+        choices.append(Choice(code, _described(view, code), packed))
     return (
         _templates()
         .get_template("page.html.j2")
         .render(
-            summary=record.overall,
-            source=record.source,
-            span=_span(record),
+            summary=view.whole.summary,
+            source=view.whole.source,
+            span=_span(view),
             answers=answers,
             choices=sorted(choices, key=lambda choice: choice.name),
             version=__version__,
@@ -94,76 +94,74 @@ def page(record: Record) -> str:
     )
 
 
-def _pickable(record: Record) -> list[int]:
+def _pickable(view: View) -> list[int]:
     """The series that the picker should have, the most telling first."""
-    if not record.outcomes.size or len(record.series_names) < 2:
+    if not view.outcomes.size or len(view.whole.series_names) < 2:
         return []
-    series, barred = record.verdict.series, breakdowns.telling(record.ranked).tolist()
+    series, barred = view.verdict.series, breakdowns.telling(view.whole.ranked).tolist()
     largest = np.argsort(-series.combined * series.rounds, kind="stable")[:LARGEST].tolist()
-    others = range(len(record.series_names) if len(record.series_names) <= MOST_SERIES else 0)
-    codes = [*barred[-1:], *barred[:1], record.typical.series or 0, *largest, *reversed(barred), *others]
+    others = range(len(view.whole.series_names) if len(view.whole.series_names) <= MOST_SERIES else 0)
+    codes = [*barred[-1:], *barred[:1], view.whole.typical, *largest, *reversed(barred), *others]
     return list(dict.fromkeys(codes))
 
 
-def _described(record: Record, code: int) -> str:
+def _described(view: View, code: int) -> str:
     """A series' name in the picker, with how we did on it."""
-    change, ranked = record.changes[code], record.ranked
+    change, ranked = view.whole.changes[code], view.whole.ranked
     if np.isnan(change):
-        return record.series_names[code]
+        return view.whole.series_names[code]
     said = "loss " + (percent(change, "+") if change < np.inf else "infinitely higher")
     if ranked.size > 1 and code in (ranked[0], ranked[-1]):
         said += ", the best" if code == ranked[0] else ", the worst" if change > 0 else ", the least gain"
-    return f"{record.series_names[code]} ({said})"
+    return f"{view.whole.series_names[code]} ({said})"
 
 
-def _answers(record: Record) -> str:
+def _answers(view: View) -> str:
     """The page's first five sections, for all series or for one."""
 
-    def views(**tabs: str) -> list[View]:
-        drawn = ((name, tab, *figures.drawn(record, name)) for name, tab in tabs.items())
-        return [View(name, tab, chart, of.subject) for name, tab, chart, of in drawn if chart]
+    def views(**tabs: str) -> list[Tab]:
+        drawn = ((name, tab, *figures.drawn(view, name)) for name, tab in tabs.items())
+        return [Tab(name, tab, chart, of.subject) for name, tab, chart, of in drawn if chart]
 
-    scored = bool(record.summary["scored"])
+    scored = bool(view.summary["scored"])
     return (
         _templates()
         .get_template("answers.html.j2")
         .render(
-            summary=record.summary,
-            full_summary=record.full_summary,
-            overall=record.overall,
-            subject=record.subject,
-            picked=record.series is not None,
+            summary=view.summary,
+            full_summary=view.full_summary,
+            overall=view.whole.summary,
+            subject=view.subject,
+            picked=view.series is not None,
             views=views,
-            trusted=weights.trusted(record),
-            reliable=calibration.reliable(record) if scored else "",
-            own_regret=regret.own_regret(record.uncleaned)[-1]
-            if record.parent and record.counted.any()
-            else None,
-            experts=_experts(record),
+            trusted=weights.trusted(view),
+            reliable=calibration.reliable(view) if scored else "",
+            own_regret=regret.by_period(view)[1][-1] if view.parent and view.counted.any() else None,
+            experts=_experts(view),
         )
     )
 
 
-def _span(record: Record) -> str:
-    if not record.outcomes.size or not record.panel.facts.roles.time:
+def _span(view: View) -> str:
+    if not view.outcomes.size or not view.panel.facts.roles.time:
         return ""
-    first, last = (record.axis.spelled(time) for time in (record.times.min(), record.times.max()))
+    first, last = (view.axis.spelled(time) for time in (view.times.min(), view.times.max()))
     return first if first == last else f"{first} to {last}"
 
 
-def _experts(record: Record) -> list[dict[str, Any]]:
+def _experts(view: View) -> list[dict[str, Any]]:
     """The rows of the table of experts, best first."""
-    if not record.outcomes.size:
+    if not view.outcomes.size:
         return []
-    position = {name: i for i, name in enumerate(record.panel.experts)}
-    overall = record.trust.weights.sum(0) / max(record.trust.rounds.sum(), 1)
+    position = {name: i for i, name in enumerate(view.panel.experts)}
+    overall = view.trust.weights.sum(0) / max(view.trust.rounds.sum(), 1)
     return [
         {
-            **record.summary["by_expert"][name],
+            **view.summary["by_expert"][name],
             "name": name,
-            "colour": record.colours.get(position[name]),
+            "colour": view.colours.get(position[name]),
             "weight": overall[position[name]],
-            "next": record.next_weights[position[name]],
+            "next": view.next_weights[position[name]],
         }
-        for name in rankings.ranked(record.summary)[:MOST_LISTED]
+        for name in rankings.ranked(view.summary)[:MOST_LISTED]
     ]

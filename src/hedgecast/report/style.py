@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hedgecast.compiled import Floats
 from hedgecast.messages import safe
 from hedgecast.report.plotly_html import text
 
@@ -17,7 +18,6 @@ Trace = dict[str, Any]
 
 # Paul Tol's "muted" scheme, which was designed for readers with red-green colour blindness.
 PALETTE = ("#332288", "#44AA99", "#DDCC77", "#CC6677", "#88CCEE", "#117733", "#AA4499", "#999933", "#882255")
-NAMED = len(PALETTE)
 OTHERS, OURS, WORSE, INK, PLAIN, GRID = "#C4C8CE", "#1463FF", "#E07B00", "#1B1F24", "#5B6470", "#E9ECF0"
 FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', Arial, sans-serif"
 LABEL, NAME = 22, 40  # letters beside a bar, and in a legend
@@ -116,9 +116,21 @@ def listing(names: list[str]) -> dict[str, Any]:
     }
 
 
-def finite(values: ArrayLike) -> Any:
+def finite(values: ArrayLike) -> Floats:
+    """The values with NaN, which Plotly leaves out, in place of infinity."""
     values = np.asarray(values, float)
     return np.where(np.isfinite(values), values, np.nan)
+
+
+def ratio(above: ArrayLike, below: ArrayLike) -> Floats:
+    """A quotient, or NaN where it is not finite."""
+    with np.errstate(all="ignore"):
+        return finite(np.divide(above, below))
+
+
+def change(loss: Floats, base: Floats) -> Floats:
+    """Losses as shares above a base, where that is positive and finite."""
+    return ratio(loss, np.where((base > 0) & (base < np.inf), base, np.nan)) - 1
 
 
 def line(

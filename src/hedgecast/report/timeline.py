@@ -1,6 +1,5 @@
 """Fit any number of rounds onto a time axis of a few hundred points."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,9 +9,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hedgecast.compiled import Floats, Ints
+from hedgecast.tables.panel import Panel
+from hedgecast.tables.timing.steps import Steps
 from hedgecast.tables.values import clock
 
 DAY = 86_400_000
+PERIODS = 240  # points of a line of sums
 MOST_GAPS = 60  # a pause is drawn as a gap if it takes up more of the axis than one part in so many
 
 
@@ -40,6 +42,52 @@ class Axis:
     def layout(self) -> dict[str, Any]:
         spelling = {"type": "date"} if self.dated else {"exponentformat": "none"}
         return {"title": {"text": self.title}, "showgrid": False, "ticks": "outside", **spelling}
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """The times of a panel's rounds, as the numbers of its axis."""
+
+    panel: Panel
+
+    @cached_property
+    def axis(self) -> Axis:
+        times, name = self.panel.keys["time"], self.panel.facts.roles.time
+        if times.dtype.is_temporal():
+            return Axis("Date" if times.dtype == pl.Date else f"Date and time{zone_of(times)}", True)
+        return Axis("Round" if not name else "Time" if name.lower() == "time" else f"Time ({name})", False)
+
+    @cached_property
+    def times(self) -> Floats:
+        return self._numbers("time")
+
+    @cached_property
+    def issued(self) -> Floats:
+        """When each round was forecast. Where the table names no origins, each time has one of its own."""
+        origins = self._numbers("origin") if self.panel.facts.roles.origin else self.times
+        return np.where(np.isnan(origins), self.times, origins)
+
+    @cached_property
+    def known(self) -> Floats:
+        """When each outcome was known. One that is known only after the last origin has no date of its own."""
+        return np.nan_to_num(self._numbers("known_at"), nan=self.times.max())
+
+    @cached_property
+    def horizons(self) -> pl.Series | None:
+        """How many steps ahead each round was forecast, if the table tells."""
+        panel = self.panel
+        if panel.by == "horizon" and panel.keys["group"].dtype.is_numeric():
+            return panel.keys["group"]
+        return Steps.of(panel.facts).horizons(panel.keys["origin"]) if panel.facts.roles.origin else None
+
+    def _numbers(self, key: str) -> Floats:
+        numbers = Axis.numbers(self.panel.keys[key])
+        return numbers if self.panel.facts.roles.time else numbers + 1  # Readers count rounds from 1.
+
+
+def zone_of(times: pl.Series) -> str:
+    """The time zone in brackets, for the title of an axis, if the times have one."""
+    return f" ({clock.zone(times)})" if clock.zone(times) else ""
 
 
 def stretches(times: Floats) -> Ints:
@@ -135,14 +183,6 @@ class Periods:
     @property
     def size(self) -> int:
         return self.first.size
-
-    def batches(self, most: int) -> Iterator[tuple[Ints, Ints, Ints]]:
-        """The rounds by period, `most` at a time: the rounds, their periods, and where each of those starts."""
-        order = self.of_round.astype(np.int16).argsort(kind="stable")
-        for start in range(0, order.size, most):
-            rows = order[start : start + most]
-            starts = np.flatnonzero(np.diff(self.of_round[rows], prepend=-1))
-            yield rows, self.of_round[rows[starts]], starts
 
     def sums(self, values: NDArray[Any]) -> Floats:
         """Sums by period, leaving out NaN."""

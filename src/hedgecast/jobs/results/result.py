@@ -23,7 +23,7 @@ from hedgecast.tables.options import Options, several
 from hedgecast.tracks import Track, Tracks, ends, main
 
 if TYPE_CHECKING:
-    from hedgecast.report.record import Record
+    from hedgecast.report.view import View
 
 
 class Frames(Protocol):
@@ -95,15 +95,16 @@ class Result:
         """One of the report's figures, such as "weights", as a Plotly figure: see docs/report.md."""
         from hedgecast.report.figures import figure
 
-        return figure(self._record, name, series)
+        return figure(self._view, name, series)
 
     @cached_property
-    def _record(self) -> "Record":
-        from hedgecast.report.record import Record
+    def _view(self) -> "View":
+        from hedgecast.report.overview import Overview
+        from hedgecast.report.view import View
 
         if not self.tracks:
             raise SettingError("A result from --cluster has only sums, so it has no figures. Run without it.")
-        return Record(self.record.tracks, self.summary, named_input(several(self.source)))
+        return View(Overview(self.record.tracks, self.summary, named_input(several(self.source))))
 
     def stage(self, stage: Stage, options: Options) -> None:
         """Write the outputs that the options ask for."""
@@ -125,7 +126,7 @@ class Result:
             from hedgecast.report.page import page
 
             destination.check(options.report)
-            stage.text(page(self._record), os.fspath(options.report))
+            stage.text(page(self._view), os.fspath(options.report))
 
     def __repr__(self) -> str:
         return describe(self.summary)

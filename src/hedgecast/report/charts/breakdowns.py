@@ -9,9 +9,10 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.messages import percent
 from hedgecast.report import style
 from hedgecast.report.charts.losses import loss_title
-from hedgecast.report.record import Record, change, ratio
-from hedgecast.report.style import Chart, label
-from hedgecast.report.timeline import Axis
+from hedgecast.report.overview import best_first
+from hedgecast.report.style import Chart, change, label, ratio
+from hedgecast.report.timeline import Axis, zone_of
+from hedgecast.report.view import View
 from hedgecast.tables.values import clock
 from hedgecast.tables.values.codes import Numbers, codes, firsts
 
@@ -29,13 +30,13 @@ _HOURS = {
 }
 
 
-def _means(record: Record, groups: Numbers, forecast: Floats) -> Floats:
+def _means(view: View, groups: Numbers, forecast: Floats) -> Floats:
     """A forecast's mean loss in each group."""
-    return ratio(np.bincount(groups, record.losses(forecast)), np.bincount(groups, record.counted))
+    return ratio(np.bincount(groups, view.losses(forecast)), np.bincount(groups, view.counted))
 
 
-def _rival(record: Record) -> str:
-    return "the plain mean" if record.reference is None else "the reference"
+def _rival(view: View) -> str:
+    return "the plain mean" if view.reference is None else "the reference"
 
 
 def telling(ranked: Ints) -> Ints:
@@ -49,7 +50,7 @@ def _compared(
     title: str, rival: str, names: list[str], changes: Floats, chosen: int | None = None, hint: str = ""
 ) -> Chart | None:
     """Bars for the `telling` ones, and for the `chosen` one in bold. Each bar carries its position in `names`."""
-    ranked = changes.argsort(kind="stable")[: np.count_nonzero(~np.isnan(changes))]
+    ranked = best_first(changes)
     if ranked.size < 2:
         return None
     caption = f"Left of zero, hedgecast did better than {rival}."
@@ -70,13 +71,13 @@ def _compared(
     return style.ranked_bars(title, caption + hint, marks, short, figures, x)
 
 
-def by_series(record: Record) -> Chart | None:
-    whole, hint = record.whole, " Click a bar to pick its series."
-    return _compared("By series", _rival(record), whole.series_names, whole.changes, record.series, hint)
+def by_series(view: View) -> Chart | None:
+    whole, hint = view.whole, " Click a bar to pick its series."
+    return _compared("By series", _rival(view), whole.series_names, whole.changes, view.series, hint)
 
 
-def all_series(record: Record) -> Chart | None:
-    changes = record.whole.changes[np.isfinite(record.whole.changes)]
+def all_series(view: View) -> Chart | None:
+    changes = view.whole.changes[np.isfinite(view.whole.changes)]
     if changes.size <= MOST_BARS:
         return None
     low, high = np.quantile(changes, [0.005, 0.995])
@@ -86,64 +87,62 @@ def all_series(record: Record) -> Chart | None:
     marks |= {"marker": {"color": [style.OURS if b < 0 else style.WORSE for b in bins]}}
     return Chart(
         f"All {changes.size:,} series",
-        f"The typical series' loss is {percent(float(np.median(changes)), '+')} against {_rival(record)}. "
+        f"The typical series' loss is {percent(float(np.median(changes)), '+')} against {_rival(view)}. "
         "The outermost bars include everything beyond them.",
         [marks | {"hovertemplate": "%{y:,} series near %{x}<extra></extra>"}],
-        style.titled(f"Loss against {_rival(record)}", tickformat=".3~%"),
+        style.titled(f"Loss against {_rival(view)}", tickformat=".3~%"),
         style.titled("Number of series"),
         300,
     )
 
 
-def by_group(record: Record) -> Chart | None:
-    panel = record.panel
+def by_group(view: View) -> Chart | None:
+    panel = view.panel
     if not panel.facts.roles.by or "group" not in panel.keys:
         return None
-    values = record.of(panel.keys["group"])
+    values = panel.keys["group"][view.rows]
     groups = codes(values)
     names = [str(name) for name in values.gather(firsts(groups))]
-    changes = change(_means(record, groups, record.ours), _means(record, groups, record.mean))
+    changes = change(_means(view, groups, view.ours), _means(view, groups, view.mean))
     return _compared(f"By {panel.by}", "the plain mean", names, changes)
 
 
-def _profile(record: Record, title: str, values: pl.Series, axis: dict[str, Any]) -> Chart | None:
+def _profile(view: View, title: str, values: pl.Series, axis: dict[str, Any]) -> Chart | None:
     """The mean loss at each value: ours, the plain mean's and the best expert's."""
-    groups, best = codes(values), record.verdict.best_expert
+    groups, best = codes(values), view.verdict.best_expert
     x = values.gather(firsts(groups)).cast(pl.Float64).to_numpy()
-    kept = ~np.isnan(x) & (np.bincount(groups, record.counted) > 0)
+    kept = ~np.isnan(x) & (np.bincount(groups, view.counted) > 0)
     if kept.sum() < 2 or best is None:
         return None
     return Chart(
         title,
-        f"Lower is better. {record.panel.experts[best]} is the best expert over all rounds, in hindsight.",
-        record.lines(x[kept], lambda forecast: _means(record, groups, forecast)[kept], [best]),
+        f"Lower is better. {view.panel.experts[best]} is the best expert over all rounds, in hindsight.",
+        view.lines(x[kept], lambda forecast: _means(view, groups, forecast)[kept], [best]),
         axis | {"showgrid": False, "zeroline": False} | ({"dtick": 1} if np.ptp(x[kept]) < 10 else {}),
-        style.titled(loss_title(record)),
+        style.titled(loss_title(view)),
         360,
         {"hovermode": "x unified"},
     )
 
 
-def by_horizon(record: Record) -> Chart | None:
-    if record.whole.horizons is None:
+def by_horizon(view: View) -> Chart | None:
+    if (horizons := view.whole.timeline.horizons) is None:
         return None
-    horizons, origins = record.of(record.whole.horizons), record.of(record.panel.keys["origin"])
+    horizons, origins = horizons[view.rows], view.panel.keys["origin"][view.rows]
     steps = horizons.cast(pl.Float64).to_numpy()
     if not (steps > 0).any() or np.nanmax(steps) > LONGEST_HORIZON:
         return None
     unit = "steps"
-    if record.axis.dated and np.isfinite(each := ratio(record.times - Axis.numbers(origins), steps)).any():
+    if view.axis.dated and np.isfinite(each := ratio(view.times - Axis.numbers(origins), steps)).any():
         hours = np.nanmedian(each) / 3_600_000
         unit = next((name for name, length in _HOURS.items() if abs(hours / length - 1) < 0.05), unit)
-    return _profile(record, "By horizon", horizons, style.titled(f"Horizon ({unit} ahead)"))
+    return _profile(view, "By horizon", horizons, style.titled(f"Horizon ({unit} ahead)"))
 
 
-def by_hour(record: Record) -> Chart | None:
-    keys = record.panel.facts.keys
-    times = record.of(keys.get_column("local", default=keys["time"]))
+def by_hour(view: View) -> Chart | None:
+    keys = view.panel.facts.keys
+    times = keys.get_column("local", default=keys["time"])[view.rows]
     if times.dtype != pl.Datetime:
         return None
-    zone = f" ({clock.zone(times)})" if clock.zone(times) else ""
-    return _profile(
-        record, "By hour", clock.wall(times).dt.hour(), style.titled(f"Hour of the day{zone}", dtick=3)
-    )
+    axis = style.titled(f"Hour of the day{zone_of(times)}", dtick=3)
+    return _profile(view, "By hour", clock.wall(times).dt.hour(), axis)

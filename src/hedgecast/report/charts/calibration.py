@@ -5,43 +5,42 @@ import numpy as np
 from hedgecast.compiled import Floats
 from hedgecast.messages import count
 from hedgecast.report import style
-from hedgecast.report.record import Record, ratio
-from hedgecast.report.style import Chart, Trace
+from hedgecast.report.style import Chart, Trace, ratio
+from hedgecast.report.view import View
 
 BINS = 10
 Z = 1.96  # standard errors in a 95% interval
 _COLOURS = (style.OURS, style.WORSE, style.INK, "#117733", "#AA4499", "#88CCEE")  # of the classes
 
 
-def _commonest(record: Record) -> list[int]:
+def _commonest(view: View) -> list[int]:
     """The classes that are drawn."""
-    counts = np.bincount(record.outcomes[record.scored].astype(int), minlength=record.target.width)
+    counts = np.bincount(view.outcomes[view.scored].astype(int), minlength=view.target.width)
     return np.argsort(-counts, kind="stable")[: len(_COLOURS)].tolist()
 
 
-def bias(record: Record) -> Chart | None:
-    if not record.counted.any():
+def bias(view: View) -> Chart | None:
+    if not view.counted.any():
         return None
-    periods, x = record.periods, record.axis.shown(record.scored_periods)
-    kept = periods.sums(record.counted) > 0
+    x = view.scored_periods
 
     def summed(forecast: Floats, outcomes: Floats) -> Floats:
-        return periods.sums((outcomes - forecast) * record.counted).cumsum()[kept]
+        return view.periods.sums((outcomes - forecast) * view.counted).cumsum()[view.counts > 0]
 
     caption = "A rising line means forecasts that were too low, and a falling one too high. Flat is unbiased."
-    if record.target.kind == "class":
-        names = style.shortened(record.panel.facts.classes, style.NAME)
+    if view.target.kind == "class":
+        names = style.shortened(view.panel.facts.classes, style.NAME)
         traces = [
-            style.line(names[k], x, summed(record.ours[:, k], (record.outcomes == k) * 1.0), colour, 1.8)
-            for k, colour in zip(_commonest(record), _COLOURS, strict=False)
+            style.line(names[k], x, summed(view.ours[:, k], (view.outcomes == k) * 1.0), colour, 1.8)
+            for k, colour in zip(_commonest(view), _COLOURS, strict=False)
         ]
         caption, y = f"The combined forecast, class by class. {caption}", "Times it happened, less expected"
     else:
-        traces = record.lines(x, lambda forecast: summed(record.centre(forecast), record.outcomes))
+        traces = view.lines(x, lambda forecast: summed(forecast[:, view.middle], view.outcomes))
         y = "Summed outcome less forecast"
-    if record.target.kind == "quantile":
-        caption += f" This is the {100 * record.target.levels[record.middle]:g}% quantile."
-    return Chart("Cumulative residuals", caption, traces, record.axis.layout, style.titled(y), 360)
+    if view.target.kind == "quantile":
+        caption += f" This is the {100 * view.target.levels[view.middle]:g}% quantile."
+    return Chart("Cumulative residuals", caption, traces, view.axis.layout, style.titled(y), 360)
 
 
 def _against_the_diagonal(title: str, caption: str, traces: list[Trace], x: str, y: str) -> Chart:
@@ -50,8 +49,8 @@ def _against_the_diagonal(title: str, caption: str, traces: list[Trace], x: str,
     return Chart(title, caption, [ideal, *traces], style.titled(x, **square), style.titled(y, **square), 360)
 
 
-def coverage(record: Record) -> Chart | None:
-    found = record.intervals.quantiles
+def coverage(view: View) -> Chart | None:
+    found = view.intervals.quantiles
     if found is None or not found.intervals:
         return None
     levels, ours, mean = np.array([(one.level, one.combined, one.mean) for one in found.intervals], float).T
@@ -66,14 +65,14 @@ def coverage(record: Record) -> Chart | None:
     )
 
 
-def _events(record: Record) -> dict[str, tuple[Floats, Floats]]:
+def _events(view: View) -> dict[str, tuple[Floats, Floats]]:
     """For each class that is drawn, or for the one event: our probabilities, and whether it happened."""
-    ours, outcomes = record.ours[record.scored], record.outcomes[record.scored]
-    if not outcomes.size or not (record.binary or record.target.kind == "class"):
+    if not (view.whole.binary or view.target.kind == "class") or not view.scored.any():
         return {}
-    if record.binary:
+    ours, outcomes = view.ours[view.scored], view.outcomes[view.scored]
+    if view.whole.binary:
         return {"hedgecast": (ours[:, 0], outcomes)}
-    return {record.panel.facts.classes[k]: (ours[:, k], (outcomes == k) * 1.0) for k in _commonest(record)}
+    return {view.panel.facts.classes[k]: (ours[:, k], (outcomes == k) * 1.0) for k in _commonest(view)}
 
 
 def _wilson(share: Floats, trials: Floats) -> tuple[Floats, Floats]:
@@ -91,13 +90,13 @@ def _binned(said: Floats, happened: Floats) -> tuple[Floats, Floats, Floats]:
     return x, y, counts[counts > 0].astype(float)
 
 
-def reliability(record: Record) -> Chart | None:
-    events, traces = _events(record), []
+def reliability(view: View) -> Chart | None:
+    events, traces = _events(view), []
     if not events:
         return None
     hover = "said %{x}, happened %{y}, in %{customdata:,} forecasts"
-    if record.binary:
-        x, y, counts = _binned(record.mean[record.scored, 0], record.outcomes[record.scored])
+    if view.whole.binary:
+        x, y, counts = _binned(view.mean[view.scored, 0], view.outcomes[view.scored])
         traces.append(style.plain(x, y, customdata=counts, hovertemplate=hover))
     for name, event, colour in zip(
         style.shortened([*events], style.NAME), events.values(), _COLOURS, strict=False
@@ -109,17 +108,17 @@ def reliability(record: Record) -> Chart | None:
         more: Trace = {"marker": dots, "error_y": whiskers, "customdata": counts, "hovertemplate": hover}
         traces.append(style.line(name, x, y, colour, 1.6, **more))
     caption = "Of the things given 70%, about 70% should happen. Whiskers are 95% intervals."
-    if record.target.width > len(events):
-        caption += f" These are the {len(events)} commonest of {record.target.width:,} classes."
+    if view.target.width > len(events):
+        caption += f" These are the {len(events)} commonest of {view.target.width:,} classes."
     return _against_the_diagonal(
         "Reliability", caption, traces, "Forecast probability", "How often it happened"
     )
 
 
-def reliable(record: Record) -> str:
+def reliable(view: View) -> str:
     """Whether the probabilities meant what they said, in a sentence for each class."""
     sentences = []
-    for name, (said, happened) in _events(record).items():
+    for name, (said, happened) in _events(view).items():
         x, y, counts = _binned(said, happened)
         (low, high), (lows, highs) = _wilson(happened.mean(), counts.sum()), _wilson(y, counts)
         finding = "too seldom" if said.mean() < low else "too often" if said.mean() > high else ""
@@ -127,7 +126,7 @@ def reliable(record: Record) -> str:
         if off := np.count_nonzero((x < lows) | (x > highs)):
             finding += f". Its whiskers miss the diagonal at {off} of {count(x.size, 'point')}"
         sentences.append(
-            f"{'The event' if record.binary else repr(name)} was given {said.mean():.1%} on average, "
+            f"{'The event' if view.whole.binary else repr(name)} was given {said.mean():.1%} on average, "
             f"and happened {happened.mean():.1%} of the time: {finding}."
         )
     return " ".join(sentences)

@@ -7,9 +7,9 @@ import numpy as np
 from hedgecast.compiled import Floats, Ints
 from hedgecast.hindsight.coverage import central_intervals
 from hedgecast.report import style
-from hedgecast.report.record import Record, ratio
-from hedgecast.report.style import Chart, Trace, label
+from hedgecast.report.style import Chart, Trace, label, ratio
 from hedgecast.report.timeline import Periods, Trail
+from hedgecast.report.view import View
 
 POINTS = 700  # of a line
 SHORT = 75  # times that need no close-up
@@ -19,40 +19,40 @@ AVERAGES = 60  # points of a line of probabilities
 FAN = (0.5, 0.8, 0.95)
 
 
-def whole(record: Record) -> Chart:
-    rows = _freshest(record)
-    if record.binary or record.target.kind == "class":
-        return _averaged(record, rows)
-    return _lines(record, rows, "The whole record")
+def whole(view: View) -> Chart:
+    rows = _freshest(view)
+    if view.whole.binary or view.target.kind == "class":
+        return _averaged(view, rows)
+    return _lines(view, rows, "The whole record")
 
 
-def latest(record: Record) -> Chart | None:
-    rows = _freshest(record)
-    if record.binary or record.target.kind == "class":
-        return _events(record, rows[-LATEST_EVENTS:])
+def latest(view: View) -> Chart | None:
+    rows = _freshest(view)
+    if view.whole.binary or view.target.kind == "class":
+        return _events(view, rows[-LATEST_EVENTS:])
     return (
-        _lines(record, rows[-min(rows.size // 3, LATEST) :], "The latest forecasts")
+        _lines(view, rows[-min(rows.size // 3, LATEST) :], "The latest forecasts")
         if rows.size > SHORT
         else None
     )
 
 
-def _freshest(record: Record) -> Ints:
+def _freshest(view: View) -> Ints:
     """For each time, in order, the round whose forecast was issued last."""
-    slots, origins = record.panel.facts.slots[record.rows], record.panel.rounds.origin[record.rows]
-    order = np.lexsort((origins, ~np.isnan(record.ours).all(1), slots))
+    slots, origins = view.panel.facts.slots[view.rows], view.panel.rounds.origin[view.rows]
+    order = np.lexsort((origins, ~np.isnan(view.ours).all(1), slots))
     return order[np.append(np.diff(slots[order]) > 0, True)]
 
 
-def _outcome(record: Record) -> str:
-    name = record.panel.facts.roles.outcome
+def _outcome(view: View) -> str:
+    name = view.panel.facts.roles.outcome
     return f"Outcome ({name})" if name and name.lower() != "outcome" else "Outcome"
 
 
-def _lines(record: Record, rows: Ints, title: str) -> Chart:
-    given, ours = record.forecasts[rows, record.middle], record.ours[rows, record.middle]
-    outcomes, axis, close = record.outcomes[rows], record.axis, rows.size <= 1.5 * LATEST
-    trail = Trail.of(record.times[rows], POINTS, outcomes, ours)
+def _lines(view: View, rows: Ints, title: str) -> Chart:
+    given, ours = view.forecasts[rows, view.middle], view.ours[rows, view.middle]
+    outcomes, axis, close = view.outcomes[rows], view.axis, rows.size <= 1.5 * LATEST
+    trail = Trail.of(view.times[rows], POINTS, outcomes, ours)
     x = axis.shown(trail.x)
 
     def band(name: str, low: Floats, high: Floats, colour: str, rank: int) -> Trace:
@@ -60,7 +60,7 @@ def _lines(record: Record, rows: Ints, title: str) -> Chart:
         area: Trace = {"fill": "toself", "fillcolor": colour, "mode": "lines", "hoverinfo": "skip"}
         return style.line(name, axis.shown(times), outline, colour, 0, legendrank=rank, **area)
 
-    fan = _fan(record, rows)
+    fan = _fan(view, rows)
     traces = [
         band(f"{100 * level:g}% interval", low, high, style.tint(style.OURS, 0.14 + 0.08 * depth), 4)
         for depth, (level, low, high) in enumerate(fan)
@@ -70,13 +70,13 @@ def _lines(record: Record, rows: Ints, title: str) -> Chart:
         traces.append(band("range of the experts", lowest, highest, style.tint(style.OTHERS, 0.5), 5))
     visible = True if close and not fan else "legendonly"
     traces += [
-        style.line(record.names[i], x, trail.line(given[:, i]), colour, 1, visible=visible, opacity=0.85)
-        for i, colour in record.colours.items()
+        style.line(view.whole.legend[i], x, trail.line(given[:, i]), colour, 1, visible=visible, opacity=0.85)
+        for i, colour in view.colours.items()
         if not np.isnan(given[:, i]).all()
     ]
-    for draw, forecast in ((style.reference, record.reference), (style.plain, record.mean)):
+    for draw, forecast in ((style.reference, view.reference), (style.plain, view.mean)):
         if forecast is not None:
-            rival = draw(x, trail.line(forecast[rows, record.middle]))
+            rival = draw(x, trail.line(forecast[rows, view.middle]))
             traces.append(rival if close else rival | {"line": rival["line"] | {"width": 0.9}})
     us = style.ours(x, trail.line(ours))
     truth = style.line("outcome", x, trail.line(outcomes), style.INK, 1, legendrank=0)
@@ -92,9 +92,9 @@ def _lines(record: Record, rows: Ints, title: str) -> Chart:
         traces += [truth, us | {"line": {"color": style.OURS, "width": 1.1}, "opacity": 0.85}]
 
     said = []
-    if record.target.kind == "quantile":
-        said.append(f"Lines are the {100 * record.target.levels[record.middle]:g}% quantile.")
-    if np.unique(record.times).size < record.times.size:
+    if view.target.kind == "quantile":
+        said.append(f"Lines are the {100 * view.target.levels[view.middle]:g}% quantile.")
+    if np.unique(view.times).size < view.times.size:
         said.append("Where a time was forecast more than once, this is the last forecast issued.")
     if rows.size > POINTS:
         said.append("All lines are thinned to the same times: where the outcome or hedgecast peaks or dips.")
@@ -106,18 +106,18 @@ def _lines(record: Record, rows: Ints, title: str) -> Chart:
         axis.layout
         | ({"range": axis.shown(np.array(ends))} if (ends := style.padded(trail.times, share=0.01)) else {}),
         style.titled(
-            _outcome(record),
+            _outcome(view),
             zeroline=False,
             range=style.padded(outcomes, ours, *(edges[1:] for edges in fan)),
         ),
         380,
-        {"hovermode": "x unified" if close else "closest", "shapes": _pending(record, trail.times, outcomes)},
+        {"hovermode": "x unified" if close else "closest", "shapes": _pending(view, trail.times, outcomes)},
     )
 
 
-def _fan(record: Record, rows: Ints) -> list[tuple[float, Floats, Floats]]:
+def _fan(view: View, rows: Ints) -> list[tuple[float, Floats, Floats]]:
     """Up to three of our central intervals, widest first: the level, the lower edge and the upper."""
-    source = record.quantiles
+    source = view.whole.with_intervals
     target = source.panel.target
     pairs = {round(target.levels[b] - target.levels[a], 9): (a, b) for a, b in central_intervals(target)}
     if target.kind == "quantile" and not pairs and target.width > 1:
@@ -125,42 +125,45 @@ def _fan(record: Record, rows: Ints) -> list[tuple[float, Floats, Floats]]:
     levels = list(pairs)
     if len(levels) > len(FAN):
         levels = [levels[int(np.abs(np.array(levels) - wanted).argmin())] for wanted in FAN]
-    edges = source.predictions[record.rows][rows]
+    edges = source.predictions[view.rows][rows]
     return [
         (level, edges[:, pairs[level][0]], edges[:, pairs[level][1]])
         for level in sorted({*levels}, reverse=True)
     ]
 
 
-def _pending(record: Record, times: Floats, outcomes: Floats) -> list[dict[str, Any]]:
+def _pending(view: View, times: Floats, outcomes: Floats) -> list[dict[str, Any]]:
     """Shading over the forecasts that lie beyond the last outcome."""
     known = np.flatnonzero(~np.isnan(outcomes))
     if not known.size or known[-1] == times.size - 1:
         return []
-    start, end = record.axis.shown(np.array([times[known[-1] : known[-1] + 2].mean(), times[-1]])).tolist()
+    start, end = view.axis.shown(np.array([times[known[-1] : known[-1] + 2].mean(), times[-1]])).tolist()
     return [style.shading(start, end, "#FFF1C7", layer="below", name="no outcome yet", showlegend=True)]
 
 
-def _averaged(record: Record, rows: Ints) -> Chart:
+def _averaged(view: View, rows: Ints) -> Chart:
     """Probabilities by period, since single events would be a smear between 0 and 1."""
-    rows = rows[record.scored[rows]] if record.scored[rows].any() else rows
-    periods = Periods.of(record.times[rows], AVERAGES)
+    rows = rows[view.scored[rows]] if view.scored[rows].any() else rows
+    periods = Periods.of(view.times[rows], AVERAGES)
     trail = Trail.of(periods.last, periods.size)
-    x = record.axis.shown(trail.x)
+    x = view.axis.shown(trail.x)
 
     def means(values: Floats) -> Floats:
         return trail.line(ratio(periods.sums(values), periods.sums(1.0 - np.isnan(values))))
 
+    def centre(forecast: Floats) -> Floats:
+        return means(np.where(view.centres[rows] < 0, np.nan, forecast[rows, view.centres[rows]]))
+
     traces = [
-        style.line(record.names[i], x, means(record.centre(record.forecasts[rows, :, i], rows)), colour, 1)
-        for i, colour in record.colours.items()
+        style.line(view.whole.legend[i], x, centre(view.forecasts[..., i]), colour, 1)
+        for i, colour in view.colours.items()
     ]
-    traces += record.lines(x, lambda forecast: means(record.centre(forecast[rows], rows)), experts=[])
+    traces += view.lines(x, centre, experts=[])
     each = ""
     if rows.size > periods.size:
         each = f"Each point is the mean of about {rows.size / periods.size:,.0f} rounds. "
-    if record.binary:
-        seen = style.line("how often it happened", x, means(record.outcomes[rows]), style.INK, legendrank=0)
+    if view.whole.binary:
+        seen = style.line("how often it happened", x, means(view.outcomes[rows]), style.INK, legendrank=0)
         traces.append(seen | {"mode": "markers", "marker": {"size": 5, "color": style.INK}})
         title, said = "Probability of the event", "Good forecasts follow the dots."
     else:
@@ -169,17 +172,17 @@ def _averaged(record: Record, rows: Ints) -> Chart:
         "The whole record",
         each + said,
         traces,
-        record.axis.layout,
+        view.axis.layout,
         style.titled(title, tickformat=".0%"),
         380,
     )
 
 
-def _events(record: Record, rows: Ints) -> Chart:
+def _events(view: View, rows: Ints) -> Chart:
     """A column of probabilities for each of a few rounds, with a dot on what happened."""
-    classes = style.shortened(record.panel.facts.classes or ["hedgecast"])
-    given, outcomes, x = record.ours[rows], record.outcomes[rows], np.arange(1 - rows.size, 1)
-    times, floors = [record.axis.spelled(time) for time in record.times[rows]], given.cumsum(1) - given
+    classes = style.shortened(view.panel.facts.classes or ["hedgecast"])
+    given, outcomes, x = view.ours[rows], view.outcomes[rows], np.arange(1 - rows.size, 1)
+    times, floors = [view.axis.spelled(time) for time in view.times[rows]], given.cumsum(1) - given
     shades = np.linspace(0.8, 0.15, len(classes)).round(2)  # the experts' colours are taken
     dot = {"size": 7, "color": style.INK, "line": {"color": "white", "width": 1}}
     bars: list[Trace] = []
@@ -199,8 +202,8 @@ def _events(record: Record, rows: Ints) -> Chart:
             | {"hovertext": [f"{time}: {p:.1%}" for time, p in zip(times, given[:, k], strict=True)]}
             | {"hoverinfo": "text+name", "showlegend": len(classes) <= 12, "legendgroup": str(k)}
         )
-        happened = ~np.isnan(outcomes) if record.binary else outcomes == k
-        y = outcomes if record.binary else floors[:, k] + given[:, k] / 2
+        happened = ~np.isnan(outcomes) if view.whole.binary else outcomes == k
+        y = outcomes if view.whole.binary else floors[:, k] + given[:, k] / 2
         more: Trace = {"mode": "markers", "marker": dot, "hoverinfo": "skip", "showlegend": False}
         dots.append(
             style.line("what happened", x[happened], y[happened], style.INK, legendgroup=str(k), **more)
@@ -209,7 +212,11 @@ def _events(record: Record, rows: Ints) -> Chart:
     return Chart(
         f"The latest {rows.size} rounds",
         f"Each column is one combined forecast, from {times[0]} to {times[-1]}. "
-        + ("The dot is at 100% if the event happened." if record.binary else "The dot marks what happened."),
+        + (
+            "The dot is at 100% if the event happened."
+            if view.whole.binary
+            else "The dot marks what happened."
+        ),
         traces,
         style.titled("Rounds before the latest", showgrid=False, zeroline=False, range=[x[0] - 0.6, 0.6]),
         style.titled("Combined probability", tickformat=".0%", range=[-0.03, 1.03]),

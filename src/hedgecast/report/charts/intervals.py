@@ -5,17 +5,16 @@ from typing import Any
 import numpy as np
 
 from hedgecast.report import style
-from hedgecast.report.charts.weights import stacked
-from hedgecast.report.record import Record, ratio
-from hedgecast.report.style import Chart, Trace
+from hedgecast.report.charts.weights import layers_of, stacked
+from hedgecast.report.style import Chart, Trace, ratio
+from hedgecast.report.view import View
 from hedgecast.report.wording.findings import USUAL_LEVELS
-from hedgecast.tracks import INTERVALS, LEARNED, weights_in_ends
 
 _COLOURS = (style.OURS, style.WORSE, style.INK, "#117733")
 
 
-def _by_horizon(record: Record, field: str, with_level: bool) -> list[Trace]:
-    found = record.intervals.quantiles
+def _by_horizon(view: View, field: str, with_level: bool) -> list[Trace]:
+    found = view.intervals.quantiles
     intervals = [one for one in found.intervals if one.by_horizon] if found else []
     if len(intervals) > len(_COLOURS):
         intervals = [one for one in intervals if one.level in USUAL_LEVELS] or intervals
@@ -37,42 +36,35 @@ def _chart(title: str, caption: str, traces: list[Trace], y: dict[str, Any]) -> 
     return Chart(title, caption, traces, x, y, 360, {"hovermode": "x unified"})
 
 
-def coverage_by_horizon(record: Record) -> Chart | None:
+def coverage_by_horizon(view: View) -> Chart | None:
     return _chart(
         "Coverage by horizon",
         "Each line should lie on the dotted one of its level. Below it, intervals were too narrow.",
-        _by_horizon(record, "combined", with_level=True),
+        _by_horizon(view, "combined", with_level=True),
         style.titled("Outcomes inside the interval", tickformat=".0%", hoverformat=".1%"),
     )
 
 
-def width_by_horizon(record: Record) -> Chart | None:
+def width_by_horizon(view: View) -> Chart | None:
     return _chart(
         "Width by horizon",
         "From the lower end to the upper, in the outcomes' units. At the same coverage, narrower is better.",
-        _by_horizon(record, "width", with_level=False),
+        _by_horizon(view, "width", with_level=False),
         style.titled("Mean width", rangemode="tozero"),
     )
 
 
-def interval_weights(record: Record) -> Chart | None:
-    if INTERVALS not in record.tracks or LEARNED not in record.tracks:
+def interval_weights(view: View) -> Chart | None:
+    if view.whole.weights_in_ends is None:
         return None
-    levels, weights, _ = weights_in_ends(record.tracks)
-    if not levels:
-        return None
-    weights = np.nan_to_num(weights[record.rows]).mean(1)
-    rounds, experts = record.periods.sums(weights.sum(1)), weights[:, :-1]
-    shares = [(record.names[i], colour, experts[:, i]) for i, colour in record.colours.items()]
-    if rest := [i for i in range(experts.shape[1]) if i not in record.colours]:
-        shares.append((f"{len(rest):,} others", style.OTHERS, experts[:, rest].sum(1)))
-    shares.append(("learned from errors", style.OURS, weights[:, -1]))
-    layers = [(name, colour, ratio(record.periods.sums(share), rounds)) for name, colour, share in shares]
+    sums = np.column_stack([view.periods.sums(one) for one in view.whole.weights_in_ends[view.rows].T])
+    layers = layers_of(view, sums[:, :-1], sums.sum(1))
+    layers.append(("learned from errors", style.OURS, ratio(sums[:, -1], sums.sum(1))))
     return Chart(
         "Weights in the intervals",
         "How much the experts' own intervals counted, beside the widths that were learned from our errors.",
-        stacked(record, layers, ".1%"),
-        record.axis.layout,
+        stacked(view, layers, ".1%"),
+        view.axis.layout,
         style.titled("Weight", tickformat=".0%"),
         360,
         {"hovermode": "x unified"},

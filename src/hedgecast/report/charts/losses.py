@@ -7,8 +7,8 @@ import numpy as np
 
 from hedgecast.messages import count
 from hedgecast.report import style
-from hedgecast.report.record import Record, change
-from hedgecast.report.style import Chart, label
+from hedgecast.report.style import Chart, change, label
+from hedgecast.report.view import View
 from hedgecast.report.wording import rankings
 from hedgecast.report.wording.losses import against, marked
 
@@ -28,15 +28,15 @@ class Entry(NamedTuple):
     rank: str = ""  # among the experts, where some are left out
 
 
-def loss_title(record: Record) -> str:
-    return f"Mean {record.summary['loss_name']} loss per round"
+def loss_title(view: View) -> str:
+    return f"Mean {view.summary['loss_name']} loss per round"
 
 
-def ranking(record: Record) -> Chart | None:
-    verdict = record.verdict
+def ranking(view: View) -> Chart | None:
+    verdict = view.verdict
     if verdict.best_mix is None:
         return None
-    entries, left_out = _entries(record)
+    entries, left_out = _entries(view)
     base = verdict.mean if np.isfinite(verdict.mean) else 0.0
     lengths = np.array([entry.loss for entry in entries]) - base
     # One wild expert must not flatten the bars that the reader came for.
@@ -66,32 +66,32 @@ def ranking(record: Record) -> Chart | None:
     if (verdict.awake < verdict.scored).any():
         said.append("Where an expert has no forecast, the mean of the others stands in for it.")
     ends = style.padded(base + np.minimum(lengths, reach), base)
-    x = style.titled(loss_title(record), zeroline=False, range=ends)
+    x = style.titled(loss_title(view), zeroline=False, range=ends)
     title, caption = "Every forecast, ranked (* in hindsight)", " ".join([*said, *left_out])
     return style.ranked_bars(title, caption, marks, names, figures, x, shapes=[style.upright(base)])
 
 
-def _entries(record: Record) -> tuple[list[Entry], list[str]]:
+def _entries(view: View) -> tuple[list[Entry], list[str]]:
     """Who is drawn, best first, and sentences on the experts who are not."""
-    verdict, names, said = record.verdict, record.panel.experts, []
+    verdict, names, said = view.verdict, view.panel.experts, []
     assert verdict.best_mix is not None
     ranked = [i for i in verdict.experts.argsort(kind="stable").tolist() if verdict.awake[i]]
-    places = {name: place for place, name in enumerate(rankings.ranked(record.summary), 1)}
+    places = {name: place for place, name in enumerate(rankings.ranked(view.summary), 1)}
     drawn = ranked
-    if rankings.by_skill(record.summary):
+    if rankings.by_skill(view.summary):
         drawn = [i for i in ranked if verdict.coverage[i] >= LEAST_COVERAGE or i == verdict.best_expert]
         if len(drawn) < len(ranked):
             said.append(
                 f"Experts who forecast under {LEAST_COVERAGE:.0%} of the rounds are ranked in the next chart."
             )
-    numbered = len(drawn) > MOST_RANKED and not rankings.by_skill(record.summary)
+    numbered = len(drawn) > MOST_RANKED and not rankings.by_skill(view.summary)
     if len(drawn) > MOST_RANKED:
         beaten = np.count_nonzero(verdict.experts[drawn] > verdict.combined)
         said.append(
             f"hedgecast did better than {beaten:,} of {len(drawn):,} experts. "
             "Drawn are the best, the most trusted and the worst."
         )
-        drawn = [i for i in drawn if i in {*drawn[:BEST], *record.colours, drawn[-1]}]
+        drawn = [i for i in drawn if i in {*drawn[:BEST], *view.colours, drawn[-1]}]
     capped = Counter(verdict.capped)
     entries = [
         Entry("hedgecast", verdict.combined, style.OURS, bold=True, capped=capped["combined"]),
@@ -104,22 +104,22 @@ def _entries(record: Record) -> tuple[list[Entry], list[str]]:
             Entry("reference", verdict.reference, style.WORSE, bold=True, capped=capped["reference"])
         )
     for i in drawn:
-        colour, rank = record.colours.get(i, style.OTHERS), f"{places[names[i]]}. " if numbered else ""
+        colour, rank = view.colours.get(i, style.OTHERS), f"{places[names[i]]}. " if numbered else ""
         best, caps = i == verdict.best_expert, verdict.experts_capped[i]
         entries.append(Entry(names[i], verdict.experts[i], colour, best, capped=caps, rank=rank))
     return sorted(entries, key=lambda entry: entry.loss), said
 
 
-def skill(record: Record) -> Chart | None:
-    if not rankings.by_skill(record.summary):
+def skill(view: View) -> Chart | None:
+    if not rankings.by_skill(view.summary):
         return None
-    verdict, names = record.verdict, record.panel.experts
+    verdict, names = view.verdict, view.panel.experts
     ranked = [i for i in verdict.skill.argsort(kind="stable").tolist() if verdict.awake[i]]
     shown = ranked[:MOST_SKILLS]
     figures = [f"{verdict.skill[i]:.2f} ({count(verdict.awake[i], 'round')})" for i in shown]
     marks = style.bars(
         np.minimum(verdict.skill[shown], 3) - 1,
-        [record.colours.get(i, style.OTHERS) for i in shown],
+        [view.colours.get(i, style.OTHERS) for i in shown],
         [f"{label(names[i], 80)}: {figure}" for i, figure in zip(shown, figures, strict=True)],
         base=1,
     )
@@ -134,31 +134,29 @@ def skill(record: Record) -> Chart | None:
     return style.ranked_bars(title, caption, marks, places, figures, x, shapes=[style.upright(1)])
 
 
-def _race(record: Record, title: str, caption: str, y: dict[str, Any], traces: list[style.Trace]) -> Chart:
+def _race(view: View, title: str, caption: str, y: dict[str, Any], traces: list[style.Trace]) -> Chart:
     """A line for each forecast, in a range that the first rounds' noise and the worst experts do not stretch."""
-    experts = sorted(traces[: len(record.colours)], key=lambda trace: np.fmin(trace["y"][-1], np.inf))
+    experts = sorted(traces[: len(view.colours)], key=lambda trace: np.fmin(trace["y"][-1], np.inf))
     settled = [trace["y"][trace["y"].size // 10 :] for trace in experts[:3] + traces[len(experts) :]]
     caption += " Double-click to see lines that leave the chart."
-    return Chart(
-        title, caption, traces, record.axis.layout, y | {"range": style.padded(*settled, share=0.15)}
-    )
+    return Chart(title, caption, traces, view.axis.layout, y | {"range": style.padded(*settled, share=0.15)})
 
 
-def running_loss(record: Record) -> Chart | None:
-    if not record.counted.any():
+def running_loss(view: View) -> Chart | None:
+    if not view.counted.any():
         return None
     caption = "Each point is the mean loss of all rounds up to that time."
-    return _race(record, "Mean loss so far", caption, style.titled(loss_title(record)), record.running_losses)
+    return _race(view, "Mean loss so far", caption, style.titled(loss_title(view)), view.running_losses)
 
 
-def lead(record: Record) -> Chart | None:
-    mean = record.running_losses[-2]["y"]
+def lead(view: View) -> Chart | None:
+    mean = view.running_losses[-2]["y"]
     if np.isnan(change(mean, mean)).all():
         return None
     return _race(
-        record,
+        view,
         "Loss so far, against the plain mean",
         "Below the dashed line, a forecast has done better than the plain mean over all rounds up to that time.",
         style.titled("Loss so far, against the mean", tickformat=".3~%"),
-        [trace | {"y": change(trace["y"], mean)} for trace in record.running_losses],
+        [trace | {"y": change(trace["y"], mean)} for trace in view.running_losses],
     )
