@@ -49,12 +49,11 @@ def drive(
         """The events of these pools, or of all, and the sheet to run them on."""
         if only is None and pools is None and (lead := schedule.steady_lead(rounds)):
             return schedule.steady(lines.size, lead), sheet.sharing_notes(lines[:0], 1 << lead.bit_length())
-        rows = None
+        chosen = None if only is None else only[0] | only[1]
         if pools is not None:
-            rows = np.flatnonzero(
-                ((rounds.pool >= pools.start) & (rounds.pool < pools.stop)).take(rounds.stream)
-            )
-        events = schedule.ordered(rounds, True, rows)
+            in_pools = ((rounds.pool >= pools.start) & (rounds.pool < pools.stop)).take(rounds.stream)
+            chosen = in_pools if chosen is None else in_pools & chosen
+        events = schedule.ordered(rounds, True, None if chosen is None else np.flatnonzero(chosen))
         if only is not None:
             return [events[np.stack(only)[kind_of(events), index_of(events)]]], sheet
         if learner.layout.note_size <= 2:  # Sharing lines would cost more than it saves.

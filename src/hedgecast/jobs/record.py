@@ -11,7 +11,7 @@ import polars as pl
 from hedgecast.engine import Rounds, Run, Target, play
 from hedgecast.jobs.daily import promised
 from hedgecast.jobs.daily.health import Recent
-from hedgecast.jobs.daily.resume import recent, scored
+from hedgecast.jobs.daily.scoring import recent, scored
 from hedgecast.jobs.learning import learn, promise_of, rule_of, silent
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import Summary, summarise

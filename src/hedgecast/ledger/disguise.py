@@ -8,8 +8,9 @@ import polars as pl
 
 from hedgecast.compiled import Floats
 from hedgecast.errors import InputError
+from hedgecast.ledger.slots import SLOT
 from hedgecast.ledger.store import Ledger
-from hedgecast.ledger.stored import SAME, SLOT
+from hedgecast.ledger.stored import SAME
 from hedgecast.tables import cells, rows
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options

@@ -8,8 +8,9 @@ import polars as pl
 
 from hedgecast.compiled import Floats
 from hedgecast.ledger import file
+from hedgecast.ledger.slots import SLOT
 from hedgecast.ledger.store import Ledger
-from hedgecast.ledger.stored import END, SLOT, WEIGHT, Stored
+from hedgecast.ledger.stored import END, WEIGHT, Stored
 
 _COLUMNS = (
     "fact series time origin group pool expert quantile class value weight "

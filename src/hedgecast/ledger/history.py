@@ -9,12 +9,13 @@ import polars as pl
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds, Target, Versions
 from hedgecast.ledger.delivery import stored_roles
+from hedgecast.ledger.slots import SLOT, located
 from hedgecast.ledger.store import Ledger
-from hedgecast.ledger.stored import END, SLOT, WEIGHT, Stored
+from hedgecast.ledger.stored import END, WEIGHT, Stored
 from hedgecast.tables.facts import Bands, Facts, Reference
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
-from hedgecast.tables.timing.ticks import lasting, ticks
+from hedgecast.tables.timing.ticks import ticks
 from hedgecast.tables.values.codes import Mask
 from hedgecast.tracks import FORECAST, INTERVALS, LEARNED
 
@@ -39,8 +40,10 @@ class History:
     @cached_property
     def _told(self) -> pl.DataFrame:
         """A row for each round, by position, and version of its outcome."""
-        rounds = self.stored.rounds.select(*SLOT, round=pl.int_range(pl.len()))
-        return rounds.join(self.stored.outcomes, on=SLOT).sort("round", "version")
+        starts, counts = located(self.stored.rounds, self.stored.outcomes)
+        round = np.arange(counts.size).repeat(counts)
+        rows = (starts - (counts.cumsum() - counts))[round] + np.arange(round.size)
+        return self.stored.outcomes.drop(SLOT)[rows].with_columns(round=round)
 
     @cached_property
     def versions(self) -> pl.DataFrame:
@@ -59,16 +62,16 @@ class History:
 
     @cached_property
     def keys(self) -> pl.DataFrame:
-        """The rounds, with their streams' columns, the latest `y`, and when the first was `known`.
+        """The rounds, with their pools' `frontier`, the latest `y`, and when the first was `known`.
 
         A round has been `told` an outcome even if that is doubted, and it then has `known` but no `y`.
         """
         first = pl.concat([self._told.filter("doubted", version=1), self.versions.filter(version=1)])
         first = first.unique("round", keep="last") if first["doubted"].any() else first
-        last = self.versions.filter(pl.col("round").is_last_distinct())
+        last = self.versions.filter(pl.col("round").ne_missing(pl.col("round").shift(-1)))
         size = len(self.ids)
         return self.stored.rounds.with_columns(
-            *self.streams.select("group", "pool", "frontier")[self.stored.rounds["stream"]],
+            self.streams["frontier"].gather(self.stored.rounds["stream"]),
             known=first["known"].clear(size).scatter(first["round"], first["known"]),
             y=last["y"].clear(size).scatter(last["round"], last["y"]),
             told=pl.repeat(False, size, eager=True).scatter(first["round"], True),
@@ -129,22 +132,6 @@ class History:
             reference=self.reference.forecasts if self.reference else None,
         )
 
-    def for_scoring(self, rounds: Rounds, chosen: Mask) -> tuple[Rounds, Ints]:
-        """Some rounds and their series, on a clock that is the same in every run, so that scores add up."""
-        keys = self.keys.filter(chosen)
-        some = Rounds(
-            rounds.forecasts[chosen],
-            rounds.outcomes[chosen],
-            lasting(keys["origin"].fill_null(keys["time"] - 1)),
-            lasting(keys["known"].fill_null(keys["time"])),
-            rounds.stream[chosen],
-            rounds.pool,
-            weight=None if rounds.weight is None else rounds.weight[chosen],
-            horizon=None if rounds.horizon is None else rounds.horizon[chosen],
-            reference=None if rounds.reference is None else rounds.reference[chosen],
-        )
-        return some, keys["series"].to_numpy()
-
     @cached_property
     def reference(self) -> Reference | None:
         return self.ledger.roster.reference_in(self.stored.cells)
@@ -163,14 +150,13 @@ class History:
                 "series": ledger.names.cast(pl.Enum(ledger.names.sort())).gather(keys["series"]),
                 **{name: ledger.calendar.times(keys[name]) for name in ("time", "origin")},
                 "known_at": ledger.calendar.times(keys["known"]),
-                **(
-                    {"group": keys["group"] if roles.by else keys["group"].cast(pl.Int64, strict=False)}
-                    if by
-                    else {}
-                ),
-                **({"pool": keys["pool"]} if roles.pool else {}),
             }
         )
+        if by:
+            groups = self.streams["group"].cast(pl.String if roles.by else pl.Int64, strict=False)
+            named = named.with_columns(groups.gather(keys["stream"]))
+        if roles.pool:
+            named = named.with_columns(self.streams["pool"].gather(keys["stream"]))
         forecasts, bands = self._split
         facts = Facts(
             named.drop("known_at" if roles.origin else ["known_at", "origin"]).with_columns(keys["y"]),

@@ -13,9 +13,10 @@ from hedgecast.engine.checks import check_outcomes
 from hedgecast.errors import InputError, RoundError
 from hedgecast.ledger import notices, outcomes, rounds, sample_weights, settings
 from hedgecast.ledger.delivery import Delivery
+from hedgecast.ledger.slots import SLOT, located
 from hedgecast.ledger.stamps import Calendar
 from hedgecast.ledger.store import Ledger
-from hedgecast.ledger.stored import SLOT, Stored, matched, unmatched
+from hedgecast.ledger.stored import Stored, matched, unmatched
 from hedgecast.messages import Message, code_of
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
@@ -55,7 +56,7 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
     news = outcomes.sift(ledger, delivery, told, near)
     _check(ledger, news.versions, options)
     entered = rounds.enter(
-        ledger, facts, near, news.beside(near), options, pooled, not news.versions.is_empty()
+        ledger, facts, near, news.merged(near), options, pooled, not news.versions.is_empty()
     )
     written = outcomes.enter(ledger, news, near, entered.due, streams, bool(entered.panel))
     reweighted = entered.reissued[:0]
@@ -69,7 +70,7 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
     warnings += [*_panel_warnings(panel, facts.warnings), *entered.warnings]
     now, ledger.near = ledger.with_unsaved(near), near
     warnings += outcomes.warnings(ledger, news, told, now)
-    first_issued = entered.new[np.flatnonzero(~np.isin(new["id"].to_numpy(), entered.reissued))]
+    first_issued = entered.new.where(~entered.new.among(entered.reissued))
     warnings += notices.changes(ledger, streams, near, first_issued, news.versions, _lag(near, options))
     if first_issued.rounds.height and ledger.run and not delivery.disguised:
         ledger.settings["outcomes_inline"] = bool(facts.keys["y"].is_not_null().all())
@@ -100,7 +101,7 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
         "superseded_outcomes": news.stale,
         "doubted_outcomes": written.doubted,
         "borne_out_outcomes": written.released.outcomes.height,
-        "unmatched_outcomes": unmatched(unmatched(first, near.rounds, SLOT), new, SLOT).height,
+        "unmatched_outcomes": int((located(first, now.rounds)[1] == 0).sum()),
     }
     assert ledger.unsaved is not None
     return Intake(

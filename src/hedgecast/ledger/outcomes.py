@@ -14,8 +14,9 @@ import polars as pl
 
 from hedgecast.ledger import plausibility
 from hedgecast.ledger.delivery import Delivery
+from hedgecast.ledger.slots import CLOSES, OPENS, SLOT, beside, in_order
 from hedgecast.ledger.store import Ledger
-from hedgecast.ledger.stored import SAME, SLOT, Stored, matched, unmatched
+from hedgecast.ledger.stored import SAME, Stored, matched, unmatched
 from hedgecast.messages import Message
 from hedgecast.tables.timing.versions import two_outcomes
 
@@ -26,10 +27,10 @@ class News:
     stale: int  # series and times for which only a version older than the stored one was given
     reverted: pl.DataFrame  # those that go back to a value which a correction had replaced
 
-    def beside(self, near: Stored) -> pl.DataFrame:
+    def merged(self, near: Stored) -> pl.DataFrame:
         """The first `known_at` and the latest `y` of each series and time, stored or new."""
-        both = pl.concat([near.outcomes.select(self.versions.columns), self.versions])
-        return both.group_by(SLOT).agg(pl.col("known_at").first(), pl.col("y").last())
+        both = in_order(pl.concat([near.outcomes.select(self.versions.columns), self.versions]), "version")
+        return both.filter(OPENS).select(*SLOT, "known_at").with_columns(both.filter(CLOSES)["y"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +48,11 @@ def stamped(ledger: Ledger, told: pl.DataFrame) -> pl.DataFrame:
 def sift(ledger: Ledger, delivery: Delivery, told: pl.DataFrame, near: Stored) -> News:
     """What `told` adds. The value that was sent last holds, unless its `known_at` shows that it is older."""
     y, stated = pl.col("y"), pl.col("known_at")
-    latest = near.outcomes.group_by(SLOT).agg(
+    latest = near.outcomes.group_by(SLOT, maintain_order=True).agg(
         pl.col("version", "doubted").last(), now=y.last(), stated=stated.max()
     )
-    told = _as_stored(told, near).unique().join(latest, on=SLOT, how="left")
+    told = in_order(_as_stored(told, near), "known_at", "y")
+    told = beside(told.filter(OPENS | stated.ne_missing(stated.shift()) | (y != y.shift())), latest)
     # Within one table, a version with no known_at comes first.
     undated = stated.is_null() & stated.is_not_null().any().over(SLOT) & pl.col("stated").is_not_null()
     old = (y != pl.col("now")) & ((stated < pl.col("stated")).fill_null(False) | undated)
@@ -60,11 +62,10 @@ def sift(ledger: Ledger, delivery: Delivery, told: pl.DataFrame, near: Stored) -
 
     # What repeats the value before it is no version.
     early = (y == pl.col("now")) & (stated < pl.col("stated"))
-    current = current.filter(~early.fill_null(False)).sort(*SLOT, "known_at")
-    opens = (pl.col("series") != pl.col("series").shift()) | (pl.col("time") != pl.col("time").shift())
-    current = current.filter(y.ne_missing(pl.when(opens.fill_null(True)).then("now").otherwise(y.shift())))
+    current = current.filter(~early.fill_null(False))
+    current = current.filter(y.ne_missing(pl.when(OPENS).then("now").otherwise(y.shift())))
     position = pl.int_range(pl.len())
-    nth = position - pl.when(opens.fill_null(True)).then(position).forward_fill()
+    nth = position - pl.when(OPENS).then(position).forward_fill()
     back = matched(current.filter(pl.col("doubted").not_(), stated.is_null()), near.outcomes, [*SLOT, "y"])
     return News(current.select(*SLOT, pl.col("version").fill_null(0) + nth + 1, y, stated), stale, back)
 
@@ -78,8 +79,9 @@ def _as_stored(told: pl.DataFrame, near: Stored) -> pl.DataFrame:
 
 def _refuse_doubt(ledger: Ledger, delivery: Delivery, told: pl.DataFrame) -> None:
     """Two values with nothing to order them are refused as in any table."""
-    clashes = told.filter(told.select(*SLOT, "known_at").is_duplicated()).sort(*SLOT, "known_at", "y").head(2)
-    if clashes.height:
+    tied = told.select(~OPENS & pl.col("known_at").eq_missing(pl.col("known_at").shift())).to_series()
+    if tied.any():
+        clashes = told.slice(tied.arg_true()[0] - 1, 2)
         place, time = ledger.place(*clashes.select(SLOT).row(0)), ledger.named(clashes)["time"][0]
         raise two_outcomes(ledger.spelled(clashes["y"]).to_list(), place, time, delivery.facts.roles.rest)
 
@@ -96,31 +98,27 @@ def enter(
     doubted, borne_out = plausibility.doubted(ledger, news.versions, near)
     released = borne_out.outcomes
     versions = news.versions.with_columns(doubted)
-    passed = near.rounds.join(streams, on="stream").group_by(SLOT).agg(pl.max("frontier"))
-    stored = near.outcomes.join(passed, on=SLOT, how="left")
+    passed = in_order(near.rounds.join(streams, on="stream").group_by(SLOT).agg(pl.max("frontier")))
+    stored = beside(near.outcomes, passed)
     unused = pl.col("known").is_null()
     if new_rounds and ledger.settings["moments"]:
         unused |= (pl.col("known") > pl.col("frontier")).fill_null(True) & pl.col("known_at").is_null()
-    before = stored.filter(~unused).group_by(SLOT).agg(before=pl.max("known"))
-    rows = (
-        pl.concat([stored.filter(unused).select(versions.columns), versions])
-        .join(due, on=SLOT, how="left")
-        .join(passed, on=SLOT, how="left")
-        .join(before, on=SLOT, how="left")
-        .sort(*SLOT, "version")
-        .with_columns(due=pl.coalesce("known_at", "due"))
-    )
+    before = stored.filter(~unused).group_by(SLOT, maintain_order=True).agg(before=pl.max("known"))
+    rows = in_order(pl.concat([stored.filter(unused).select(versions.columns), versions]), "version")
+    for others in (due, passed, before):
+        rows = beside(rows, others)
+    rows = rows.with_columns(due=pl.coalesce("known_at", "due"))
     arrival = pl.max_horizontal("due", "frontier", "before")
     rows = rows.with_columns(known=pl.when(pl.col("due").is_not_null()).then(arrival))
     undated = (pl.col("version") > 1) & pl.col("known_at").is_null()  # a correction was not there at its time
     rows = rows.with_columns(due=pl.when(undated).then("known").otherwise("due"))
-    rows = rows.join(near.outcomes, on=[*SLOT, "version", "known"], how="anti", nulls_equal=True)
+    rows = unmatched(rows, near.outcomes, [*SLOT, "version", "known"])
     late = rows.filter(pl.col("version") == 1, pl.col("due") <= pl.col("frontier")).height
     rows = rows.with_columns(run=ledger.run).select(near.outcomes.columns).cast(near.outcomes.schema)
     if released.height:  # An outcome may be both timed again and borne out.
         rows = rows.update(released.select(*SLOT, "version", "doubted"), on=[*SLOT, "version"])
-        rows = pl.concat([rows, unmatched(released, rows, [*SLOT, "version"])])
-    ledger.add(replace(near[:0], outcomes=rows.sort(*SLOT, "version")))
+        rows = in_order(pl.concat([rows, unmatched(released, rows, [*SLOT, "version"])]), "version")
+    ledger.add(replace(near[:0], outcomes=rows))
     return Written(late, int(doubted.sum()), borne_out)
 
 

@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats
+from hedgecast.ledger.slots import SLOT
 from hedgecast.ledger.store import Ledger
-from hedgecast.ledger.stored import SLOT, Stored
+from hedgecast.ledger.stored import Stored
 from hedgecast.tables.values.codes import Mask
 
 FAR = 30  # widths of the record's range

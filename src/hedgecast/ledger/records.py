@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.ledger.roster import Roster
+from hedgecast.ledger.slots import in_order
 from hedgecast.ledger.stamps import STAMPS
 from hedgecast.ledger.stored import ROUND, VERSION, Stored, stacked
 from hedgecast.tables import limits
@@ -109,8 +110,8 @@ class Reader:
             last = stored.rounds.select(
                 pl.struct("id", "series").is_last_distinct() & (pl.col("run") != GONE)
             )
-            stored = stored[last.to_series().arg_true().to_numpy()]
-        told = pl.concat([stored.outcomes, *self._outcomes(outcomes)]).sort(VERSION, maintain_order=True)
+            stored = stored.where(last.to_series().to_numpy())
+        told = in_order(pl.concat([stored.outcomes, *self._outcomes(outcomes)]), "version")
         replaced = pl.all_horizontal(pl.col(VERSION) == pl.col(VERSION).shift(-1)).fill_null(False)
         return replace(stored.latest(), outcomes=told.filter(~replaced, pl.col("run") != GONE))
 

@@ -9,8 +9,9 @@ import polars as pl
 from hedgecast.errors import SettingError, StateError
 from hedgecast.ledger import file
 from hedgecast.ledger.records import GONE
+from hedgecast.ledger.slots import SLOT
 from hedgecast.ledger.store import STREAM, Ledger
-from hedgecast.ledger.stored import ASIDE, SLOT, VERSION, stacked, unmatched
+from hedgecast.ledger.stored import ASIDE, VERSION, stacked, unmatched
 from hedgecast.messages import choices
 
 

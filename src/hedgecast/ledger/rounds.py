@@ -10,8 +10,9 @@ from hedgecast.errors import InputError, StateError
 from hedgecast.ledger import plausibility
 from hedgecast.ledger.delivery import stored_roles
 from hedgecast.ledger.roster import Roster, cells_of
+from hedgecast.ledger.slots import SLOT, beside
 from hedgecast.ledger.store import Ledger
-from hedgecast.ledger.stored import ASIDE, END, ROUND, SAME, SLOT, Stored, matched, unmatched
+from hedgecast.ledger.stored import ASIDE, END, ROUND, SAME, Stored, matched, unmatched
 from hedgecast.messages import Message, listed
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
@@ -19,6 +20,7 @@ from hedgecast.tables.panel import Panel
 from hedgecast.tables.roles import Roles
 from hedgecast.tables.survey import Survey
 from hedgecast.tables.timing.assign import assign_times
+from hedgecast.tables.values.codes import firsts, ranks
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,7 @@ def enter(
     ).with_row_index("at")
     # Frames that forecast a time again and again are told apart by their origins, so that is settled first.
     rolling = bool(roles.origin or roles.nixtla) and options.ahead is options.issued_at is None
-    given = given.join(outcomes, on=SLOT, how="left", maintain_order="left").with_columns(
+    given = beside(given, outcomes).with_columns(
         again=pl.col("origin").is_null() & pl.col("y").is_null() & rolling
     )
     cells = ledger.roster.fit(cells_of(facts), Roster.of(facts)) if given.height else near.cells[:0]
@@ -72,7 +74,7 @@ def enter(
     _refuse(facts, ledger, pairs.filter(~pl.col("again") & ~pl.col("blank")), options.reissue)
 
     new = given.filter(ids < 0)
-    fresh = _after_earlier(ledger, facts, roles, new, cells[ids < 0], near)
+    fresh = _after_earlier(ledger, facts, roles, new, _rows(cells, new), near)
     stored = ledger.named(outcomes.select(*SLOT, believed=pl.col("time") <= ledger.present))
     timing = assign_times(fresh, options, pooled, stored)
     due = outcomes.select(*SLOT, due=calendar.stamps(timing.due))
@@ -96,7 +98,9 @@ def enter(
     at = new["at"].to_numpy()
     new = new.with_columns(id=ids[at], stream=_streams(ledger, panel, new) if panel else None, run=ledger.run)
     none = replace(near[:0], outcomes=near.outcomes.clear())
-    first = replace(none, rounds=new.select(ROUND).cast(none.rounds.schema), cells=cells[at], extras={})
+    first = replace(
+        none, rounds=new.select(ROUND).cast(none.rounds.schema), cells=_rows(cells, new), extras={}
+    )
     first = replace(first, issued=np.full(first.cells.shape[:2], np.nan))
 
     def changed(pairs: pl.DataFrame) -> Stored:
@@ -117,6 +121,11 @@ def enter(
     return Entered(
         ids, forecast, reissues["id"].to_numpy(), bool(refills.height), backtests.height, panel, due, warnings
     )
+
+
+def _rows(cells: Floats, some: pl.DataFrame) -> Floats:
+    """The cells of some of the given rounds. If that is all of them, no copy is made."""
+    return cells if some.height == len(cells) else cells[some["at"].to_numpy()]
 
 
 def _pairs(
@@ -193,6 +202,8 @@ def _refuse_doubtful_backtest(facts: Facts, candidates: pl.DataFrame) -> None:
 def _screened(ledger: Ledger, new: Stored, near: Stored) -> tuple[Stored, list[Message]]:
     """The rounds with their wild forecasts marked as set aside, and warnings on all that are wild."""
     wild, aside = plausibility.wild_forecasts(ledger, new.rounds, new.cells, near)
+    if not wild.any():
+        return new, []
     experts, warnings = ledger.roster.experts, []
     for code, flags, fate in (
         ("forecasts-set-aside", aside, "They are stored, but the expert sleeps in those rounds."),
@@ -255,6 +266,8 @@ def _after_earlier(
 
 def _streams(ledger: Ledger, panel: Panel, new: pl.DataFrame) -> pl.Series:
     """The stream of each `new` round, which is at `fresh` in the panel. Those not seen before are added."""
+    labels = ranks(panel.rounds.stream[new["fresh"].to_numpy()])
+    new = new[firsts(labels)]  # One round stands for each of the panel's streams.
     keys, blank = panel.keys[new["fresh"]], pl.repeat("", new.height, eager=True)
     given = pl.DataFrame(
         {
@@ -264,7 +277,7 @@ def _streams(ledger: Ledger, panel: Panel, new: pl.DataFrame) -> pl.Series:
         }
     ).cast({"pool": pl.String})
     old = ledger.streams().select(*given.columns, "stream")
-    added = unmatched(given, old, ["series", "group"]).unique().sort("series", "group")
+    added = unmatched(given, old, ["series", "group"]).sort("series", "group")
     added = added.with_columns(stream=old.height + pl.int_range(pl.len()))
     ledger.add_streams(added)
     known = pl.concat([old, added]).unique(given.columns, keep="first")  # Merged series have several.
@@ -274,4 +287,4 @@ def _streams(ledger: Ledger, panel: Panel, new: pl.DataFrame) -> pl.Series:
             f"A series cannot move to another pool ({panel.facts.place(new['fresh'][found.is_null().arg_true()[0]])}). "
             f"Give it the same {panel.pool!r} as before, or a new name."
         )
-    return found
+    return found.gather(labels)

@@ -7,8 +7,9 @@ import polars as pl
 
 from hedgecast.compiled import Ints
 from hedgecast.errors import InputError, StateError
+from hedgecast.ledger.slots import SLOT
 from hedgecast.ledger.store import Ledger
-from hedgecast.ledger.stored import SAME, SLOT, WEIGHT, Stored
+from hedgecast.ledger.stored import SAME, WEIGHT, Stored
 from hedgecast.tables.options import Options
 from hedgecast.tables.values.codes import Mask
 

@@ -15,8 +15,10 @@ from hedgecast.ledger.extents import Extents
 from hedgecast.ledger.journal import Journal
 from hedgecast.ledger.records import Block, Fields, Form, Reader, fields_of, packed, round_fields
 from hedgecast.ledger.roster import Roster
+from hedgecast.ledger.slots import SLOT
 from hedgecast.ledger.stamps import STAMPS, Calendar
-from hedgecast.ledger.stored import Stored
+from hedgecast.ledger.stored import Stored, matched
+from hedgecast.tables.values.codes import codes, firsts
 
 SMALL = 2**20  # bytes, up to which every run checks the whole file, and not only the entries that it reads
 STREAM = {"series": pl.Int64, "group": pl.String, "pool": pl.String}
@@ -73,9 +75,10 @@ class Ledger:
 
     def numbered(self, names: pl.Series) -> pl.Series:
         """The number of each series. New ones are added."""
-        distinct = names.unique().cast(pl.String).alias("name")
+        labels = codes(names.cast(pl.Categorical).to_physical() if names.dtype == pl.String else names)
+        distinct = names.gather(firsts(labels)).cast(pl.String).alias("name")
         self.names = pl.concat([self.names, distinct.filter(~distinct.is_in(self.names.implode())).sort()])
-        return names.cast(pl.String).cast(pl.Enum(self.names)).to_physical().cast(pl.Int64).alias("series")
+        return distinct.cast(pl.Enum(self.names)).to_physical().cast(pl.Int64).gather(labels).alias("series")
 
     def named(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Stored rows as a table has them: a series by its name, and times in their own type."""
@@ -156,7 +159,7 @@ class Ledger:
         if missing().size:
             spans = self.rounds.spans_of(missing(), len(self.names))
             found = self.reader.current(self.rounds.within(spans), self.outcomes.within(spans)).updated(found)
-        found = found[np.flatnonzero(np.isin(found.rounds["id"].to_numpy(), ids))]
+        found = found.where(found.among(ids))
         if found.rounds.height < len(ids):
             raise file.damaged(self.path, "some of its rounds are missing")
         return found
@@ -219,8 +222,10 @@ class Ledger:
         }
         self.journal.close_run(action, self.total, documents)
 
-    def keep_extents(self, at_hand: Stored) -> None:
+    def keep_extents(self, needed: Ints) -> None:
         """Cache the extents of the file as it is now, with some rounds that the next run will need."""
+        at_hand = self.these(needed)
+        at_hand = replace(at_hand, outcomes=matched(at_hand.outcomes, at_hand.rounds, SLOT))
         blocks: list[Block] = [
             (form, packed(fields, form.dtype(self.rosters))) for form, fields in self._fields(at_hand)
         ]

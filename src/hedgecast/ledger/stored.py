@@ -10,8 +10,9 @@ import polars as pl
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.ledger.roster import Roster
+from hedgecast.ledger.slots import SLOT, in_order
+from hedgecast.tables.values.codes import Mask
 
-SLOT = ["series", "time"]
 VERSION = [*SLOT, "version"]
 ROUND = ["id", *SLOT, "origin", "horizon", "stream", "run"]
 SAME = 1e-13  # numbers this close are the same: spreadsheets and R keep only 15 digits
@@ -55,16 +56,17 @@ class Stored:
     def without_outcomes(self) -> "Stored":
         return replace(self, outcomes=self.outcomes.clear())
 
-    def only(self, ids: Ints) -> "Stored":
-        """The rounds that have one of these ids, and their outcomes."""
-        some = self[np.flatnonzero(np.isin(self.rounds["id"].to_numpy(), ids))]
-        return replace(some, outcomes=matched(self.outcomes, some.rounds, SLOT))
+    def where(self, chosen: Mask) -> "Stored":
+        return self if chosen.all() else self[np.flatnonzero(chosen)]
+
+    def among(self, ids: Ints) -> Mask:
+        return np.isin(self.rounds["id"].to_numpy(), ids)
 
     def updated(self, later: "Stored") -> "Stored":
         """These rounds and outcomes, and the `later` ones, which replace any of the same id or version."""
         outcomes = later.outcomes if later.outcomes.height else self.outcomes
         if self.outcomes.height and later.outcomes.height:
-            outcomes = pl.concat([unmatched(self.outcomes, outcomes, VERSION), outcomes]).sort(VERSION)
+            outcomes = in_order(pl.concat([unmatched(self.outcomes, outcomes, VERSION), outcomes]), "version")
         both = replace(stacked([self, later]), outcomes=outcomes)
         return both.latest() if self.rounds.height and later.rounds.height else both
 
@@ -106,4 +108,4 @@ def unmatched(rows: pl.DataFrame, others: pl.DataFrame, on: str | list[str]) -> 
     """The rows that agree with none of the others in some columns."""
     if rows.is_empty() or others.is_empty():
         return rows
-    return rows.join(others, on=on, how="anti", maintain_order="left")
+    return rows.join(others, on=on, how="anti", nulls_equal=True, maintain_order="left")

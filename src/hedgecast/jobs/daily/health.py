@@ -17,6 +17,7 @@ from hedgecast.jobs.daily.growth import BASELINE, WINDOWS
 from hedgecast.messages import Message
 
 EVIDENCE = 6.0  # the logarithm of the e-value that is believed
+PERIODS = BASELINE + WINDOWS[-1]  # how many are kept
 OURS, MEAN, REFERENCE, EXPERTS = range(4)  # the columns of `Recent`
 
 
@@ -31,35 +32,25 @@ class Recent:
     beside_reference: Floats  # (P,), our summed loss in the rounds that the reference forecast
 
     @classmethod
-    def of(cls, periods: Ints, rounds: Rounds, target: Target, predictions: Floats) -> "Recent":
-        kept = np.unique(periods)[-BASELINE - WINDOWS[-1] :]
-        rows = np.flatnonzero(periods >= kept[0]) if kept.size else kept
-        forecasts, outcomes, origin = rounds.forecasts[rows], rounds.outcomes[rows], rounds.origin[rows]
-        some = Rounds(forecasts, outcomes, origin, rounds.known[rows], rounds.stream[rows], rounds.pool)
-        ours = predictions[rows]
-        reference = np.full_like(ours, np.nan) if rounds.reference is None else rounds.reference[rows]
-        rivals = [ours, hindsight.baselines(some, target)[0], reference, *np.moveaxis(forecasts, 2, 0)]
-        period, weight = (
-            kept.searchsorted(periods[rows]),
-            1.0 if rounds.weight is None else rounds.weight[rows],
-        )
-        sums, counts = np.zeros((2, kept.size, len(rivals)))
+    def of(cls, kept: Ints, periods: Ints, rounds: Rounds, target: Target, ours: Floats) -> "Recent":
+        """The losses of some rounds, each of which is in one of the periods that are `kept`."""
+        reference = np.full_like(ours, np.nan) if rounds.reference is None else rounds.reference
+        rivals = [
+            ours,
+            hindsight.baselines(rounds, target)[0],
+            reference,
+            *np.moveaxis(rounds.forecasts, 2, 0),
+        ]
+        losses = np.array([hindsight.round_losses(target, rounds.outcomes, rival) for rival in rivals])
+        scored, period = np.isfinite(losses), kept.searchsorted(periods)
+        weights = scored * (1.0 if rounds.weight is None else rounds.weight)
+        losses = np.where(scored, losses, 0) * weights
 
-        def summed(values: Floats) -> Floats:
-            return np.bincount(period, values, kept.size).astype(float)
+        def summed(*rows: Floats) -> Floats:
+            return np.column_stack([np.bincount(period, values, kept.size) for values in rows]).astype(float)
 
-        # One rival at a time, since a table of all their losses would be as large as the history.
-        for column, rival in enumerate(rivals):
-            losses = hindsight.round_losses(target, outcomes, rival)
-            scored = np.isfinite(losses)
-            weights = scored * weight
-            losses = np.where(scored, losses, 0) * weights
-            sums[:, column], counts[:, column] = summed(losses), summed(weights)
-            if column == OURS:
-                our_losses, forecast = losses, summed(np.sign(weights))
-            elif column == REFERENCE:
-                beside_reference = summed(np.where(scored, our_losses, 0))
-        return cls(kept, sums, counts, forecast, beside_reference)
+        forecast, beside = summed(np.sign(weights[OURS]), np.where(scored[REFERENCE], losses[OURS], 0)).T
+        return cls(kept, summed(*losses), summed(*weights), forecast, beside)
 
     def __add__(self, other: "Recent") -> "Recent":
         periods = np.union1d(self.periods, other.periods)
@@ -71,7 +62,7 @@ class Recent:
             counts[rows, :width] += part.counts
             rounds[rows] += part.rounds
             beside[rows] += part.beside_reference
-        kept = slice(-BASELINE - WINDOWS[-1], None)
+        kept = slice(-PERIODS, None)
         return Recent(periods[kept], sums[kept], counts[kept], rounds[kept], beside[kept])
 
     @property

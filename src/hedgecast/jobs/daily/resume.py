@@ -15,15 +15,14 @@ from hedgecast.engine.driver import Progress
 from hedgecast.engine.promise import reference_of
 from hedgecast.jobs.daily import promised
 from hedgecast.jobs.daily.health import Recent
+from hedgecast.jobs.daily.scoring import recent, scored
 from hedgecast.ledger import checkpoint
 from hedgecast.ledger.checkpoint import Checkpoint, Checkpoints, Stage
 from hedgecast.ledger.history import History
 from hedgecast.ledger.intake import Intake
-from hedgecast.ledger.stamps import DAY
 from hedgecast.ledger.store import Ledger
 from hedgecast.ledger.stored import END
 from hedgecast.rules import Rule
-from hedgecast.tables.timing.ticks import lasting
 from hedgecast.tables.values.codes import Mask
 from hedgecast.tracks import FORECAST, LEARNED, Track, Tracks
 
@@ -199,8 +198,7 @@ class Resumption:
             track = scored(self.history, track, step.told & self.settled, before)
             self.scores[name].append(before := track.totals.scores)
             if name == FORECAST:
-                today = recent(self.history, track, step.told & self.settled)
-                self.recent.append(lately := lately + today if lately else today)
+                self.recent.append(lately := recent(self.history, track, step.told & self.settled, lately))
         return track
 
     def save(self, tracks: Tracks) -> None:
@@ -244,9 +242,7 @@ class Resumption:
                 )
             )
         self.checkpoints.add(stages, ledger.total)
-        needed = ids[waiting | self.parked]
-        at_hand = self.history.stored.only(needed)
-        ledger.keep_extents(at_hand.updated(ledger.unsaved.only(needed)) if ledger.unsaved else at_hand)
+        ledger.keep_extents(ids[waiting | self.parked])
 
 
 def _steps(history: History, whole: _Step) -> list[_Step]:
@@ -263,21 +259,3 @@ def _steps(history: History, whole: _Step) -> list[_Step]:
         steps.append(_Step(rest.forecast & issued, rest.learned & known, rest.told & known))
         rest = _Step(rest.forecast & ~issued, rest.learned & ~known, rest.told & ~known)
     return [*steps, rest]
-
-
-def recent(history: History, track: Track, chosen: Mask) -> Recent:
-    """The losses of the `chosen` rounds in the latest periods."""
-    times, rounds = history.keys["time"].filter(chosen), history.for_scoring(track.panel.rounds, chosen)[0]
-    periods = lasting(times // DAY if history.ledger.calendar.dated else times)
-    return Recent.of(periods, rounds, track.panel.target, track.predictions[chosen])
-
-
-def scored(history: History, track: Track, chosen: Mask, before: hindsight.Scores | None = None) -> Track:
-    """The track with the scores of the whole record: those of the `chosen` rounds, added to any from `before`."""
-    rounds, series = history.for_scoring(track.panel.rounds, chosen)
-    target, aside = track.panel.target, track.run.set_aside
-    masks = (aside.forecasts[chosen], aside.outcomes[chosen]) if aside else None
-    scores = hindsight.score(rounds, target, track.predictions[chosen], series, track.threads, masks)
-    scores = before + scores if before else scores
-    pending = history.total - scores.scored - scores.undefined - scores.asleep
-    return replace(track, record=replace(scores, no_outcome=pending))

@@ -1,5 +1,6 @@
 """Number the distinct values of a column, so that grouping and joining become indexing."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +24,8 @@ def ranks(values: Numbers) -> Numbers:
 
     >>> ranks(np.array([70, 5, 70, 9])).tolist()
     [2, 0, 2, 1]
+    >>> ranks(np.array([700, -50, 700, 100])).tolist()
+    [2, 0, 2, 1]
     """
     if not len(values):
         return np.empty(0, np.int32)
@@ -36,6 +39,12 @@ def ranks(values: Numbers) -> Numbers:
             if span < _BLOCK and seen.all():
                 break
         return offsets if seen.all() else (np.cumsum(seen, dtype=np.int32) - 1)[offsets]
+    # Dates held as microseconds, say, lie close together once they are counted in days.
+    unit = math.gcd(*(value - low for value in values[:: 1 + len(values) // 97].tolist()), span - 1)
+    if unit > 1 and span <= np.iinfo(values.dtype).max:
+        units = (values - low) // unit
+        if (units * unit + low == values).all():
+            return ranks(units)
     column = pl.Series(values)
     if column.gather_every(1 + len(values) // (8 * _FEW)).n_unique() <= _FEW:
         return np.searchsorted(column.unique().sort().to_numpy(), values).astype(np.int32)
