@@ -81,7 +81,7 @@ class Analysis:
 
     def __post_init__(self) -> None:
         regime, failed = VERDICTS[self.verdict]
-        vars(self).update(regime=regime, failed=failed)
+        vars(self).update(regime=regime, failed=failed)  # They are fields so that printing shows them.
 
     @property
     def growth(self) -> str:

@@ -73,6 +73,7 @@ def solve(experts: int, rounds: int) -> Future:
     places = np.zeros((rounds // 2 + 1, experts), np.int64)
     for gap in range(1, len(places)):
         places[gap, 1:] = 1 + np.cumsum(places[gap - 1, 1:])
+    # runs[g, j] is what the first j experts add, so a run of experts with equal gaps adds a difference of two.
     runs = np.pad(places.cumsum(axis=1), [(0, 0), (1, 0)])
     tables = [np.zeros(1)]
     for left in range(1, rounds + 1):
@@ -96,7 +97,11 @@ def _stepper() -> Callable[..., None]:
 def _step(
     now: Floats, later: Floats, left: int, runs: Ints, gaps: Ints, level: Ints, size: Ints, ones: Ints
 ) -> None:
-    """Fill in W_left. Experts with equal gaps form a group: only how many of them say 1 matters."""
+    """Fill in W_left. Experts with equal gaps form a group: only how many of them say 1 matters.
+
+    The last four arrays are scratch: the state's `gaps`, and each group's gap (`level`), its `size`, and how
+    many of it say 1 (`ones`).
+    """
     for state in range(now.size):
         groups, moves = 0, 1
         for j in range(gaps.size):
@@ -116,7 +121,7 @@ def _step(
                 group += 1
             ones[group] += 1
         now[state] = (1.0 + best) / 2
-        j = 1
+        j = 1  # Count on to the state at the next position.
         while j < gaps.size - 1 and gaps[j] == gaps[j + 1]:
             gaps[j] = 0
             j += 1

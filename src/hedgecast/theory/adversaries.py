@@ -71,7 +71,7 @@ class Adversary:
 
     def finite(self, advice: Floats) -> Floats:
         """The advice, moved just inside (0, 1) if the loss is not finite at the ends."""
-        return advice if self.game.closed else np.clip(advice, FLOOR, 1 - FLOOR)
+        return advice if self.game.finite_at_ends else np.clip(advice, FLOOR, 1 - FLOOR)
 
 
 class Optimal(Adversary):
@@ -102,8 +102,7 @@ class FairCoin(Adversary):
         super().__init__(game, seed)
         self.pair = self.coins()
         if game.advice is None:
-            theorem = f"random adversary with experts at {self.pair.low:.4g} or {self.pair.high:.4g}"
-            self.forces = Number(self.pair.regret, theorem, game.name in ("absolute", "squared"))
+            self.forces = Number(self.pair.regret, self.pair.theorem, game.name in ("absolute", "squared"))
 
     def coins(self) -> Pair:
         low, high = self.finite(np.array([0.0, 1.0]))
@@ -143,7 +142,7 @@ class Splitting(Adversary):
         return split(self.errors) if splitting else np.zeros(self.game.experts)
 
     def outcome(self, advice: Floats, forecast: float) -> int:
-        regrets = self.game.costs(forecast) - self.game.costs([0, 1]).diagonal()
+        regrets = self.game.costs(forecast) - self.game.perfect_losses
         y = int(np.ptp(advice) > 0 and regrets[1] >= regrets[0])
         self.errors += advice.round() != y
         return y
@@ -160,9 +159,8 @@ class Greedy(Adversary):
 
     def __init__(self, game: Game, seed: int = 0) -> None:
         super().__init__(game, seed)
-        self.unit = float(abs(np.diff(game.costs([0.1, 0.9]))).max()) or 1.0
-        if game.analysis.regime != "log":  # regret is then won slowly, so ties are worth keeping for longer
-            self.unit *= 4
+        # Unless the loss is mixable, regret is won slowly, so ties are worth keeping for longer.
+        self.unit = game.usual_loss * (1 if game.analysis.regime == "log" else 4)
         self.spreads = (0.5,) if game.name in ("absolute", "zero-one") else (0.5, 0.25, 0.1)
 
     def advice(self, player: Player) -> Floats:

@@ -43,6 +43,10 @@ class Pair(NamedTuple):
     chance: float
     regret: float  # forced on every player, on average
 
+    @property
+    def theorem(self) -> str:
+        return f"random adversary with experts at {self.low:.4g} or {self.high:.4g}"
+
 
 def pair_regret(game: Game, low: float, high: float, chance: float) -> float:
     """The mean regret that a `Pair` forces: d G - T g.
@@ -51,14 +55,9 @@ def pair_regret(game: Game, low: float, high: float, chance: float) -> float:
     loss trails the best constant forecast. Where d depends on the outcome, Jensen's inequality
     makes this a lower bound.
     """
-    odds, grid = np.array([1 - chance, chance]), np.linspace(0, 1, 2001)
-    for _ in range(4):
-        with np.errstate(invalid="ignore"):
-            risks = odds @ game.costs(grid)
-        best = int(np.nanargmin(risks))
-        grid = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 201)
-    costs = game.costs([low, high])
-    apart, gap = odds @ abs(costs[:, 1] - costs[:, 0]), odds @ costs.mean(axis=1) - risks[best]
+    odds, costs = np.array([1 - chance, chance]), game.costs([low, high])
+    apart = odds @ abs(costs[:, 1] - costs[:, 0])
+    gap = odds @ costs.mean(axis=1) - game.minimise(odds.dot)[0]
     return float(apart * coin_lead(game.experts, game.rounds) - game.rounds * gap)
 
 

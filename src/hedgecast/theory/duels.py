@@ -12,14 +12,13 @@ from hedgecast.compiled import Floats
 from hedgecast.engine import Combiner, replay
 from hedgecast.errors import SettingError
 from hedgecast.losses import LossLike
-from hedgecast.losses.analysis import analyze
 from hedgecast.rules import Rule, RuleLike, Vovk, resolve
 from hedgecast.theory.adversaries import ADVERSARIES, Adversary, Transcript
 from hedgecast.theory.game import Game, Number, Player, TooLargeError
 from hedgecast.theory.limits import GRID, bounds_of, tuned_vovk
 from hedgecast.theory.players import player_for
-from hedgecast.theory.traces import trace
-from hedgecast.theory.values import halved, value_of
+from hedgecast.theory.traces import Trace, trace
+from hedgecast.theory.values import splitting_is_optimal, value_of
 
 ROUNDING = 1e-13  # per round
 
@@ -70,28 +69,32 @@ class Duel:
     def table(self) -> dict[str, list[Any]]:
         """Columns with a row for each round. A rule adds its `trace`, with the potential after the round."""
         (x, y, p), loss = self.transcript, self.adversary.game.loss
+        shown = self._trace()
         columns: dict[str, Any] = {
             "round": np.arange(y.size),
             "advice": x,
-            "weights": None,
+            "weights": shown and shown.weights,
             "forecast": p,
             "outcome": y,
-        }
-        columns |= {
             "loss": loss(y, p),
             "expert_losses": loss(y[:, None], x).cumsum(axis=0),
             "regret": self.regrets,
         }
-        if isinstance(self.player, Combiner) and y.size:
-            prior = self.player.prior
-            if isinstance(prior, Mapping):
-                prior = [prior.get(name, 1.0) for name in self.player.experts]
-            shown = trace(replay(x, y, self.player.rule, self.player.target.loss, prior=prior))
-            if np.allclose(shown.forecast, p):  # It differs if the player had learned before the game.
-                after = None if shown.potential is None else shown.potential[1:]
-                columns |= {"weights": shown.weights, "delta0": shown.delta0, "delta1": shown.delta1}
-                columns |= {"lo": shown.lo, "hi": shown.hi, "potential": after}
+        if shown and shown.potential is not None:
+            columns |= {"delta0": shown.delta0, "delta1": shown.delta1, "lo": shown.lo, "hi": shown.hi}
+            columns["potential"] = shown.potential[1:]
         return {name: column.tolist() for name, column in columns.items() if column is not None}
+
+    def _trace(self) -> Trace | None:
+        """The game replayed by the player's rule. None if it has no rule, or had learned before the game."""
+        (x, y, p), player = self.transcript, self.player
+        if not (isinstance(player, Combiner) and y.size):
+            return None
+        prior = player.prior
+        if isinstance(prior, Mapping):
+            prior = [prior.get(name, 1.0) for name in player.experts]
+        shown = trace(replay(x, y, player.rule, player.target.loss, prior=prior))
+        return shown if np.allclose(shown.forecast, p) else None
 
     def __repr__(self) -> str:
         return f"Duel(forced={self.forced}, regret={self.regret}, bound={self.bound})"
@@ -99,11 +102,11 @@ class Duel:
 
 def best_rule(game: Game) -> str:
     """The name of the optimal player where the game is quickly solved, and else of a rule with a good bound."""
-    if game.name == "absolute" or game.advice is not None or game.experts <= 2 or halved(game):
+    if game.name == "absolute" or game.advice is not None or game.experts <= 2 or splitting_is_optimal(game):
         with suppress(TooLargeError):
             value_of(game)
             return "optimal"
-    return "vovk" if analyze(game.loss).regime == "log" else "adahedge"
+    return "vovk" if game.analysis.regime == "log" else "adahedge"
 
 
 def _tuned(rule: Rule, game: Game) -> Rule:

@@ -5,6 +5,7 @@ seen both picks the outcome, 0 or 1. V(N, T) is the least regret that a player c
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -103,9 +104,19 @@ class Game:
         return self.loss, self.experts if self.advice is None else self.advice[:rounds], rounds
 
     @cached_property
-    def closed(self) -> bool:
+    def finite_at_ends(self) -> bool:
         """Whether forecasts of 0 and 1 have a finite loss."""
         return bool(np.isfinite(self.loss([[0], [1]], [0, 1])).all())
+
+    @property
+    def perfect_losses(self) -> Floats:
+        """What a perfect forecast loses if 0 happens and if 1 happens."""
+        return self.costs([0, 1]).diagonal()
+
+    @property
+    def usual_loss(self) -> float:
+        """The scale of the loss: how much it changes between the forecasts 0.1 and 0.9."""
+        return float(abs(np.diff(self.costs([0.1, 0.9]))).max()) or 1.0
 
     @property
     def name(self) -> str:
@@ -120,6 +131,21 @@ class Game:
     def costs(self, p: ArrayLike) -> Floats:
         """The losses of forecasts p if 0 happens and if 1 happens, stacked."""
         return binary(self.loss, p)
+
+    @np.errstate(invalid="ignore")
+    def minimise(self, score: Callable[[Floats], Floats]) -> tuple[float, float]:
+        """The least `score(costs(p))` over all forecasts p, and that p. It is found on ever finer grids."""
+        low, high = 0.0, 1.0
+        for _ in range(5):
+            grid = np.linspace(low, high, 2049)
+            scores = score(self.costs(grid))
+            best = int(np.nanargmin(scores))
+            low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+        return float(scores[best]), float(grid[best])
+
+    def least_regret(self, rival: Floats) -> tuple[float, float]:
+        """min over p of max over y of loss(y, p) - rival[y], and the p that attains it."""
+        return self.minimise(lambda costs: (costs - rival[:, None]).max(axis=0))
 
     def __str__(self) -> str:
         return f"{self.loss} loss with {self.experts:,} experts and {self.rounds:,} rounds"

@@ -30,7 +30,7 @@ class Replies:
     """The player's side of one round: min over p of max over y of loss(y, p) + v_y, for stakes v_0 and v_1."""
 
     def __init__(self, game: Game) -> None:
-        self.usual = float(abs(np.diff(game.costs([0.1, 0.9]))).max()) or 1.0  # the loss's usual size
+        self.usual = game.usual_loss
         self.costs = game.costs(FORECASTS).clip(-HUGE * self.usual, HUGE * self.usual)
         # The frontier has the pairs of losses that no forecast beats under both outcomes, as loss(0, p) rises.
         ordered = self.costs[:, np.lexsort(self.costs[::-1])]

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgecast.compiled import Floats
 from hedgecast.errors import SettingError
 from hedgecast.losses import LossLike
 from hedgecast.losses.analysis import MARGIN, monotone
@@ -58,6 +57,7 @@ def upper_bound(loss: LossLike, experts: int | ArrayLike, rounds: int | None = N
 
 
 def bounds_of(game: Game) -> Bounds:
+    """`bounds`, for a game that is already checked."""
     if game.rounds == 0 or (game.experts == 1 and monotone(game.loss)):
         nothing = Number(0.0, "one expert or no round: there is nothing to regret")
         return Bounds([nothing], [nothing])
@@ -65,14 +65,15 @@ def bounds_of(game: Game) -> Bounds:
 
 
 def upper_bounds(game: Game) -> list[Number]:
+    """The tightest first. Vovk's bound at a tuned rate is left out where another of his is about as good."""
     found = list(_upper(game))
-    others = [bound for bound in found if "Vovk" in bound.theorem]
+    has_vovk = game.analysis.regime == "log" or game.name == "absolute"
     largest = float(game.costs(GRID).max())
     # In a long game under a mixable loss, the rate 1/c is as good as any.
     if game.rounds * largest < 100 * game.analysis.c * math.log(game.experts):
-        least = standoff(game, np.zeros(2))[0]
+        least = game.least_regret(np.zeros(2))[0]
         tuned = tuned_vovk(game, {game.experts: largest, game.experts + 1: least})
-        if tuned and (not others or tuned[0] < 0.99 * min(found)):
+        if tuned and (not has_vovk or tuned[0] < 0.99 * min(found)):
             found.append(tuned[0])
     return sorted(found)
 
@@ -115,7 +116,7 @@ def tuned_vovk(game: Game, limits: dict[int, float]) -> tuple[Number, float] | N
 def splitting_bound(game: Game) -> Number:
     """What the splitting adversary forces on every run."""
     return Number(
-        game.halvings * standoff(game, game.costs([0, 1]).diagonal())[0],
+        game.halvings * game.least_regret(game.perfect_losses)[0],
         "splitting adversary: min(T, floor(log2 N)) rounds in which half of the perfect experts err",
         game.analysis.exact,
     )
@@ -146,8 +147,7 @@ def _lower(game: Game) -> Iterator[Number]:
         yield Number(lead**2 / T, "random adversary with experts at 1/2 +- G/T: G^2 / T")
     else:
         pair = best_pair(game)
-        theorem = f"random adversary with experts at {pair.low:.4g} or {pair.high:.4g}"
-        yield Number(pair.regret, theorem, exact=False)
+        yield Number(pair.regret, pair.theorem, exact=False)
     if game.name == "log":
         yield shtarkov(game)
     if monotone(game.loss):
@@ -165,7 +165,7 @@ def _upper(game: Game) -> Iterator[Number]:
     N, T, analysis = game.experts, game.rounds, game.analysis
     log, costs = math.log(N), game.costs(GRID)
     theorem = "ignore the experts and make both outcomes cost the same"
-    yield Number(T * standoff(game, costs.min(axis=1))[0], theorem, analysis.exact)
+    yield Number(T * game.least_regret(costs.min(axis=1))[0], theorem, analysis.exact)
     if analysis.regime == "log":
         yield Number(analysis.safe_c * log, "Vovk(c, 1/c) on a mixable loss: c ln N", analysis.exact)
     span = float(np.ptp(costs, axis=1).max())
@@ -185,17 +185,6 @@ def _upper(game: Game) -> Iterator[Number]:
         yield Number(T / 2 + math.sqrt(T * log / 2), "Weighted Majority: T/2 + sqrt(T ln N / 2)")
 
 
-def standoff(game: Game, rival: Floats) -> tuple[float, float]:
-    """min over p of max over y of loss(y, p) - rival[y], and the p that attains it."""
-    low, high = 0.0, 1.0
-    for _ in range(5):
-        grid = np.linspace(low, high, 2049)
-        trails = (game.costs(grid) - rival[:, None]).max(axis=0)
-        best = trails.argmin()
-        low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-    return float(trails[best]), float(grid[best])
-
-
 def _widest_dent(game: Game) -> tuple[float, float, float]:
     """The two constant experts whose mean loss is hardest to match, and by how much it is missed."""
     costs = game.costs(GRID)
@@ -204,4 +193,4 @@ def _widest_dent(game: Game) -> tuple[float, float, float]:
     means = costs[:, pairs].mean(axis=-1)
     best = (costs[:, None] - means[..., None]).max(axis=0).min(axis=1).argmax()
     low, high = GRID[pairs[best]]
-    return standoff(game, means[:, best])[0], low, high
+    return game.least_regret(means[:, best])[0], low, high

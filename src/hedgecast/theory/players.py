@@ -11,8 +11,7 @@ from hedgecast.errors import InputError
 from hedgecast.losses import LossLike
 from hedgecast.theory import absolute, grids, static
 from hedgecast.theory.game import Game, probabilities
-from hedgecast.theory.limits import standoff
-from hedgecast.theory.values import halved, value_of
+from hedgecast.theory.values import splitting_is_optimal, value_of
 
 
 def optimal_player(loss: LossLike, experts: int | ArrayLike, rounds: int | None = None) -> "OptimalPlayer":
@@ -29,7 +28,7 @@ def optimal_player(loss: LossLike, experts: int | ArrayLike, rounds: int | None 
 def player_for(game: Game) -> "OptimalPlayer":
     if game.advice is not None:
         return _Static(game)
-    if halved(game) or game.rounds == 0:
+    if splitting_is_optimal(game) or game.rounds == 0:
         return _Halves(game)
     if game.name == "absolute":
         return _Cover(game) if game.experts == 2 else _Absolute(game)
@@ -95,14 +94,13 @@ class _Halves(OptimalPlayer):
 
     def __init__(self, game: Game) -> None:
         super().__init__(game)
-        self.least = game.costs([0, 1]).diagonal()  # what a perfect expert loses under each outcome
-        self.even = standoff(game, self.least)[1]
+        self.even = game.least_regret(game.perfect_losses)[1]  # It trails a perfect expert alike either way.
 
     def stakes(self, x: Floats) -> Floats:
         perfect = x[self.totals <= self.totals.min() + 1e-9]
         with np.errstate(divide="ignore"):
             survivors = np.log([(1 - perfect).sum(), perfect.sum()])
-        return np.minimum(survivors, (self.left - 1) * math.log(2)) - self.least
+        return np.minimum(survivors, (self.left - 1) * math.log(2)) - self.game.perfect_losses
 
     def hardest_advice(self) -> Floats:
         return split(self.totals)

@@ -47,13 +47,14 @@ def random_adversary_bound(
     return static.static_lead(game, draws, seed)
 
 
-def halved(game: Game) -> bool:
+def splitting_is_optimal(game: Game) -> bool:
     """Whether the adversary can do no better than to split the perfect experts in every round."""
     simple = game.experts == 1 or game.halvings == game.rounds
     return game.name == "log" or (simple and monotone(game.loss))
 
 
 def value_of(game: Game) -> Number:
+    """`minimax_value`, for a game that is already checked."""
     try:
         return _solved(game) if game.advice is None else static.static_value(game)
     except TooLargeError as error:
@@ -64,7 +65,7 @@ def _solved(game: Game) -> Number:
     N, T = game.experts, game.rounds
     if game.name == "log":
         return shtarkov(game)
-    if halved(game) or T == 0:
+    if splitting_is_optimal(game) or T == 0:
         value = splitting_bound(game)
         return Number(value, value.theorem, value.exact, 0.0 if value.exact else grids.Replies(game).error)
     if game.name == "absolute" and N == 2:
@@ -76,6 +77,7 @@ def _solved(game: Game) -> Number:
 
 
 def _known(game: Game) -> str:
+    """What the bounds say about a game that is too large to solve."""
     upper = upper_bounds(game)[0]
     if game.advice is None:
         lower = bounds_of(game).lower[0]
