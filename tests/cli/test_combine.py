@@ -2,7 +2,7 @@ import json
 import logging
 import subprocess
 import sys
-import time
+import threading
 from dataclasses import fields
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 from click.testing import CliRunner
 from combining import HALVING_RULE, halved
+from rich.progress import Progress
 
 from hedgecast import losses, rules
 from hedgecast.cli import console, main
@@ -103,13 +104,12 @@ def test_long_work_shows_progress_only_on_a_terminal(monkeypatch, capsys):
     monkeypatch.setattr(console, "PATIENCE", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
-    shown = ""
+    started, start = threading.Event(), Progress.start
+    monkeypatch.setattr(Progress, "start", lambda bar: (start(bar), started.set()))
     with console.progress() as progress:
         progress("Learning", 1, 4)
-        for _ in range(600):
-            if "25%" in (shown := shown + capsys.readouterr().err):
-                break
-            time.sleep(0.05)
+        assert started.wait(600)
+    shown = capsys.readouterr().err
     assert "Learning" in shown and "25%" in shown
 
 

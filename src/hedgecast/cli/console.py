@@ -4,17 +4,16 @@ import json
 import logging
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from hedgecast.messages import safe, strict
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
-
+Stage = tuple[str, int, int | None]  # its name, the work done, and the total if that is known
 PATIENCE = 1.5  # seconds of work before a progress bar is worth importing Rich for
 
 
@@ -62,49 +61,36 @@ def announcing() -> Iterator[None]:
         log.setLevel(level)
 
 
-class _Bar:
-    """A progress bar that appears only once the work has proved long."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._state: tuple[str, int, int | None] = ("Starting", 0, None)
-        self._shown: Progress | None = None
-
-    def show(self) -> None:
-        from rich.console import Console
-        from rich.progress import Progress
-
-        with self._lock:
-            self._shown = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-            self._shown.start()
-            self._shown.add_task(self._state[0], completed=self._state[1], total=self._state[2])
-
-    def update(self, stage: str, done: int, total: int | None) -> None:
-        with self._lock:
-            same, self._state = self._state[::2] == (stage, total), (stage, done, total)
-            if self._shown and same:
-                self._shown.update(self._shown.task_ids[0], completed=done)
-            elif self._shown:
-                self._shown.remove_task(self._shown.task_ids[0])
-                self._shown.add_task(stage, completed=done, total=total)
-
-    def close(self) -> None:
-        if self._shown:
-            self._shown.stop()
-
-
 @contextmanager
 def progress() -> Iterator[Callable[[str, int, int | None], None] | None]:
     """Where to report a stage, the work done and its total; None unless standard error is a terminal."""
     if not sys.stderr.isatty():
         yield None
         return
-    bar = _Bar()
-    timer = threading.Timer(PATIENCE, bar.show)
-    timer.start()
+    latest: deque[Stage] = deque([("Starting", 0, None)], maxlen=1)
+    finished = threading.Event()
+    drawing = threading.Thread(target=_draw, args=(latest, finished))
+    drawing.start()
     try:
-        yield bar.update
+        yield lambda stage, done, total: latest.append((stage, done, total))
     finally:
-        timer.cancel()
-        timer.join()
-        bar.close()
+        finished.set()
+        drawing.join()
+
+
+def _draw(latest: deque[Stage], finished: threading.Event) -> None:
+    """Once the work has proved long, show the latest stage as a bar until the work is finished."""
+    if finished.wait(PATIENCE):
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task, shown, last = bar.add_task(""), None, False
+        while not last:
+            last = finished.wait(0.1)
+            stage, done, total = latest[0]
+            if (stage, total) != shown:  # A new task starts the estimate of the time left afresh.
+                bar.remove_task(task)
+                task, shown = bar.add_task(stage, total=total), (stage, total)
+            bar.update(task, completed=done)
