@@ -12,16 +12,9 @@ if TYPE_CHECKING:
 
 
 def imported(text: str) -> "LossLike":
-    """The function, from this folder or the Python path; or the text, if it names one of our losses."""
-    from hedgecast import losses
-
+    """The function, from this folder or the Python path; or the text as it is, if it has another form."""
     module, _, name = text.partition(":")
     if not all(word.isidentifier() for word in (*module.split("."), name)):
-        if module.strip().lower().replace("_", "-") not in (*losses.LOSSES, *losses.ALIASES):
-            raise SettingError(
-                f"There is no loss called {text!r}. Choose from: {', '.join(losses.LOSSES)}; or write "
-                "def my_loss(y, p) in my_module.py and give my_module:my_loss."
-            )
         return text
     sys.path.insert(0, folder := str(Path.cwd()))
     try:

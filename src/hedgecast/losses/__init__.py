@@ -52,7 +52,8 @@ def resolve(loss: LossLike) -> Loss:
     chosen = LOSSES.get(ALIASES.get(spelled, spelled))
     if chosen is None:
         raise SettingError(
-            f"There is no loss called {name!r}. Choose from: {', '.join([*LOSSES, *ALIASES])}."
+            f"There is no loss called {name!r}. Choose from: {', '.join([*LOSSES, *ALIASES])}. Or give a function "
+            "of your own: on the command line, my_module:my_loss for def my_loss(y, p) in my_module.py."
         )
     try:
         return chosen(*([float(value)] if value else []))
