@@ -140,3 +140,8 @@ def test_a_bound_or_a_value_does_not_wait_for_libraries_that_it_does_not_use():
         imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
         assert "numba" in imported
         assert not {"scipy.optimize", "polars", "plotly"} & set(imported)
+
+
+def test_a_game_with_nothing_to_regret_says_so():
+    shown = run("value absolute --experts 1 --rounds 1").stdout
+    assert "with 1 expert and 1 round\n" in shown and "splitting" not in shown

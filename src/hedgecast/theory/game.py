@@ -19,6 +19,7 @@ from hedgecast.compiled import Floats
 from hedgecast.errors import InputError, SettingError
 from hedgecast.losses import Loss, LossLike
 from hedgecast.losses.analysis import Analysis, analyze, binary
+from hedgecast.messages import count
 
 MOST_EXPERTS, MOST_ROUNDS, MOST_PLAYED = int(1e100), 10**12, 10**8
 
@@ -148,7 +149,7 @@ class Game:
         return self.minimise(lambda costs: (costs - rival[:, None]).max(axis=0))
 
     def __str__(self) -> str:
-        return f"{self.loss} loss with {self.experts:,} experts and {self.rounds:,} rounds"
+        return f"{self.loss} loss with {count(self.experts, 'expert')} and {count(self.rounds, 'round')}"
 
 
 def whole(name: str, value: Any, least: int, most: int) -> int:

@@ -65,7 +65,9 @@ def _solved(game: Game) -> Number:
     N, T = game.experts, game.rounds
     if game.name == "log":
         return shtarkov(game)
-    if splitting_is_optimal(game) or T == 0:
+    if T == 0 or (N == 1 and monotone(game.loss)):
+        return bounds_of(game).lower[0]
+    if splitting_is_optimal(game):
         value = splitting_bound(game)
         return Number(value, value.theorem, value.exact, 0.0 if value.exact else grids.Replies(game).error)
     if game.name == "absolute" and N == 2:
