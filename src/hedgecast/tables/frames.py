@@ -9,6 +9,7 @@ import polars as pl
 from hedgecast.errors import InputError
 from hedgecast.tables.table import Dialect, Table, headers, literal
 from hedgecast.tables.values import numerals
+from hedgecast.tables.vocabulary import is_ours
 
 
 def to_table(obj: Any, dialect: Dialect = Dialect()) -> Table:
@@ -49,17 +50,26 @@ def like(obj: Any, frame: pl.DataFrame) -> Any:
 
 
 def with_columns(obj: Any, new_columns: pl.DataFrame | Mapping[str, Any] | Iterable[pl.Series]) -> Any:
-    """The caller's frame, untouched, with these columns added or put in place of their namesakes."""
+    """The caller's frame, untouched, with these columns added or put in place of their namesakes.
+
+    Other columns of an earlier run are dropped: its intervals, say, need not hold the new forecast.
+    """
     new = pl.DataFrame(new_columns if isinstance(new_columns, pl.DataFrame | Mapping) else list(new_columns))
-    if isinstance(obj, pl.DataFrame | pl.LazyFrame):
-        return obj.with_columns(new.get_columns())
+
+    def stale(names: Iterable[Any]) -> list[str]:
+        return [name for name in names if is_ours(str(name)) and name not in new.columns]
+
     if _is_pandas(obj):
         result = obj.copy(deep=False)
+        for name in stale(obj.columns):
+            del result[name]
         for column in new:
             result[column.name] = _to_pandas(column).array  # By position: an index may repeat.
         return result
     if not _is_arrow(obj):
-        return pl.DataFrame(obj).with_columns(new.get_columns())
+        frame = obj if isinstance(obj, pl.DataFrame | pl.LazyFrame) else pl.DataFrame(obj)
+        return frame.drop(stale(frame.collect_schema())).with_columns(new.get_columns())
+    obj = obj.drop_columns(stale(obj.column_names))
     for column in new:
         at, values = obj.schema.get_field_index(column.name), column.to_arrow()
         obj = obj.append_column(column.name, values) if at < 0 else obj.set_column(at, column.name, values)

@@ -40,6 +40,53 @@ def test_what_is_computed_from_the_outcome_is_no_expert_under_any_name(formula, 
     assert values(clean.with_columns(C=formula)) == values(clean)
 
 
+@pytest.mark.parametrize(
+    "formula",
+    [
+        y.ewm_mean(alpha=0.5),
+        y.ewm_mean(alpha=0.1).round(2),
+        y.ewm_mean(span=5, adjust=False).round(1),
+        y.rolling_sum(7),
+        y.shift(-1),
+        y.shift(-7),
+        y.diff().shift(-1),
+        y.round(),
+        y.floor(),
+    ],
+    ids=range(9),
+)
+def test_smoothed_later_and_rounded_outcomes_are_no_experts(formula):
+    clean = monthly(40).drop_nulls()
+    assert values(clean.with_columns(C=formula)) == values(clean)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_forecasts_from_earlier_outcomes_stay_experts(seed):
+    rng, t = np.random.default_rng(seed), np.arange(60)
+    shapes = [rng.normal(0, 3, 60).cumsum(), 5 * t + rng.normal(0, 0.05, 60), rng.normal(0, 9, 12)[t % 12]]
+    frame = pl.DataFrame({"time": t, "y": 500 + shapes[seed % 3]}).with_columns(
+        naive=y.shift(),
+        weekly=y.shift(7),
+        smooth=y.ewm_mean(alpha=0.3).shift(),
+        moving=y.rolling_mean(3).shift(),
+        sharp=y + pl.Series(rng.normal(0, 0.01, 60)),
+    )
+    assert experts(frame) == frame.columns[2:]
+
+
+def test_medians_alone_are_points():
+    result = combined(monthly().rename({"B": "B_p50"}))
+    assert result.forecasts.columns[-1] == "hedgecast" and "missing-intervals" not in codes(result, "note")
+
+
+@pytest.mark.parametrize(
+    "kind", [pl.DataFrame.clone, pl.DataFrame.to_pandas, pl.DataFrame.to_arrow, lambda one: [one]]
+)
+def test_an_earlier_runs_intervals_are_not_kept_beside_a_new_forecast(kind):
+    earlier = monthly().with_columns(pl.lit(1.0).alias(name) for name in ("hedgecast", "hedgecast-lo-80"))
+    assert pl.DataFrame(combined(kind(earlier)).forecasts).columns == [*monthly().columns, "hedgecast"]
+
+
 def test_a_multiple_of_the_outcome_is_left_out_with_a_warning():
     clean = monthly(24)
     for umsatz in (y * 19.99, y * (20 + pl.int_range(24) // 12), y * pl.Series(np.arange(24) % 7 + 20.5)):

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import polars as pl
+from numpy.lib.stride_tricks import sliding_window_view
 
 from hedgecast.compiled import Floats
 from hedgecast.errors import InputError
@@ -175,8 +176,12 @@ def _in_hindsight(
         others = np.delete(errors, i, axis=0)
         if not len(others) or not np.isfinite(errors[i]).all():
             continue
-        rounding = 0.51 * _last_digit(values[i]) + 1e-6 * abs(y)
-        if (errors[i] <= rounding).all() and _waits(columns[name], list(columns.values()), outcomes):
+        digit = _last_digit(values[i])
+        close = (errors[i] <= 0.51 * digit + 1e-6 * abs(y)).all()
+        # Rounded or cut short, in enough rows, and more closely than the others forecast.
+        coarser = digit > _last_digit(y) and max(errors[i].max(), np.ptp(values[i] - y)) <= 1.01 * digit
+        unrivalled = len(y) >= 4 * _FEWEST_ROWS and (others > 2 * digit).mean(axis=1).max() > 0.5
+        if (coarser and unrivalled) or (close and _waits(columns[name], list(columns.values()), outcomes)):
             found[name] = "the outcome again"
         elif (
             (errors[i] == others.min(axis=0)).all()
@@ -206,7 +211,7 @@ def _fits(column: Floats, rounding: float, expected: Floats, slack: Floats | flo
     """Whether the column is as expected along the last axis: exactly, or to a rounding far below its spread."""
     gap, given = abs(column - expected), column[np.isfinite(column)]
     both, exact = np.isfinite(gap), 1e-6 * abs(column) + 1e-12 * abs(given).max(initial=0)
-    if not (gap <= exact + rounding + slack).any():  # Most columns are nowhere near.
+    if (both & (gap > exact + rounding + slack)).any(axis=-1).all():  # Most columns are nowhere near.
         return np.zeros(gap.shape[:-1], bool)
     rounded = np.where(both, rounding + slack, 0)
     spread = abs(given - np.median(given)).mean() if len(given) else 0
@@ -264,38 +269,66 @@ def _is_the_error(one: str, other: str, columns: Mapping[str, pl.Series], y: pl.
 
 
 def running(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> dict[str, str]:
-    """The columns that are a moving average or a running total of outcomes which include their own row's."""
+    """The columns that are computed from a series' outcomes over time, their own row's or later ones included."""
     head = keys.head(_FIRST_ROWS).with_row_index("row").drop_nulls("y")
-    head = head.filter(pl.col("series") == pl.col("series").first()).sort("time").head(2 * _ROWS)
+    head = head.filter(pl.col("series") == pl.col("series").first()).sort("time", "row")
+    head = head.filter(pl.col("time").is_first_distinct()).head(2 * _ROWS)
     y = head["y"].to_numpy()
-    if (
-        not 0 < len(columns) <= 10 * _MOST_COLUMNS
-        or not np.isfinite(y).all()
-        or len(np.unique(np.diff(y, 2))) < _FEWEST_ROWS
-    ):
+    if not columns or not np.isfinite(y).all() or len(np.unique(np.diff(y, 2))) < _FEWEST_ROWS:
         return {}
     total = np.cumsum([0, *y])
     means = np.full((len(_WINDOWS), 2, len(y)), np.nan)
     for (i, size), centred in product(enumerate(_WINDOWS), (0, 1)):
         moving, start = (total[size:] - total[:-size]) / size, size // 2 if centred else size - 1
         means[i, centred, start : start + len(moving)] = moving
-    found = {}
-    for name, column in zip(columns, pl.DataFrame(dict(columns))[head["row"]].to_numpy().T, strict=True):
-        rounding = 0.51 * _last_digit(column)
-        with np.errstate(all="ignore"):
-            # Where outcomes hardly move, a good forecast is within rounding of their average too.
-            if (
-                np.nansum(abs(column - y)) <= 4 * rounding * len(y)
-                or np.isfinite(column).sum() < 2 * _FEWEST_ROWS
-            ):
-                rounding = 0
-            if _fits(column, rounding, means).any():
-                found[name] = "a moving average that includes the outcome"
-            elif _fits(np.diff(column), 0, y[1:]):
-                found[name] = "a running total of the outcome"
-            elif _fits(column[1:], 0, np.diff(y)):
-                found[name] = "the change in the outcome"
-    return found
+    sums = means[:, 0] * np.array(_WINDOWS)[:, None]
+    later = sliding_window_view(np.append(y[1:], np.full(max(_WINDOWS), np.nan)), len(y))
+    varied = (
+        len(np.unique(y)) >= _FEWEST_ROWS and not _fits(y, 0, later).any()
+    )  # A cycle's future is its past.
+
+    def what(column: Floats) -> str | None:
+        rounding, enough = 0.51 * _last_digit(column), np.isfinite(column).sum() >= 2 * _FEWEST_ROWS
+        # Where outcomes hardly move, a good forecast is within rounding of their average too.
+        if np.nansum(abs(column - y)) <= 4 * rounding * len(y) or not enough:
+            rounding = 0
+        if _fits(column, rounding, means).any() or (enough and _smooths(column, y)):
+            return "a moving average that includes the outcome"
+        if _fits(np.diff(column), 0, y[1:]) or (enough and _fits(column, 0, sums).any()):
+            return "a running total of the outcome"
+        if _fits(column[1:], 0, np.diff(y)) or (enough and _fits(column[:-1], 0, np.diff(y))):
+            return "the change in the outcome"
+        if enough and varied and _fits(column, 0, later).any():
+            return "a later outcome"
+        return None
+
+    given = pl.DataFrame(dict(columns))[head["row"]].to_numpy().T
+    with np.errstate(all="ignore"):
+        return {name: found for name, column in zip(columns, given, strict=True) if (found := what(column))}
+
+
+def _smooths(column: Floats, y: Floats) -> bool:
+    """Whether each value moves a fixed share of the way from the last one to its own row's outcome.
+
+    That is an exponential average. As a forecast, it would move toward the outcome of the row before.
+    """
+    rows = np.arange(len(y) // 4 + 1, len(y))
+    rows = rows[np.isfinite(column[rows] + column[rows - 1])]
+    moves = column[rows] - column[rows - 1]
+    if len(moves) < 2 * _FEWEST_ROWS or np.mean(moves * (y[rows] - column[rows]) >= 0) < 0.8:
+        return False  # It would seldom pass the outcome, or move away from it.
+
+    def fit(toward: Floats) -> tuple[float, float]:
+        gaps = toward - column[rows - 1]
+        design = np.column_stack([gaps, gaps / rows])  # In pandas and Polars, the share is larger at first.
+        shares = np.linalg.lstsq(design, moves)[0]
+        return shares @ [1, 1 / rows[-1]], float(np.mean((moves - design @ shares) ** 2))
+
+    share, unexplained = fit(y[rows])
+    varied = len(np.unique(moves)) >= 2 * _FEWEST_ROWS
+    return bool(
+        varied and 0 < share < 0.95 and 500 * unexplained < min(float(np.var(moves)), fit(y[rows - 1])[1])
+    )
 
 
 def follows(column: pl.Series, experts: list[pl.Series], outcomes: pl.Series) -> bool:

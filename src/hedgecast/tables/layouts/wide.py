@@ -10,7 +10,7 @@ import polars as pl
 from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import InputError
 from hedgecast.messages import Message
-from hedgecast.tables import cells, rows
+from hedgecast.tables import cells, frames, rows
 from hedgecast.tables.checks import repeats
 from hedgecast.tables.experts import class_columns, expert_columns, quantile_columns
 from hedgecast.tables.facts import Facts
@@ -88,7 +88,7 @@ class Wide(Layout):
 
     def output(self, predictions: Floats, ends: Ends, outcomes: Floats, typed: bool) -> pl.DataFrame:
         frame = rows.typed(self.table, self.roles, self.numbers) if typed else self.table.frame
-        return frame.with_columns(self.added(predictions, ends))
+        return frames.with_columns(frame, self.added(predictions, ends))
 
 
 def _points(table: Table, roles: Roles, options: Options) -> tuple[Facts, list[str]]:
@@ -100,7 +100,8 @@ def _points(table: Table, roles: Roles, options: Options) -> tuple[Facts, list[s
     forecasts = cells.matrix(pl.DataFrame(found.columns)).reshape(keys.height, 1, len(found.columns))
     facts = Facts(keys, forecasts, found.models, notes=found.notes, warnings=found.warnings)
     models = found.models or tuple(dict.fromkeys(edge.model for edge in found.edges))
-    facts = replace(facts, bands=quantile_columns.bands(table, found.edges, models))
+    if any(edge.column not in found.columns for edge in found.edges):  # Medians alone are points.
+        facts = replace(facts, bands=quantile_columns.bands(table, found.edges, models))
     banded = (edge.column for edge in found.edges if edge.model in models)
     numbers = list(dict.fromkeys([*found.columns, *banded, *filter(None, [roles.outcome])]))
     if facts.bands and not found.models:  # No model gives a point, so their quantiles are the forecasts.

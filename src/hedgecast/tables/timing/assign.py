@@ -175,7 +175,7 @@ class _Origins:
                 ahead.scatter(frame["at"], frame["ahead"]),
             )
             lacking = origin.is_null().to_numpy()
-            text = "Rounds after their series' last outcome ({rounds}) use all outcomes before the first of them."
+            text = "Rounds that still await their outcomes are forecast together, from all earlier outcomes: {rounds}."
             notes.append(Message("forecast-frame", text, rounds=frame.height))
         if not lacking.any():
             return origin, ahead, notes
