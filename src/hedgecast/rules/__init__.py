@@ -1,34 +1,37 @@
-"""Rules, one file each. To add one, write its file and list it in `RULES`."""
+"""Rules, one file each. To add one, write its file and list it in `_CLASSES`."""
 
 from dataclasses import fields
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from hedgecast.errors import SettingError
-from hedgecast.rules.adahedge import AdaHedge
-from hedgecast.rules.adanormalhedge import AdaNormalHedge
-from hedgecast.rules.aggregating import Aggregating
-from hedgecast.rules.auto import Auto
 from hedgecast.rules.auto.blend import Blend
 from hedgecast.rules.auto.debias import Debias
 from hedgecast.rules.auto.recent_skill import RecentSkill
 from hedgecast.rules.base import Array, RegretRule, Rule, Scalar, Vector
-from hedgecast.rules.boa import BOA
-from hedgecast.rules.fixed_share import FixedShare
-from hedgecast.rules.follow_the_leader import FollowTheLeader
-from hedgecast.rules.halving import Halving
-from hedgecast.rules.hedge import Hedge
-from hedgecast.rules.linear_pool import LinearPool
-from hedgecast.rules.mean import Mean
-from hedgecast.rules.median import Median
-from hedgecast.rules.mlpoly import MLPoly
-from hedgecast.rules.mlprod import MLProd
-from hedgecast.rules.ogd import OGD
-from hedgecast.rules.ridge import Ridge
-from hedgecast.rules.squint import Squint
 from hedgecast.rules.stack import Stack
-from hedgecast.rules.vovk import Vovk
-from hedgecast.rules.weighted_majority import WeightedMajority
-from hedgecast.rules.wmc import WMC
+
+if TYPE_CHECKING:
+    from hedgecast.rules.adahedge import AdaHedge
+    from hedgecast.rules.adanormalhedge import AdaNormalHedge
+    from hedgecast.rules.aggregating import Aggregating
+    from hedgecast.rules.auto import Auto
+    from hedgecast.rules.boa import BOA
+    from hedgecast.rules.fixed_share import FixedShare
+    from hedgecast.rules.follow_the_leader import FollowTheLeader
+    from hedgecast.rules.halving import Halving
+    from hedgecast.rules.hedge import Hedge
+    from hedgecast.rules.linear_pool import LinearPool
+    from hedgecast.rules.mean import Mean
+    from hedgecast.rules.median import Median
+    from hedgecast.rules.mlpoly import MLPoly
+    from hedgecast.rules.mlprod import MLProd
+    from hedgecast.rules.ogd import OGD
+    from hedgecast.rules.ridge import Ridge
+    from hedgecast.rules.squint import Squint
+    from hedgecast.rules.vovk import Vovk
+    from hedgecast.rules.weighted_majority import WeightedMajority
+    from hedgecast.rules.wmc import WMC
 
 __all__ = [
     "BOA",
@@ -65,37 +68,54 @@ __all__ = [
     "resolve",
 ]
 
-RULES: dict[str, type[Rule]] = {
-    rule.name: rule
-    for rule in (
-        Auto,
-        Mean,
-        Median,
-        LinearPool,
-        FollowTheLeader,
-        Hedge,
-        AdaHedge,
-        MLPoly,
-        MLProd,
-        BOA,
-        Squint,
-        AdaNormalHedge,
-        FixedShare,
-        OGD,
-        Ridge,
-        Aggregating,
-        Halving,
-        WeightedMajority,
-        WMC,
-        Vovk,
-    )
+# Each rule's name and class. Its module has the same name, and is imported on first use, since a run needs few.
+_CLASSES = {
+    "auto": "Auto",
+    "mean": "Mean",
+    "median": "Median",
+    "linear-pool": "LinearPool",
+    "follow-the-leader": "FollowTheLeader",
+    "hedge": "Hedge",
+    "adahedge": "AdaHedge",
+    "mlpoly": "MLPoly",
+    "mlprod": "MLProd",
+    "boa": "BOA",
+    "squint": "Squint",
+    "adanormalhedge": "AdaNormalHedge",
+    "fixed-share": "FixedShare",
+    "ogd": "OGD",
+    "ridge": "Ridge",
+    "aggregating": "Aggregating",
+    "halving": "Halving",
+    "weighted-majority": "WeightedMajority",
+    "wmc": "WMC",
+    "vovk": "Vovk",
 }
+RULES: dict[str, type[Rule]]  # All of them by name. `__getattr__` makes it.
 RuleLike = str | Rule
+
+
+def _class_of(name: str) -> type[Rule]:
+    return getattr(import_module(f"{__name__}.{name.replace('-', '_')}"), _CLASSES[name])
+
+
+def __getattr__(attribute: str) -> Any:
+    if attribute == "RULES":
+        return {name: _class_of(name) for name in _CLASSES}
+    for name, class_name in _CLASSES.items():
+        if class_name == attribute:
+            return _class_of(name)
+    raise AttributeError(f"module {__name__!r} has no attribute {attribute!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def resolve(rule: RuleLike) -> Rule:
     """The rule meant by `name` or `name:key=value,...`.
 
+    >>> from hedgecast.rules import Hedge
     >>> resolve("hedge:eta=0.5,gradient=true") == Hedge(eta=0.5, gradient=True)
     True
     """
@@ -104,9 +124,9 @@ def resolve(rule: RuleLike) -> Rule:
     if isinstance(rule, type) and issubclass(rule, Rule):
         return rule()
     name, _, text = str(rule).partition(":")
-    chosen = RULES.get(name.strip().lower().replace("_", "-"))
-    if chosen is None:
-        raise SettingError(f"There is no rule called {name!r}. Choose from: {', '.join(RULES)}.")
+    if (spelled := name.strip().lower().replace("_", "-")) not in _CLASSES:
+        raise SettingError(f"There is no rule called {name!r}. Choose from: {', '.join(_CLASSES)}.")
+    chosen = _class_of(spelled)
     defaults = {field.name: field.default for field in fields(chosen)}
     settings: dict[str, Any] = {}
     for item in filter(None, text.split(",")):
