@@ -1,6 +1,7 @@
 """Fed day by day, a state file gives what one run over the whole history gives."""
 
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -310,3 +311,19 @@ def test_a_sample_weight_may_be_corrected_but_not_missing(tmp_path):
     frame = frame.with_columns(frame["price"].clone().scatter(17, 9.0))
     whole = hc.combine(frame, rule="hedge:eta=0.1,gradient=false", sample_weight="price")
     assert_frame_equal(hc.combine(frame, state=state).forecasts[20:], whole.forecasts[20:])
+
+
+@pytest.mark.parametrize("hours", [range(24), range(6, 20)], ids=["all day", "daylight"])
+@pytest.mark.parametrize("start", [(2025, 10, 22), (2025, 3, 26)], ids=["autumn", "spring"])
+def test_times_written_with_their_offsets_keep_their_origins_across_a_clock_change(tmp_path, start, hours):
+    """On the day of the change, a row's own offset is not that of its origin, and would let it know an hour more."""
+    state, paris = tmp_path / "s.db", ZoneInfo("Europe/Paris")
+    frame = history(
+        24 * 7, ["north"], step=timedelta(hours=1), start=datetime(*start, tzinfo=paris).astimezone(UTC)
+    )
+    local = pl.col("time").dt.convert_time_zone("Europe/Paris")
+    frame = frame.filter(local.dt.hour().is_in(hours)).with_columns(local.dt.to_string("%FT%T%:z"))
+    days = [rows for _, rows in frame.group_by(pl.col("time").str.head(10).alias("day"), maintain_order=True)]
+    options = {"rule": "mlpoly", "issued_at": "09:00"}
+    daily = pl.concat(hc.combine(rows, state=state, **options).forecasts for rows in days)
+    assert_frame_equal(daily, hc.combine(frame, **options).forecasts, rel_tol=1e-9)

@@ -12,7 +12,7 @@ from hedgecast.ledger.delivery import stored_roles
 from hedgecast.ledger.roster import Roster, cells_of
 from hedgecast.ledger.slots import SLOT, beside
 from hedgecast.ledger.store import Ledger
-from hedgecast.ledger.stored import ASIDE, END, ROUND, SAME, Stored, matched, unmatched
+from hedgecast.ledger.stored import ASIDE, END, OFFSET, ROUND, SAME, Stored, matched, unmatched
 from hedgecast.messages import Message, listed
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
@@ -20,6 +20,7 @@ from hedgecast.tables.panel import Panel
 from hedgecast.tables.roles import Roles
 from hedgecast.tables.survey import Survey
 from hedgecast.tables.timing.assign import assign_times
+from hedgecast.tables.values import clock
 from hedgecast.tables.values.codes import firsts, ranks
 
 
@@ -101,6 +102,9 @@ def enter(
     first = replace(
         none, rounds=new.select(ROUND).cast(none.rounds.schema), cells=_rows(cells, new), extras={}
     )
+    if "local" in keys and options.issued_at is not None:  # The origins after a clock change will need it.
+        offsets = (clock.wall(keys["local"]) - clock.wall(keys["time"])).dt.total_microseconds()
+        first.extras[OFFSET] = offsets.cast(pl.Float64).to_numpy()[at]
     first = replace(first, issued=np.full(first.cells.shape[:2], np.nan))
 
     def changed(pairs: pl.DataFrame) -> Stored:
@@ -243,6 +247,9 @@ def _after_earlier(
     timeline = ledger.named(near.rounds.select(*SLOT, "origin", place="horizon"))
     if roles.pool:
         timeline = timeline.with_columns(ledger.streams()["pool"].gather(near.rounds["stream"]))
+    if OFFSET in near.extras:
+        offsets = pl.Series(near.extras[OFFSET], nan_to_null=True).cast(pl.Int64).cast(pl.Duration("us"))
+        timeline = timeline.with_columns(local=clock.wall(timeline["time"]) + offsets)
     forecasts, bands = roster.split(cells)
     return replace(
         facts,

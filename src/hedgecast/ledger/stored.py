@@ -18,6 +18,7 @@ ROUND = ["id", *SLOT, "origin", "horizon", "stream", "run"]
 SAME = 1e-13  # numbers this close are the same: spreadsheets and R keep only 15 digits
 ASIDE = "aside:"  # and then an expert's name: the extra that is 1 where its forecast was set aside
 WEIGHT = "sample weight"  # the name of that extra
+OFFSET = "utc offset"  # the extra that holds the microseconds by which a time's text was ahead of UTC
 END = "end:"  # and then a quantile level: the extra that holds a learned end of an interval, as it was issued
 
 

@@ -294,7 +294,8 @@ class _Origins:
         if options.issued_at is not None:
             zone = f" {clock.zone(times)}" if clock.zone(times) and "local" not in keys else ""
             text = f"Forecasts were issued at {options.issued_at}{zone} on the day before their time."
-            return clock.day_before(keys, options.issued_at), None, Message("issued-at", text)
+            origin = clock.day_before(keys, options.issued_at, self.facts.timeline)
+            return origin, None, Message("issued-at", text)
         if options.ahead is not None:
             span = Span.of(options.ahead, "--ahead")
             if not span:

@@ -159,8 +159,11 @@ def time_of_day(given: str | ClockTime) -> ClockTime:
     return at
 
 
-def day_before(keys: pl.DataFrame, given: str | ClockTime) -> pl.Series:
-    """That time of day, on the wall clock, on the day before each round's time."""
+def day_before(keys: pl.DataFrame, given: str | ClockTime, timeline: pl.DataFrame | None = None) -> pl.Series:
+    """That time of day, on the wall clock, on the day before each round's time.
+
+    The `timeline` of rounds that are kept elsewhere may show the UTC offsets of earlier days.
+    """
     at, times = time_of_day(given), keys["time"]
     if not times.dtype.is_temporal():
         raise SettingError(
@@ -170,17 +173,23 @@ def day_before(keys: pl.DataFrame, given: str | ClockTime) -> pl.Series:
     issued = (shown.dt.date() - timedelta(1)).dt.combine(at)
     if "local" not in keys:
         return _in_zone(issued, zone(times), later=False)
-    # Text gives UTC offsets but no zone, so the offset at the origin is that of the last time before it.
-    frame = pl.DataFrame(
-        {"series": keys["series"], "shown": shown, "issued": issued, "offset": shown - wall(times)}
-    )
-    earlier = frame.select("series", issued="shown", then="offset").sort("issued")
+    # Text gives UTC offsets but no zone, so the offset at the origin is that of the last time before it, or
+    # else that of the series' first time.
+    series = keys["series"].cast(pl.String)
+    frame = pl.DataFrame({"series": series, "issued": issued, "offset": shown - wall(times)})
+    earlier = frame.select("series", issued=shown, then="offset")
+    if timeline is not None and "local" in timeline:
+        stored = timeline.select("series", issued="local", then=pl.col("local") - wall(timeline["time"]))
+        earlier = pl.concat([stored.drop_nulls().cast(earlier.schema), earlier])
+    earlier = earlier.sort("issued")
+    firsts = earlier.unique("series", keep="first").select("series", first="then")
     frame = (
         frame.with_row_index()
+        .join(firsts, on="series")
         .sort("issued")
         .join_asof(earlier, on="issued", by="series", check_sortedness=False)
     )
-    utc = pl.col("issued") - pl.max_horizontal("then", "offset")
+    utc = pl.col("issued") - pl.max_horizontal(pl.coalesce("then", "first"), "offset")
     return frame.sort("index").select(utc.dt.replace_time_zone("UTC")).to_series()
 
 
