@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,27 +20,23 @@ def check_writable(options: Options) -> None:
 
 def spare_inputs(source: Any, options: Options, layout: Layout) -> None:
     """An output may replace an input only if it holds all that the input does."""
-    sources = several(source)
     lost = layout.table.omitted if layout.extends_input else "the experts' rows"
-    for option, path in (("--weights", options.weights), ("--output", options.output)):
-        folders.spare(option, path, [options.outcome_file, *sources])
-        if path is None:
-            continue
-        if any(_same_file(path, one) for one in [options.outcome_file, *sources]):
-            if option == "--weights" or _same_file(path, options.outcome_file):
-                raise SettingError(f"{option} {path} would overwrite an input. Choose another path.")
-            if lost:
-                raise SettingError(
-                    f"{option} {path} would overwrite an input, and lose {lost}. Choose another path."
-                )
+    _spare("--weights", options.weights, [options.outcome_file, *several(source)])
+    _spare("--output", options.output, [options.outcome_file])
+    folders.spare("--output", options.output, several(source))
+    if lost:
+        _spare("--output", options.output, several(source), f", and lose {lost}")
 
 
 def spare_all_inputs(source: Any, options: Options) -> None:
     """For an output that holds nothing of the inputs, and so may replace none."""
-    inputs = [options.outcome_file, *several(source)]
-    folders.spare("--output", options.output, inputs)
-    if options.output is not None and any(_same_file(options.output, one) for one in inputs):
-        raise SettingError(f"--output {options.output} would overwrite an input. Choose another path.")
+    _spare("--output", options.output, [options.outcome_file, *several(source)])
+
+
+def _spare(option: str, path: str | os.PathLike[str] | None, inputs: Sequence[Any], loss: str = "") -> None:
+    folders.spare(option, path, inputs)
+    if path is not None and any(_same_file(path, one) for one in inputs):
+        raise SettingError(f"{option} {path} would overwrite an input{loss}. Choose another path.")
 
 
 def _same_file(output: str | os.PathLike[str], source: Any) -> bool:

@@ -16,7 +16,7 @@ import polars as pl
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.tables import cells
-from hedgecast.tables.table import Table
+from hedgecast.tables.table import TEXT, Table
 from hedgecast.tables.values.codes import Mask
 from hedgecast.tables.vocabulary import plain
 
@@ -35,7 +35,7 @@ def telling_column(
     table: Table, columns: Sequence[str], series: Sequence[str], time: str | None, outcome: str | None
 ) -> tuple[str, int] | None:
     """The first of `columns` that is a horizon or numbers the blocks, and the steps in the longest block."""
-    head = replace(table, frame=table.frame.head(50))
+    head = table.head(50)
     counting = [name for name in columns if _may_count(head.column(name))]
     if not counting:
         return None
@@ -75,7 +75,7 @@ def _some(table: Table, rows: pl.Series) -> Table:
 def _may_count(values: pl.Series) -> bool:
     if values.dtype.is_float():
         return not any(value % 1 > 0 for value in values.to_list() if value is not None)
-    if values.dtype in (pl.String, pl.Categorical, pl.Enum):
+    if values.dtype in TEXT:
         return bool(values.cast(pl.String).str.contains(_COUNT).all())
     return values.dtype.is_integer() or values.dtype == pl.Duration
 

@@ -8,10 +8,10 @@ import polars as pl
 from hedgecast.compiled import Floats
 from hedgecast.errors import InputError
 from hedgecast.tables.options import passing
-from hedgecast.tables.table import Dialect, Table
+from hedgecast.tables.table import TEXT, Dialect, Table, is_opaque
 from hedgecast.tables.values import dates, numerals, time_parts
 
-_TEXT = (pl.String, pl.Categorical, pl.Enum, pl.Null)
+_TEXT = (*TEXT, pl.Null)
 _BLOCK_CELLS = 250_000
 _SERIAL_DAYS = (25_569, 73_051)  # 1970 to 2100, as spreadsheets count.
 _TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
@@ -31,8 +31,7 @@ def numbers(table: Table, column: str) -> pl.Series:
     if not table.dialect.missing:
         return _numbers(table, column)
     values = _numbers(
-        replace(table, frame=_without_missing(table, column).to_frame(column), dialect=spelling(table)),
-        column,
+        replace(table.only(column, _without_missing(table, column)), dialect=spelling(table)), column
     )
     given = pl.Series(table.dialect.missing).cast(pl.Float64, strict=False).drop_nulls()
     given = pl.concat([given, given.cast(pl.Float32).cast(pl.Float64)])
@@ -62,10 +61,7 @@ def _numbers(table: Table, column: str) -> pl.Series:
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         return numerals.without_nan(values if values.dtype == pl.Float64 else values.cast(pl.Float64))
     if values.dtype not in _TEXT:
-        raise InputError(
-            f"Column {column!r} of {table.name} should hold numbers, but holds {values.dtype}. "
-            "Name another column for this role."
-        )
+        raise wrong_type(table, column, "numbers")
     text = values.cast(pl.String)
     if (quick := _plain_numbers(table, text)) is not None:
         return numerals.without_nan(quick)
@@ -85,6 +81,13 @@ def _numbers(table: Table, column: str) -> pl.Series:
             f"forecast, pass {passing('ignore', column)}; if the decimal mark is misread, pass --decimal.",
         )
     return parsed.fill_nan(None)
+
+
+def wrong_type(table: Table, column: str, wanted: str) -> InputError:
+    return InputError(
+        f"Column {column!r} of {table.name} should hold {wanted}, but holds {table.column(column).dtype}. "
+        "Name another column for this role."
+    )
 
 
 def _plain_numbers(table: Table, text: pl.Series) -> pl.Series | None:
@@ -176,10 +179,7 @@ def times(table: Table, column: str, local: bool = False) -> pl.Series:
     if values.dtype == pl.Date:
         return values
     if not (values.dtype.is_numeric() or values.dtype in _TEXT):
-        raise InputError(
-            f"Column {column!r} of {table.name} should hold dates or numbers, but holds {values.dtype}. "
-            "Name another column for this role."
-        )
+        raise wrong_type(table, column, "dates or numbers")
     if dates.are_dates(values, table.dialect.date_format) or not _counts(table, column):
         return dates.parse(table, column, local)
     if values.dtype.is_integer():
@@ -207,12 +207,12 @@ def _counts(table: Table, column: str) -> bool:
 
 def labels(table: Table, column: str) -> pl.Series:
     """The column as text, without stray spaces, with null for empty cells. NA is a label: Namibia."""
-    values = table.column(column)
-    if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary):
-        raise InputError(
-            f"Column {column!r} of {table.name} should hold names, but holds {values.dtype}. "
-            "Name another column for this role."
-        )
+    if is_opaque(values := table.column(column)):
+        raise wrong_type(table, column, "names")
+    return as_labels(values)
+
+
+def as_labels(values: pl.Series) -> pl.Series:
     text = numerals.spell(values)
     if values.dtype not in _TEXT:
         return text

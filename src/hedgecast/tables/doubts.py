@@ -1,7 +1,6 @@
 """Roles that cannot all be right, or that leave out a column which may be needed to keep the future hidden."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from hedgecast.errors import InputError, SettingError
@@ -54,17 +53,12 @@ def _refuse_a_missing_year(table: Table, roles: "Roles", time: str, options: Opt
             f"With {years[0]!r} as a series, a later year would teach an earlier one. "
             f"Pass {passing('time', years[0], time)} {cure}."
         )
-    numbers = cells.times(replace(table, frame=table.frame.head(10_000)), time)
+    numbers = cells.times(table.head(10_000), time)
     if numbers.dtype.is_numeric() and not years and not roles.series:
         order = numbers.unique(maintain_order=True).drop_nulls()
         steps = order.diff().drop_nulls()
-        if (
-            (steps != 1).sum() == 1
-            and order.max() in (4, 12, 52, 53)
-            and order.min() == 1
-            and len(steps) > 2
-            and (steps < 0).any()
-        ):
+        wraps = len(steps) > 2 and (steps != 1).sum() == 1 and (steps < 0).any()
+        if wraps and order.min() == 1 and order.max() in (4, 12, 52, 53):
             raise InputError(
                 f"Column {time!r} of {table.name} starts again at 1, so its times are not in order without "
                 "their year. Add a column year."

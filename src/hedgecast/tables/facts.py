@@ -1,7 +1,7 @@
 """What a table says, under fixed names, whatever its layout."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -109,6 +109,9 @@ class Facts:
     def slots(self) -> Numbers:
         """Each round's series and time as one number, from 0, in the order of series and then time."""
         return codes(self.series, self.keys["time"])
+
+    def noting(self, *notes: str) -> "Facts":
+        return replace(self, notes=(*self.notes, *notes))
 
     def name(self, round: int) -> str:
         """A round in the user's own words, such as "series 'north', time 2024-03-05"."""

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations, product
+from itertools import chain, combinations, product
 from pathlib import PurePath
 from typing import Any
 
@@ -17,16 +17,17 @@ from hedgecast.messages import Message, listed
 from hedgecast.tables import cells, rows, vocabulary
 from hedgecast.tables.experts import expert_columns, quantile_columns
 from hedgecast.tables.files.stacking import stack
-from hedgecast.tables.options import Options, names, passing
+from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import Roles, assign, plain
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import dates
-from hedgecast.tables.values.codes import Mask, by_appearance, codes, count
+from hedgecast.tables.values.codes import Mask, by_appearance, codes, count, per_code
 
 _UNNAMED = vocabulary.ROLES["value"] | {*vocabulary.POINTS}  # what a forecast is called if not by its model
 
 
 def joined(tables: Sequence[Table], options: Options) -> Table:
+    """The tables with a row for each round. If they hold no other models' forecasts, they are only stacked."""
     if len(tables) < 2:
         return stack(tables)
     tables = _with_expert_columns(_with_alike_keys(tables, options), options)
@@ -35,7 +36,7 @@ def joined(tables: Sequence[Table], options: Options) -> Table:
         roles = _roles(stacked, options)
     except HedgecastError:
         return stacked  # Whoever assigns the roles in earnest knows more, or says what is wrong.
-    own = [_forecasts(table, roles) for table in tables]
+    own = [_forecasts(table, roles) for table in tables]  # each table's columns of forecasts
     if roles.expert:
         _refuse_mixed(tables, own, roles)
         return stacked
@@ -43,7 +44,7 @@ def joined(tables: Sequence[Table], options: Options) -> Table:
     if alike and not (sum(map(bool, own)) > 1 and max(map(len, own)) == 1):
         return stacked
     for table, key in product(tables, [*roles.series, *stacked.columns_of(roles.time or "")]):
-        if key and table.frame.height and plain(key) not in map(plain, table.frame.columns):
+        if key and table.frame.height and not table.has(key):
             raise InputError(
                 f"{table.name} has no column {key!r}, as the other tables do. Give its column that name."
             )
@@ -62,7 +63,12 @@ def joined(tables: Sequence[Table], options: Options) -> Table:
     unique = rounds.sum() == len(number)
     if unnamed := _unnamed(stacked, own, number):
         if unique and roles.outcome and _clashes(stacked, roles.outcome, number):
-            return stacked if roles.series else _refuse_series(tables, roles)
+            if roles.series:
+                return stacked
+            raise InputError(
+                f"{listed([table.name for table in tables])} have the same times, but different outcomes in column "
+                f"{roles.outcome!r}. If each holds a series, give them a column series that names it."
+            )
         _refuse_vintages([tables[i] for i in unnamed], rounds[unnamed], keys[first])
         models = dict(zip(unnamed, _models([tables[i] for i in unnamed], options), strict=True))
         tables = [
@@ -72,9 +78,7 @@ def joined(tables: Sequence[Table], options: Options) -> Table:
         stacked = stack(tables)
     elif alike:
         return stacked
-    shared = [
-        name for name, times in Counter(name for columns in own for name in columns).items() if times > 1
-    ]
+    shared = [name for name, times in Counter(chain(*own)).items() if times > 1]
     if not unique or any(
         _clashes(stacked, name, number) for name in [*shared, *filter(None, [roles.outcome])]
     ):
@@ -84,15 +88,12 @@ def joined(tables: Sequence[Table], options: Options) -> Table:
 
 def _roles(table: Table, options: Options) -> Roles:
     """The keys of a table. Its experts may not have their names yet, and dates without a role may wait."""
-    here = set(map(plain, table.frame.columns))
-    ignore = [name for name in names(options.ignore, table.frame.columns) if plain(name) in here]
+    ignore = list(filter(table.has, names(options.ignore, table.frame.columns)))
     return assign(table, replace(options, experts=None, ignore=ignore, ahead=1, issued_at=None))
 
 
 def _named(table: Table, role: str) -> list[str]:
-    columns = table.frame.columns
-    named = [name for name in columns if plain(name) in vocabulary.ROLES[role]]
-    others = [name for name in columns if plain(name) in vocabulary.FALLBACKS.get(role, ())]
+    named, others = table.named(vocabulary.ROLES[role]), table.named(vocabulary.FALLBACKS.get(role, ()))
     return named or [name for name in others if role == "series" or dates.holds_dates(table.column(name))]
 
 
@@ -100,16 +101,9 @@ def _with_alike_keys(tables: Sequence[Table], options: Options) -> list[Table]:
     """The tables with one name for each role, where one says ds and y, and another date and actual."""
     renames: list[dict[str, str]] = [{} for _ in tables]
     long = all(_named(table, "expert") for table in tables)
-    given = [
-        options.time,
-        options.origin,
-        options.known_at,
-        options.outcome,
-        *names(options.series),
-        *names(options.ignore),
-    ]
-    roles = ["time", "origin", "known_at", "outcome", "series"]
-    for role in [*roles, "expert", "value", "quantile"] if long else roles:
+    roles = ["time", "origin", "known_at", "outcome"]
+    given = [*(getattr(options, role) for role in roles), *names(options.series), *names(options.ignore)]
+    for role in [*roles, "series", *(("expert", "value", "quantile") if long else ())]:
         found = [_named(table, role) for table in tables]
         name: Any = getattr(options, role, None) or getattr(options, f"{role}_column", None)
         if name is None and max(map(len, found)) == 1:
@@ -117,11 +111,7 @@ def _with_alike_keys(tables: Sequence[Table], options: Options) -> list[Table]:
         elif not any(name in table.frame.columns for table in tables):
             continue
         for table, changes, columns in zip(tables, renames, found, strict=True):
-            if (
-                len(columns) == 1
-                and plain(name) not in map(plain, table.frame.columns)
-                and columns[0] not in given
-            ):
+            if len(columns) == 1 and not table.has(name) and columns[0] not in given:
                 changes[columns[0]] = name
     return [replace(table, frame=table.frame.rename(one)) for table, one in zip(tables, renames, strict=True)]
 
@@ -130,47 +120,37 @@ def _with_expert_columns(tables: list[Table], options: Options) -> list[Table]:
     """Files that each hold one model's quantiles or classes, a row for each, as long tables."""
     parts = {plain(options.quantile_column or "quantile"), *vocabulary.ROLES["quantile"], "class"}
     if options.expert_column is not None or not all(
-        parts.intersection(map(plain, table.frame.columns))
-        and _named(table, "value")
-        and not _named(table, "expert")
-        for table in tables
+        table.named(parts) and _named(table, "value") and not _named(table, "expert") for table in tables
     ):
         return tables
-    return [
-        replace(
-            table,
-            frame=table.frame.with_columns(expert=pl.lit(model)),
-            notes=(*table.notes, _note(table, model)),
-        )
-        for table, model in zip(tables, _models(tables, options), strict=True)
-    ]
+    pairs = zip(tables, _models(tables, options), strict=True)
+    return [_named_by_file(one, one.frame.with_columns(expert=pl.lit(model)), model) for one, model in pairs]
 
 
 def _forecasts(table: Table, roles: Roles) -> list[str]:
     """The columns of one table that may be point forecasts, as far as their names show."""
-    spare = set(map(plain, roles.rest))
-    columns = [name for name in table.frame.columns if plain(name) in spare and name != roles.horizon]
-    return expert_columns.by_name(table, [name for name in columns if table.frame[name].count()])
+    return expert_columns.by_name(table, [name for name in _spare(table, roles) if table.frame[name].count()])
+
+
+def _spare(table: Table, roles: Roles) -> list[str]:
+    """The columns of one table that have no role among all the tables'."""
+    return [name for name in table.named({*map(plain, roles.rest)}) if name != roles.horizon]
 
 
 def _refuse_mixed(tables: Sequence[Table], own: list[list[str]], roles: Roles) -> None:
     for table, columns in zip(tables, own, strict=True):
-        if columns and plain(str(roles.expert)) not in map(plain, table.frame.columns):
+        if columns and not table.has(roles.expert):
             raise InputError(
                 f"{table.name} has no column {roles.expert!r}, so its columns {listed(columns)} would be lost beside "
-                f"a long table. Give all tables one layout, or pass {passing('ignore', *roles.ignored, *columns)}."
+                f"a long table. Give all tables one layout, or pass {roles.ignoring(*columns)}."
             )
 
 
 def _refuse_strangers(tables: Sequence[Table], own: list[list[str]], keys: list[pl.DataFrame]) -> None:
     """Tables of different models that cover the same times were meant to share rounds."""
     for i, j in combinations(range(len(tables)), 2):
-        if (
-            own[i]
-            and own[j]
-            and not {*own[i]} & {*own[j]}
-            and keys[i]["time"].is_in(keys[j]["time"].implode()).any()
-        ):
+        different = own[i] and own[j] and not {*own[i]} & {*own[j]}
+        if different and keys[i]["time"].is_in(keys[j]["time"].implode()).any():
             same_series = keys[i]["series"].is_in(keys[j]["series"].implode()).any()
             key = "origin" if same_series and "origin" in keys[i] else "series"
             raise InputError(
@@ -191,19 +171,13 @@ def _same_rows(tables: Sequence[Table], own: list[list[str]]) -> bool:
 
 def _clashes(table: Table, column: str, number: Ints) -> bool:
     """Whether two rows of one round differ in a column by more than Float32 rounds."""
-    if column not in table.frame or not cells.looks_numeric(table, column):
-        return column in table.frame and _distinct(number, cells.labels(table, column))
-    values = cells.numbers(table, column).to_numpy()
-    given = np.flatnonzero(~np.isnan(values))
-    one = np.empty(count(number))  # any one value of each round
-    one[number[given]] = values = values[given]
-    with np.errstate(invalid="ignore"):
-        return bool((abs(values - one[number[given]]) > 1e-6 * abs(values)).any())
-
-
-def _distinct(number: Ints, labels: pl.Series) -> bool:
-    pairs = pl.DataFrame({"round": number, "label": labels}).drop_nulls().unique()
-    return pairs["round"].is_duplicated().any()
+    if column not in table.frame:
+        return False
+    if cells.looks_numeric(table, column):
+        values, tolerance = cells.numbers(table, column), 1e-6
+    else:
+        values, tolerance = cells.labels(table, column).rank("dense").cast(pl.Float64), 0
+    return bool(per_code(number, values.to_numpy(), count(number), tolerance)[1].any())
 
 
 def _unnamed(stacked: Table, own: list[list[str]], number: Ints) -> list[int]:
@@ -218,13 +192,6 @@ def _unnamed(stacked: Table, own: list[list[str]], number: Ints) -> list[int]:
         for i, name in single.items()
         if name in clashing or (name in generic and len(generic | clashing) > 1)
     ]
-
-
-def _refuse_series(tables: Sequence[Table], roles: Roles) -> Table:
-    raise InputError(
-        f"{listed([table.name for table in tables])} have the same times, but different outcomes in column "
-        f"{roles.outcome!r}. If each holds a series, give them a column series that names it."
-    )
 
 
 def _refuse_vintages(tables: list[Table], rounds: Mask, keys: pl.DataFrame) -> None:
@@ -253,18 +220,16 @@ def _models(tables: list[Table], options: Options) -> list[str]:
     return models
 
 
-def _note(table: Table, model: str, dropped: Sequence[str] = ()) -> Message:
+def _named_by_file(table: Table, frame: pl.DataFrame, model: str, dropped: Sequence[str] = ()) -> Table:
+    """The table with the frame in which its forecasts are this model's, and a note that says so."""
     rest = f" Its columns {listed(dropped)} were left out." if dropped else ""
-    return Message("file-names-expert", f"The forecasts of {table.name} are the expert {model!r}.{rest}")
+    note = Message("file-names-expert", f"The forecasts of {table.name} are the expert {model!r}.{rest}")
+    return replace(table, frame=frame, notes=(*table.notes, note))
 
 
 def _renamed(table: Table, column: str, model: str, roles: Roles) -> Table:
     """The table with its forecast and its quantiles under the model's name, and without its other numbers."""
-    spare = [
-        name
-        for name in table.frame.columns
-        if plain(name) in map(plain, roles.rest) and name != roles.horizon
-    ]
+    spare = _spare(table, roles)
     edges = [edge for edge in quantile_columns.edges(table, spare, column) if edge.model == column]
     moved = {model: table.frame[column]} | {
         f"{model}-{edge.suffix}": table.frame[edge.column] for edge in edges
@@ -276,9 +241,7 @@ def _renamed(table: Table, column: str, model: str, roles: Roles) -> Table:
         raise InputError(
             f"{table.name} would name its expert {taken[0]!r}, as one of its columns is. Rename the file."
         )
-    return replace(
-        table, frame=pl.DataFrame(kept | moved), notes=(*table.notes, _note(table, model, dropped))
-    )
+    return _named_by_file(table, pl.DataFrame(kept | moved), model, dropped)
 
 
 def _collapsed(table: Table, number: Ints, first: Ints, roles: Roles) -> Table:

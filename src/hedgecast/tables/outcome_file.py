@@ -5,13 +5,13 @@ from dataclasses import replace
 import polars as pl
 
 from hedgecast.errors import InputError, SettingError
-from hedgecast.messages import Message, listed
+from hedgecast.messages import Message, flag, listed
 from hedgecast.tables import cells, rows, vocabulary
 from hedgecast.tables.checks import placeholders
-from hedgecast.tables.experts import leaks
+from hedgecast.tables.experts import non_experts
 from hedgecast.tables.facts import OUTCOME_COLUMNS, Facts
 from hedgecast.tables.options import Options, names
-from hedgecast.tables.roles import Roles, assign, plain
+from hedgecast.tables.roles import Roles, assign
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import clock
 
@@ -40,22 +40,18 @@ def attach(facts: Facts, table: Table, options: Options, gaps: tuple[int, ...] =
         how, found = "matched by position", _by_position(facts, found, table, roles)
     reports = stacked([facts.reports, found.filter(pl.col("y").is_not_null())])
     note = Message("outcome-file", f"Outcomes are column {roles.outcome!r} of {table.name}, {how}.")
-    facts = placeholders.cleared(
-        replace(facts, reports=reports, notes=(*facts.notes, *table.notes, note)), options
-    )
-    leaks.refuse_experts(facts, options)
+    facts = placeholders.cleared(replace(facts, reports=reports).noting(*table.notes, note), options)
+    non_experts.refuse_leaks(facts, options)
     return facts
 
 
 def _roles(main: Roles, table: Table, options: Options) -> Roles:
     """The outcome file's roles. A key may be named as in the forecasts' table, or in any obvious way."""
-    here = {plain(name) for name in table.frame.columns}
 
     def shared(name: str | None) -> str | None:
-        return name if name and (plain(name) in here or {*map(plain, name.split(","))} <= here) else None
+        return name if name and (table.has(name) or all(map(table.has, name.split(",")))) else None
 
-    published = next((name for name in table.frame.columns if plain(name) in vocabulary.PUBLISHED), None)
-
+    published = next(iter(table.named(vocabulary.PUBLISHED)), None)
     chosen = Options(
         outcome=shared(options.outcome),
         time=shared(main.time),
@@ -71,14 +67,9 @@ def _roles(main: Roles, table: Table, options: Options) -> Roles:
     roles = replace(roles, rest=(*roles.rest, *filter(None, [roles.value])))
     if roles.series and main.series and len(roles.series) != len(main.series):
         raise InputError(f"{table.name} lacks some of the series columns {listed(main.series)}. Add them.")
-    if options.known_at and not (main.known_at or roles.known_at):
-        raise SettingError(
-            f"--known-at names {options.known_at!r}, which neither table has. Check its spelling."
-        )
-    if options.outcome and not (main.outcome or chosen.outcome):
-        raise SettingError(
-            f"--outcome names {options.outcome!r}, which neither table has. Check its spelling."
-        )
+    for role, found in (("known_at", roles.known_at), ("outcome", chosen.outcome)):
+        if (name := getattr(options, role)) and not (getattr(main, role) or found):
+            raise SettingError(f"{flag(role)} names {name!r}, which neither table has. Check its spelling.")
     if roles.outcome:
         return roles
     spare = [name for name in roles.rest if name not in names(options.ignore)]

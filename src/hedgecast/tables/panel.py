@@ -1,5 +1,6 @@
 """The engine's rounds, with their names. `Panel.of` makes them from `Facts`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from hedgecast.errors import InputError, SettingError
 from hedgecast.losses import Pinball
 from hedgecast.messages import Message, listed
 from hedgecast.tables import reference
-from hedgecast.tables.experts import leaks, non_experts
+from hedgecast.tables.experts import copies
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options, passing
 from hedgecast.tables.timing.assign import Timing, assign_times
@@ -77,25 +78,7 @@ class Panel:
             text = "Outcomes that match no round by series and time: {outcomes}."
             lost = Message("unmatched-outcomes", text, outcomes=settled.unmatched.height)
             (warnings if np.isnan(settled.y).all() else notes).append(lost)
-        if facts.kind != "class":
-            warnings += [
-                Message(
-                    "copy-of-outcome",
-                    f"Expert {name!r} is identical to the outcome, which is likely a leak. "
-                    f"If it is no forecast, pass {passing('ignore', name)}.",
-                )
-                for name in leaks.copies(facts.forecasts, settled.y, facts.experts)
-            ]
-        spelled = {"series": facts.keys["series"].unique().cast(pl.String).sort()}
-        spelled |= {"experts": pl.Series(facts.experts, dtype=pl.String)} if facts.roles.expert else {}
-        warnings += [
-            Message(
-                "lookalike-names",
-                f"The {what} {listed(alike)} were kept apart. If they are one, spell them alike.",
-            )
-            for what, labels in spelled.items()
-            if (alike := non_experts.lookalikes(labels))
-        ]
+        warnings += _doubts(facts, settled.y)
         by = facts.roles.by or (options.by and options.by.lower())
         return cls(facts, rounds, target, keys, by, pool, timing.notes, tuple(notes), tuple(warnings))
 
@@ -119,6 +102,32 @@ class Panel:
             target=Target.of(Pinball(), "quantile", bands.levels),
             notes=(note,) if len(lacking) else (),
         )
+
+
+def _doubts(facts: Facts, outcomes: Floats) -> Iterator[Message]:
+    """Warnings of experts that were kept though they equal the outcome, and of names that look alike."""
+    for name in () if facts.classes else copies.found(facts.forecasts, outcomes, facts.experts):
+        text = f"Expert {name!r} is identical to the outcome, which is likely a leak."
+        yield Message("copy-of-outcome", f"{text} If it is no forecast, pass {passing('ignore', name)}.")
+    series = facts.keys["series"].unique().cast(pl.String).sort()
+    experts = pl.Series(facts.experts if facts.roles.expert else (), dtype=pl.String)
+    for what, labels in (("series", series), ("experts", experts)):
+        if alike := _lookalikes(labels):
+            text = f"The {what} {listed(alike)} were kept apart. If they are one, spell them alike."
+            yield Message("lookalike-names", text)
+
+
+def _lookalikes(labels: pl.Series) -> list[str]:
+    """Some distinct labels that differ only in letter case, width, unprintable marks or a last point.
+
+    >>> _lookalikes(pl.Series(["gbm", "ets", "GBM."]))
+    ['gbm', 'GBM.']
+    """
+    bare = labels.str.to_lowercase()
+    if labels.str.contains(r"[^ -~]|\.$").any():
+        bare = labels.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\p{C}|\.$", "")
+    twice = bare.filter(bare.is_duplicated())
+    return labels.filter(bare == twice[0]).to_list() if len(twice) else []
 
 
 def _sample_weights(facts: Facts, outcomes: Floats, options: Options) -> Floats | None:

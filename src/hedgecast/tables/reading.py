@@ -1,6 +1,6 @@
 """From files or frames to facts, in whichever layout they come."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from os import PathLike, fspath
@@ -95,41 +95,33 @@ def gather(
             f"--origin and --known-at both name {roles.origin!r}, but an outcome comes after its origin. Drop one."
         )
     period_labels.refuse_two_labels(facts)
-    facts = replace(
-        facts, survey=table.survey, notes=(*facts.notes, *placeholders.dashes(table, roles.outcome))
-    )
+    facts = replace(facts, survey=table.survey).noting(*placeholders.dashes(table, roles.outcome))
     if options.outcome_file is None:
         facts = placeholders.cleared(facts, options)
     else:
-        facts = outcome_file.attach(
-            facts, load_outcomes(options), options, table.gaps if layout.extends_input else ()
-        )
+        gaps = table.gaps if layout.extends_input else ()
+        facts = outcome_file.attach(facts, load_outcomes(options), options, gaps)
     if options.reference is not None:
         facts = reference.taken(facts, options.reference, is_expert, f"the forecasts in {table.name}")
         if not (partial or facts.experts):
             raise SettingError(
                 f"{table.name} has no forecasts but the reference. Check --experts and --ignore."
             )
-    warnings = []
+    warnings = (*facts.warnings, *_warnings(table, roles, options, () if partial else facts.experts))
+    return replace(facts, notes=(*table.notes, *facts.notes), warnings=warnings), layout
+
+
+def _warnings(table: Table, roles: Roles, options: Options, experts: Sequence[str]) -> Iterator[Message]:
     if roles.nixtla and roles.outcome and not roles.origin and options.ahead is options.issued_at is None:
-        warnings.append(
-            Message(
-                "fitted-values",
-                "This Nixtla frame has outcomes but no cutoff. If it holds fitted values, the models saw those "
-                "outcomes: learn on the frame from cross_validation() instead.",
-            )
+        yield Message(
+            "fitted-values",
+            "This Nixtla frame has outcomes but no cutoff. If it holds fitted values, the models saw those "
+            "outcomes: learn on the frame from cross_validation() instead.",
         )
-    if (
-        not (partial or roles.outcome or roles.expert or roles.nixtla)
-        and options.outcome_file is options.experts is None
-    ):
-        text = f"{table.name} has no outcome column, so {listed(facts.experts)} were all taken for experts."
-        warnings.append(
-            Message("no-outcome-column", f"{text} If one is the outcome, name it with --outcome.")
-        )
-    if table.notes or warnings:
-        facts = replace(facts, notes=(*table.notes, *facts.notes), warnings=(*facts.warnings, *warnings))
-    return facts, layout
+    guessed = options.outcome_file is options.experts is None
+    if experts and guessed and not (roles.outcome or roles.expert or roles.nixtla):
+        text = f"{table.name} has no outcome column, so {listed(experts)} were all taken for experts."
+        yield Message("no-outcome-column", f"{text} If one is the outcome, name it with --outcome.")
 
 
 def choose_experts(sample: Table, roles: Roles, options: Options) -> Choice:

@@ -1,18 +1,16 @@
 """Which column is what. An option decides; then a column's name; doubt is an error."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import polars as pl
-
 from hedgecast.errors import InputError, SettingError
-from hedgecast.messages import choices, flag, listed
+from hedgecast.messages import flag, listed
 from hedgecast.tables import blocks, cells, doubts, guesses, vocabulary
 from hedgecast.tables.options import Options, names, passing
-from hedgecast.tables.table import Table
+from hedgecast.tables.table import TEXT, Table
 from hedgecast.tables.values import dates
 from hedgecast.tables.values.codes import distinct, labelled
 from hedgecast.tables.vocabulary import COMBINED as COMBINED
+from hedgecast.tables.vocabulary import find as find
 from hedgecast.tables.vocabulary import is_ours as is_ours
 from hedgecast.tables.vocabulary import plain as plain
 
@@ -45,32 +43,28 @@ class Roles:
         """The columns that tell rounds apart."""
         return [name for name in (*self.series, self.time, self.origin) if name]
 
+    def ignoring(self, *columns: str) -> str:
+        """The option that leaves out these columns as well."""
+        return passing("ignore", *self.ignored, *columns)
+
     @property
     def nixtla(self) -> bool:
         return [plain(name) for name in (*self.series, self.time or "")] == ["unique_id", "ds"]
 
 
-def find(name: str, known: Sequence[str], option: str, among: str) -> str:
-    """The one of `known` that an option means."""
-    matches = [name] if name in known else [other for other in known if plain(other) == plain(name)]
-    if len(matches) != 1:
-        raise SettingError(f"{option} names {name!r}, which is not among {among}. {choices(name, known)}")
-    return matches[0]
-
-
 def assign(table: Table, options: Options) -> Roles:
     """The roles of a table's columns, apart from which of the rest are experts."""
     columns, claims = table.frame.columns, _Claims(table, options)
-    here = set(map(plain, columns))
     elsewhere = options.outcome_file is not None  # Then the outcome and known_at may be that file's alone.
-    outcome, known_at = options.outcome, options.known_at
-    label = None if outcome is None or plain(str(outcome)) in here else str(outcome)
-    if known_at is not None and (
-        (elsewhere and plain(known_at) not in here) or plain(known_at) == plain(options.origin or "")
+    given = {role: getattr(options, role) for role in ("outcome", "time", "origin", "known_at")}
+    label = None  # of the rows that hold the outcome, if --outcome names no column
+    if options.outcome is not None and not table.has(str(options.outcome)):
+        label = str(given.pop("outcome"))
+    # One name, such as vintage, may be the forecasts' origin and the outcomes' known_at.
+    if (elsewhere and not table.has(options.known_at)) or plain(options.known_at or "") == plain(
+        options.origin or ""
     ):
-        known_at = None  # One name, such as vintage, may be the forecasts' origin and the outcomes' known_at.
-    given = {"outcome": None if label else outcome, "time": options.time, "origin": options.origin}
-    given["known_at"] = known_at
+        del given["known_at"]
     if table.layout is None:  # An unfolded table is wide.
         given |= {role: getattr(options, _option(role)) for role in ("expert", "value", "quantile")}
     for role, name in given.items():
@@ -86,12 +80,10 @@ def assign(table: Table, options: Options) -> Roles:
         series=series or tuple(filter(None, [claims.guess("series")])),
     )
     if options.sample_weight is not None:
-        weight = find(options.sample_weight, columns, "--sample-weight", f"the columns of {table.name}")
+        weight = table.find(options.sample_weight, "--sample-weight")
         claims.taken.setdefault(weight, "--sample-weight")
         roles = replace(roles, sample_weight=weight)
-    marked = None
-    if not roles.outcome and (label or not elsewhere):
-        marked = _outcome_rows(table, claims, label)
+    marked = _outcome_rows(table, claims, label) if not roles.outcome and (label or not elsewhere) else None
     if table.layout:
         roles = replace(roles, layout=table.layout)
     else:
@@ -99,7 +91,7 @@ def assign(table: Table, options: Options) -> Roles:
     if marked and roles.expert and not roles.class_:
         roles = replace(roles, outcome_rows=marked[0], outcome=marked[1])
     elif label and not elsewhere:
-        find(label, columns, "--outcome", f"the columns of {table.name}")
+        table.find(label, "--outcome")
     unused = [name for name in claims.free if not is_ours(name) and name not in table.survey.trusted]
     horizons = [name for name in unused if guesses.is_horizon(table, name)]
     suspects = [] if roles.origin else horizons or unused
@@ -137,7 +129,7 @@ class _Claims:
         return [name for name in self._open if name not in self.taken]
 
     def claim(self, name: str, option: str) -> str:
-        column = find(name, self.table.frame.columns, option, f"the columns of {self.table.name}")
+        column = self.table.find(name, option)
         if self.taken.setdefault(column, option) != option:
             raise SettingError(
                 f"{self.taken[column]} and {option} both name {column!r}. A column has one role."
@@ -146,9 +138,7 @@ class _Claims:
 
     def named(self, role: str, name: str) -> None:
         """Give a role to the column that an option names. A time may be in several."""
-        whole = role not in ("time", "origin", "known_at") or plain(name) in map(
-            plain, self.table.frame.columns
-        )
+        whole = role not in ("time", "origin", "known_at") or self.table.has(name)
         parts = [name] if whole else names(name) or [name]
         self.found[role] = ",".join(self.claim(part, flag(_option(role))) for part in parts)
 
@@ -193,13 +183,11 @@ def _outcome_rows(table: Table, claims: _Claims, label: str | None) -> tuple[str
     experts = [name for name in claims.free if plain(name) in vocabulary.ROLES["expert"]]
     experts = [claims.found["expert"]] if "expert" in claims.found else experts
     for column in dict.fromkeys([*experts, *claims.free]):
-        if table.column(column).dtype in (pl.String, pl.Categorical, pl.Enum):
+        if table.column(column).dtype in TEXT:
             words = vocabulary.ROLES["outcome"] if column in experts else vocabulary.ACTUALS
-            labels = distinct(labelled(table, column))
-            if found := next(
-                (one for one in labels[:20_000] if plain(one) in ({plain(label)} if label else words)), None
-            ):
-                return column, found
+            for found in distinct(labelled(table, column))[:20_000]:
+                if plain(found) in ({plain(label)} if label else words):
+                    return column, found
     return None
 
 
@@ -232,7 +220,7 @@ def _group(given: str | None, words: tuple[str, ...], table: Table, option: str)
     if given is None:
         return None
     columns = table.frame.columns
-    if given.lower() in words and (option == "--pool" or plain(given) not in map(plain, columns)):
+    if given.lower() in words and (option == "--pool" or not table.has(given)):
         return None
     return find(given, [*columns, *(set(words) - {*columns})], option, f"the columns of {table.name}")
 
@@ -241,8 +229,8 @@ def _ignored(table: Table, options: Options, roles: Roles) -> tuple[str, ...]:
     columns = table.frame.columns
     wanted = names(options.ignore, columns)
     if roles.layout == "long":
-        wanted = [name for name in wanted if plain(name) in map(plain, columns)]
+        wanted = [name for name in wanted if table.has(name)]
     else:  # An expert's name may begin the names of its columns, one for each class.
         known = list(map(plain, columns))
         wanted = [n for n in wanted if plain(n) in known or sum(c.startswith(plain(n)) for c in known) < 2]
-    return tuple(find(name, columns, "--ignore", f"the columns of {table.name}") for name in wanted)
+    return tuple(table.find(name, "--ignore") for name in wanted)

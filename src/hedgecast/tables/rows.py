@@ -1,7 +1,7 @@
 """The keys and the outcome of each row of a table, and which rows are the same round."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from hedgecast.tables.options import Options
 from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import clock, dates, numerals
-from hedgecast.tables.values.codes import Mask, Numbers, by_appearance, codes, labelled
+from hedgecast.tables.values.codes import Mask, Numbers, by_appearance, codes, labelled, per_code
 
 EVENT = {"1": "yes", "true": "yes", "0": "no", "false": "no"}  # the classes that these outcomes stand for
 
@@ -26,7 +26,7 @@ def keyed(table: Table, roles: Roles, options: Options, classes: Sequence[str] =
     if roles.time:
         columns = {"time": roles.time, "origin": roles.origin, "known_at": roles.known_at}
         given = {role: cells.times(table, column) for role, column in columns.items() if column}
-        filled(table, roles.time, given["time"], "time")
+        table.filled(roles.time, given["time"], "time")
         found |= zip(given, clock.alike(*given.values()), strict=True)
         on_the_wall = options.issued_at is not None or (options.by or "").lower() == "hour"
         if on_the_wall and clock.zone(given["time"]) and table.frame.schema.get(roles.time) != pl.Datetime:
@@ -39,7 +39,7 @@ def keyed(table: Table, roles: Roles, options: Options, classes: Sequence[str] =
         found["time"] = found["series"].to_frame("series").select(position).to_series()
     for role, column in (("group", roles.by), ("pool", roles.pool)):
         if column:
-            found[role] = filled(table, column, labelled(table, column), role)
+            found[role] = table.filled(column, labelled(table, column), role)
     if roles.sample_weight:
         found["weight"] = weights = cells.numbers(table, roles.sample_weight).fill_nan(None)
         if (bad := ((weights < 0) | weights.is_infinite()).fill_null(False)).any():
@@ -53,20 +53,12 @@ def _known_at_the_end(table: Table, column: str, starts: pl.Series) -> dict[str,
     text = dates.range_ends(table, column) if column in table.frame else None
     if text is None:
         return {}
-    ends = cells.times(replace(table, frame=text.to_frame(column)), column)
+    ends = cells.times(table.only(column, text), column)
     return {"known_at": ends} if ends.dtype == starts.dtype and (ends > starts).all() else {}
 
 
-def filled(table: Table, column: str, values: pl.Series, role: str) -> pl.Series:
-    """The values of a column that every row needs."""
-    if values.has_nulls():
-        column = table.columns_of(column)[-1]
-        raise table.refuse(column, values.is_null(), f"A row has no {role}", "Fill it in, or remove the row.")
-    return values
-
-
 def _series(table: Table, columns: Sequence[str]) -> pl.Series:
-    parts = [filled(table, column, labelled(table, column), "series") for column in columns]
+    parts = [table.filled(column, labelled(table, column), "series") for column in columns]
     if not parts:
         return pl.repeat("", table.frame.height, dtype=pl.Enum([""]), eager=True)
     if len(parts) == 1:
@@ -128,20 +120,18 @@ def fold(rows: pl.DataFrame, reporting: Mask) -> Folded:
 
 def _round_weights(weights: pl.Series, round: Numbers, keys: pl.DataFrame) -> pl.Series:
     """Each round's sample weight. Any of its rows may give it, and those that do must agree."""
-    ends = (
-        weights.to_frame()
-        .group_by(pl.Series("round", round))
-        .agg(low=pl.min("weight"), high=pl.max("weight"))
-    )
-    ends = ends.sort("round")
-    for at, low, high in ends.filter(pl.col("low") < pl.col("high")).head(1).iter_rows():
+    given = weights.to_numpy()
+    by_round, differ = per_code(round, given, keys.height)
+    if differ.any():
+        at = int(round[differ].min())
+        low, high = np.nanmin(given[round == at]), np.nanmax(given[round == at])
         series, time = keys[at, "series"], keys[at, "time"]
         where = f"series {series!r}, time {time}" if series else f"time {time}"
         raise InputError(
             f"One round ({where}) has two sample weights, {low:g} and {high:g}. A weight is for a whole round, "
             "so give all its rows the same. To favour an expert, use --prior."
         )
-    return ends["low"]
+    return pl.Series(by_round, nan_to_null=True)
 
 
 def typed(table: Table, roles: Roles, numbers: Sequence[str]) -> pl.DataFrame:
@@ -149,14 +139,10 @@ def typed(table: Table, roles: Roles, numbers: Sequence[str]) -> pl.DataFrame:
     columns = [
         cells.numbers(table, name).alias(name) for name in numbers if table.column(name).dtype == pl.String
     ]
-    for role in ("time", "origin", "known_at"):
-        if (
-            table.frame.schema.get(name := getattr(roles, role)) == pl.String
-            and dates.range_ends(table, name) is None
-        ):
+    for name in filter(None, (roles.time, roles.origin, roles.known_at)):
+        if table.frame.schema.get(name) == pl.String and dates.range_ends(table, name) is None:
             times = cells.times(table, name)
             # No type holds UTC offsets, and without them --issued-at would read the output by another clock.
-            zoned = isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone
-            if not zoned or times.dt.replace_time_zone(None).equals(cells.times(table, name, local=True)):
+            if not clock.zone(times) or clock.wall(times).equals(cells.times(table, name, local=True)):
                 columns.append(times.alias(name))
     return table.frame.with_columns(columns)

@@ -1,8 +1,8 @@
 """A table as it was read: its cells, how they are spelled, and where each row came from."""
 
 import codecs
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import polars as pl
@@ -10,7 +10,9 @@ import polars as pl
 from hedgecast.errors import InputError, SettingError
 from hedgecast.tables.survey import Survey
 from hedgecast.tables.values import numerals
+from hedgecast.tables.vocabulary import find, plain
 
+FILL_IN = "Fill it in, or remove the row."
 TEXT = (pl.String, pl.Categorical, pl.Enum)
 
 
@@ -67,6 +69,25 @@ class Table:
         """A column that is safe to compute on."""
         return literal(self.frame.get_column(name))
 
+    def has(self, name: str | None) -> bool:
+        """Whether a column has this name, in any letter case and with any separator."""
+        return name is not None and plain(name) in map(plain, self.frame.columns)
+
+    def find(self, name: str, option: str) -> str:
+        """The column that an option means."""
+        return find(name, self.frame.columns, option, f"the columns of {self.name}")
+
+    def named(self, words: Collection[str]) -> list[str]:
+        """The columns whose `plain` name is one of these."""
+        return [name for name in self.frame.columns if plain(name) in words]
+
+    def head(self, rows: int) -> "Table":
+        return replace(self, frame=self.frame.head(rows))
+
+    def only(self, column: str, values: pl.Series) -> "Table":
+        """A table that is spelled as this one is, and whose one column has these values."""
+        return replace(self, frame=values.to_frame(column))
+
     def columns_of(self, name: str) -> list[str]:
         """The columns that a role stands for. A time may be in several, and is then called "year,month"."""
         return [name] if name in self.frame else name.split(",")
@@ -82,6 +103,12 @@ class Table:
         hinted = self.semicolons or any(found[0] for found in self.frame.select(hint))
         return numerals.proofs(map(numerals.tidy, self.texts())) if hinted else {}
 
+    def filled(self, column: str, values: pl.Series, what: str) -> pl.Series:
+        """The values of a column that every row needs."""
+        if values.has_nulls():
+            raise self.refuse(self.columns_of(column)[-1], values.is_null(), f"A row has no {what}", FILL_IN)
+        return values
+
     def place(self, row: int) -> str:
         """Where the user finds a row of `frame` (counted from 0), such as "line 12 of today.csv"."""
         return self.locate(int(row)) if self.locate else f"row {row + 1} of {self.name}"
@@ -96,6 +123,11 @@ class Table:
         error = CellError(f"{finding} {cure}")
         error.column, error.rows, error.finding = column, rows, finding
         return error
+
+
+def is_opaque(values: pl.Series) -> bool:
+    """Whether a column holds lists, bytes or objects, which can be neither compared nor spelled."""
+    return values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary)
 
 
 def literal(values: pl.Series) -> pl.Series:

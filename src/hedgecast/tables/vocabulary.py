@@ -5,7 +5,11 @@ Names are as `plain` spells them: in lower case, with underscores between the wo
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
+
+from hedgecast.errors import SettingError
+from hedgecast.messages import choices
 
 COMBINED = "hedgecast"
 
@@ -15,6 +19,14 @@ def plain(name: str) -> str:
     """A column's name without its letter case and its choice of separator."""
     words = "".join(c for c in unicodedata.normalize("NFKC", name) if c.isprintable() or c.isspace())
     return re.sub(r"[\s._-]+", "_", words.strip().lower()).strip("_") or name
+
+
+def find(name: str, known: Sequence[str], option: str, among: str) -> str:
+    """The one of `known` that an option means."""
+    matches = [name] if name in known else [other for other in known if plain(other) == plain(name)]
+    if len(matches) != 1:
+        raise SettingError(f"{option} names {name!r}, which is not among {among}. {choices(name, known)}")
+    return matches[0]
 
 
 def is_ours(name: str) -> bool:

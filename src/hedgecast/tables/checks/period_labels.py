@@ -39,10 +39,8 @@ def refuse_two_labels(facts: Facts) -> None:
     if same["y"].n_unique() < 3 or 5 * same.height < 2 * known.height:
         same = pairs.clear()
     if same.is_empty() and rounds["time"].dtype.is_temporal():
-        first, last = (
-            pl.col("time").dt.day() == 1,
-            pl.col("time").dt.date() == pl.col("time").dt.month_end().dt.date(),
-        )
+        day = pl.col("time").dt.date()
+        first, last = day.dt.day() == 1, day == day.dt.month_end()
         ends = rounds.group_by("ours").agg(first=first.all(), last=last.all())
         if ends["first"].any() and ends["last"].any():
             same = pairs.filter(first)

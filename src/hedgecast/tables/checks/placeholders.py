@@ -55,17 +55,19 @@ def _without_codes(facts: Facts, options: Options) -> Facts:
     series = [number[: keys.height]] * 3 + [number[keys.height :]]
     rows = [values.reshape(len(values), values[:1].size) for values in arrays]
     warnings = []
-    for code in codes:
-        real = np.zeros(number.max() + 1, bool)
+
+    def has_another(code: float, low: float, high: float) -> Mask:
+        """Which series have a value in this range, other than the code."""
+        found = np.zeros(number.max() + 1, bool)
         for values, which in zip(rows, series, strict=True):
-            low, high = sorted((code / 3, code * 3))
-            near = (values > min(low, code - _LEAST_GAP)) & (values < max(high, code + _LEAST_GAP))
-            real[which[(near & (values != code)).any(axis=1)]] = True
+            found[which[((values > low) & (values < high) & (values != code)).any(axis=1)]] = True
+        return found
+
+    for code in codes:
+        low, high = sorted((code / 3, code * 3))
+        real = has_another(code, min(low, code - _LEAST_GAP), max(high, code + _LEAST_GAP))
         if code > -999:  # Alone, as in a day's only outcome, such a number may be real.
-            company = np.zeros_like(real)
-            for values, which in zip(rows, series, strict=True):
-                company[which[(~np.isnan(values) & (values != code)).any(axis=1)]] = True
-            real |= ~company
+            real |= ~has_another(code, -np.inf, np.inf)
         found = [(values == code) & ~real[which, None] for values, which in zip(rows, series, strict=True)]
         if cells := sum(int(mask.sum()) for mask in found):
             rows = [np.where(mask, np.nan, values) for mask, values in zip(found, rows, strict=True)]

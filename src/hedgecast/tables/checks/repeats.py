@@ -13,7 +13,7 @@ from hedgecast.messages import Message, listed
 from hedgecast.tables import cells, vocabulary
 from hedgecast.tables.options import passing
 from hedgecast.tables.roles import Roles, plain
-from hedgecast.tables.table import Table
+from hedgecast.tables.table import Table, is_opaque
 from hedgecast.tables.values import clock, dates, time_parts
 from hedgecast.tables.values.codes import Numbers, codes, count, firsts, ranks
 
@@ -94,7 +94,7 @@ def _telling_apart(
     usable = {}
     for name in dict.fromkeys(columns):
         values = table.column(name).gather(among)
-        if not values.dtype.is_nested() and values.dtype != pl.Object:
+        if not is_opaque(values):
             number = codes(values)
             if count(number) < len(number) or count(key) == 1:
                 usable[name] = number
@@ -116,9 +116,7 @@ def _telling_apart(
     for name in list(found):
         if count(codes(start, *(number for other, number in found.items() if other != name))) == len(key):
             del found[name]
-    return (
-        {name: found[name] for name in table.frame.columns if name in found} if count(key) == len(key) else {}
-    )
+    return {name: found[name] for name in table.frame.columns if name in found and count(key) == len(key)}
 
 
 @dataclass(frozen=True)
@@ -144,11 +142,7 @@ class _Advice:
         for name in found:
             others = codes(key, *(number for other, number in found.items() if other != name))
             uses.setdefault(self._use(name, others, uses), []).append(name)
-        told = (
-            f"Column {listed(list(found))} tells"
-            if len(found) == 1
-            else f"Columns {listed(list(found))} tell"
-        )
+        told = ("Column {} tells" if len(found) == 1 else "Columns {} tell").format(listed(list(found)))
         for use, names in uses.items():
             if use in _NO_OPTION:
                 return f"{told} them apart. {_NO_OPTION[use].format(listed(names))}"

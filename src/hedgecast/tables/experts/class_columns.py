@@ -59,9 +59,7 @@ def found(table: Table, roles: Roles, options: Options) -> Books | None:
             continue
         if not all(cells.looks_numeric(table, c) for book in books.columns.values() for c in book):
             continue
-        totals = _totals(
-            books, table if certain else replace(table, frame=table.frame[:SAMPLE_ROWS]), options.odds
-        )
+        totals = _totals(books, table if certain else table.head(SAMPLE_ROWS), options.odds)
         sound = _sound(totals, options.odds)
         # Without odds, the engine names the round and the expert whose probabilities do not sum to 1.
         if sound.any() and (sound.all() or not options.odds) and (certain or sound.sum() > 1):
@@ -92,7 +90,7 @@ def _labels(table: Table, column: str | None, everything: bool) -> set[str]:
     values = (values if everything else values.head(SAMPLE_ROWS)).unique(maintain_order=True)
     if values.dtype.is_float() and not everything:
         values = values.head(_MOST_NUMBERED)
-    text = cells.labels(Table(values.to_frame(column)), column)
+    text = cells.labels(table.only(column, values), column)
     text = pl.concat([text, pl.Series(table.survey.outcomes, dtype=pl.String)])
     labels = set(text.filter(~numerals.is_missing(text)).str.to_lowercase())
     return labels | {rows.EVENT[label] for label in labels if label in rows.EVENT}
@@ -185,4 +183,4 @@ def without_margin(facts: Facts) -> Facts:
         "odds-converted",
         "Odds were turned into probabilities book by book: 1/odds, scaled to sum to 1 (proportional margin).",
     )
-    return replace(facts, forecasts=forecasts, notes=(*facts.notes, note))
+    return replace(facts, forecasts=forecasts).noting(note)

@@ -9,11 +9,21 @@ import polars as pl
 from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import Message, listed
 from hedgecast.tables import cells, limits, vocabulary
-from hedgecast.tables.experts import leaks, non_experts, quantile_columns
+from hedgecast.tables.experts import copies, non_experts, quantile_columns
 from hedgecast.tables.experts.quantile_columns import Edge
 from hedgecast.tables.options import Options, names, passing
-from hedgecast.tables.roles import Roles, find, is_ours, plain
+from hedgecast.tables.roles import Roles, is_ours, plain
 from hedgecast.tables.table import Table
+
+_LEFT_OUT = "so it was left out. Pass {ignore} to confirm that, or list it in --experts."
+_FINDINGS = {
+    "not-an-expert": "Column {name!r} looks like {what}, so it is not an expert. If it is one, list it in --experts.",
+    "leaking-column": "Column {name!r} is far from the experts and seems to be computed from the outcome, "
+    + _LEFT_OUT,
+    "copy-of-outcome": "Column {name!r} is identical to the outcome, which would leak, " + _LEFT_OUT,
+    "doubtful-expert": "Column {name!r} was taken for an expert, but looks like {what}. "
+    "If it is no forecast, pass {ignore}.",
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,7 @@ def of(table: Table, roles: Roles, options: Options, keys: pl.DataFrame) -> Expe
         raise InputError(
             f"Columns {listed(ends)} of {table.name} look like ends of intervals, which are not experts. To "
             "combine intervals, give their level, as in gbm-lo-80 and gbm-hi-80 beside gbm. To leave them out, "
-            f"pass {passing('ignore', *roles.ignored, *ends)}."
+            f"pass {roles.ignoring(*ends)}."
         )
     parameters = quantile_columns.parameters(numeric, {*numeric, *roles.ignored, *points})
     certain |= {
@@ -64,13 +74,9 @@ def of(table: Table, roles: Roles, options: Options, keys: pl.DataFrame) -> Expe
     certain = {name: what for name, what in certain.items() if name not in vouched}
     columns = {name: cells.numbers(table, name) for name in numeric if name not in certain}
     judged = non_experts.judged({name: columns[name] for name in columns if name not in vouched}, keys)
-    certain |= judged.certain | (
-        {roles.horizon: "a horizon"} if roles.horizon in roles.rest and roles.horizon else {}
-    )
-    columns = {
-        name: values for name, values in columns.items() if name not in certain and name not in judged.leaking
-    }
-    copied = [name for name in leaks.copied_columns(columns, keys["y"], options) if name not in vouched]
+    certain |= judged.certain | {name: "a horizon" for name in roles.rest if name == roles.horizon}
+    columns = {name: columns[name] for name in columns if name not in certain and name not in judged.leaking}
+    copied = [name for name in _copies(columns, keys["y"], options) if name not in vouched]
     if copied and len(copied) == len(columns):
         raise InputError(
             f"{table.name} has no forecasts but {listed(copied)}, identical to the outcome, which would leak. "
@@ -79,45 +85,34 @@ def of(table: Table, roles: Roles, options: Options, keys: pl.DataFrame) -> Expe
     columns = {name: values for name, values in columns.items() if name not in copied}
     models = tuple(model_of.get(name, name) for name in columns)
 
-    aside = "Column {!r} looks like {}, so it is not an expert. If it is one, list it in --experts."
-    notes = [Message("not-an-expert", aside.format(name, what)) for name, what in certain.items()]
-    if guessed := [edge.column for edge in edges if edge.guessed]:
-        text = (
-            f"Columns {listed(guessed)} were read as quantiles. If they are experts, list them in --experts."
-        )
+    def said(code: str, name: str, what: str = "") -> Message:
+        return Message(code, _FINDINGS[code].format(name=name, what=what, ignore=roles.ignoring(name)))
+
+    notes = [said("not-an-expert", name, what) for name, what in certain.items()]
+    warnings = [said("leaking-column", name) for name in judged.leaking]
+    warnings += [said("copy-of-outcome", name) for name in copied]
+    warnings += [said("doubtful-expert", *found) for found in judged.doubtful.items() if found[0] in columns]
+    if guessed := listed([edge.column for edge in edges if edge.guessed]):
+        text = f"Columns {guessed} were read as quantiles. If they are experts, list them in --experts."
         notes.append(Message("quantile-columns", text))
-    warnings = [
-        Message(
-            "leaking-column",
-            f"Column {name!r} is far from the experts and seems to be computed from the outcome, so it was left "
-            f"out. Pass {passing('ignore', *roles.ignored, name)} to confirm that, or list it in --experts.",
-        )
-        for name in judged.leaking
-    ]
-    warnings += [
-        Message(
-            "copy-of-outcome",
-            f"Column {name!r} is identical to the outcome, which would leak, so it was left out. "
-            f"Pass {passing('ignore', *roles.ignored, name)} to confirm that, or list it in --experts.",
-        )
-        for name in copied
-    ]
-    warnings += [
-        Message(
-            "doubtful-expert",
-            f"Column {name!r} was taken for an expert, but looks like {what}. "
-            f"If it is no forecast, pass {passing('ignore', *roles.ignored, name)}.",
-        )
-        for name, what in judged.doubtful.items()
-        if name not in copied
-    ]
     edges = [edge for edge in edges if edge.model not in roles.ignored]
-    if models and (
-        orphans := list(dict.fromkeys(e.model or e.column for e in edges if e.model not in models))
-    ):
+    orphans = list(dict.fromkeys(edge.model or edge.column for edge in edges if edge.model not in models))
+    if models and orphans:
         text = f"The intervals of {listed(orphans)} have no point forecast, and were left out."
         warnings.append(Message("intervals-without-point", text))
     return Experts(columns, models, edges, tuple(notes), tuple(warnings))
+
+
+def _copies(columns: dict[str, pl.Series], outcomes: pl.Series, options: Options) -> list[str]:
+    """The columns that are copies of the outcome. Only if a sample leaves any in doubt are all rows looked at."""
+    frame, step = pl.DataFrame(columns), 1 + len(outcomes) // copies.SAMPLE_ROWS
+    if not outcomes.count() or not columns:
+        return []
+    if not copies.agreeing(
+        frame.gather_every(step).to_numpy()[:, None], outcomes.gather_every(step).to_numpy()
+    ):
+        return []
+    return copies.proven(frame.to_numpy()[:, None], outcomes.to_numpy(), frame.columns, options)
 
 
 def by_name(table: Table, columns: Sequence[str]) -> list[str]:
@@ -126,11 +121,8 @@ def by_name(table: Table, columns: Sequence[str]) -> list[str]:
     owner = _owner(numeric)
     edges = quantile_columns.edges(table, numeric, owner)
     points = quantile_columns.points(numeric, edges)
-    others = {
-        *(edge.column for edge in edges),
-        *quantile_columns.parameters(numeric, {*numeric, *points}),
-        *_components(numeric),
-    }
+    parameters = quantile_columns.parameters(numeric, {*numeric, *points})
+    others = {*(edge.column for edge in edges), *parameters, *_components(numeric)}
     others -= {owner, *points.values()}
     return [name for name in numeric if name not in others and not non_experts.is_named_otherwise(name)]
 
@@ -163,7 +155,7 @@ def _is_a_model(table: Table, name: str, model: str) -> bool:
 
 
 def _listed(name: str, table: Table, roles: Roles) -> str:
-    column = find(name, table.frame.columns, "--experts", f"the columns of {table.name}")
+    column = table.find(name, "--experts")
     if column not in roles.rest:
         why = "is the output of an earlier run" if is_ours(column) else "has another role, or is ignored"
         raise SettingError(f"--experts names {column!r}, which {why}. Take it off the list.")

@@ -1,4 +1,4 @@
-"""Numeric columns that are plainly no forecast, and experts that are too good to be true."""
+"""Numeric columns that are plainly no forecast, and experts that would leak the outcome."""
 
 import re
 from collections import Counter
@@ -9,9 +9,13 @@ import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats, Ints
+from hedgecast.errors import InputError
 from hedgecast.tables import vocabulary
-from hedgecast.tables.experts import leaks
+from hedgecast.tables.experts import copies, leaks, over_time
+from hedgecast.tables.facts import Facts
+from hedgecast.tables.options import Options, names, passing
 from hedgecast.tables.roles import plain
+from hedgecast.tables.values import clock
 
 SAMPLE_ROWS = 2000
 _FEWEST_ROWS = 6  # fewer numbers than this fall into a pattern by chance
@@ -40,7 +44,7 @@ def judged(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> Judgement:
     times, step = keys["time"], 1 + keys.height // SAMPLE_ROWS
     certain = {name: what for name in columns if (what := never_an_expert(name))}
     columns = {name: values for name, values in columns.items() if name not in certain}
-    certain |= leaks.running(columns, keys) | leaks.scores(columns, keys["y"])
+    certain |= over_time.found(columns, keys) | leaks.scores(columns, keys["y"])
     sampled = pl.DataFrame({name: values for name, values in columns.items() if name not in certain})
     sample = dict(zip(sampled.columns, sampled.gather_every(step).to_numpy().T, strict=True))
     whole = {name: columns[name].to_numpy() for name, values in sample.items() if _is_whole(values)}
@@ -49,12 +53,10 @@ def judged(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> Judgement:
     counting = {name: what for name, values in whole.items() if (what := _by_name(name, values))}
     named = {name: what for name in sample if (what := _by_word(name))} | counting
     if named.keys() == sample.keys():  # Then a word such as price says what is forecast.
-        named = {
-            name: what for name, what in named.items() if name in counting or leaks.is_named_as_error(name)
-        }
-    doubtful = {
-        name: what for name, what in patterned.items() if name not in named and len(times) >= _FEWEST_ROWS
-    }
+        named = {name: named[name] for name in named if name in counting or leaks.is_named_as_error(name)}
+    enough = len(times) >= _FEWEST_ROWS
+    doubtful = {name: what for name, what in patterned.items() if enough and name not in named}
+    # The `others` are under no suspicion, and show where forecasts lie. The `tested` are compared with them.
     others = [name for name in sample if name not in named and name not in doubtful]
     tested = [name for name in sample if name not in named]
     if len(tested) > _MOST_JUDGED:  # Judge those that reach the highest and the lowest, against a few others.
@@ -81,19 +83,52 @@ def judged(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> Judgement:
         if not near or (leaks.is_named_as_error(name) and gap > size / 2):
             certain[name] = what
     leaking = []
-    for name in tested if len(others) >= 2 and len(times) >= _FEWEST_ROWS else ():
+    for name in tested if len(others) >= 2 and enough else ():
         gap = _size(sample[name] - centre)
         if name in doubtful and gap > max(size / 2, 3 * spread):
             certain[name] = doubtful.pop(name)
         elif name not in doubtful and gap > max(size / 2, 10 * spread):
             wrong = _size(sample[name] - y) > _size(centre - y)
-            if wrong and leaks.follows(
-                columns[name], [columns[one] for one in others if one != name], keys["y"]
-            ):
+            experts = [columns[one] for one in others if one != name]
+            if wrong and leaks.follows(columns[name], experts, keys["y"]):
                 leaking.append(name)
             else:
                 doubtful[name] = "an id or a feature, far from the other experts"
     return Judgement(certain, leaking, doubtful)
+
+
+def refuse_leaks(facts: Facts, options: Options) -> None:
+    """Refuse an expert that leaks, where no column could be `judged`: in a long table, or beside an outcome file."""
+    if facts.classes or options.experts is not None or not facts.keys.height:
+        return
+    step = 1 + facts.keys.height // leaks.FIRST_ROWS
+    y, sample, found = _outcomes(facts, step), facts.forecasts[::step], {}
+    if facts.kind == "point":
+        given = zip(facts.experts, sample[:, 0].T, strict=True)
+        found = leaks.scores({name: pl.Series(values, nan_to_null=True) for name, values in given}, y)
+    if copies.agreeing(sample, y.to_numpy()):
+        copied = copies.proven(facts.forecasts, _outcomes(facts, 1).to_numpy(), facts.experts, options)
+        found = dict.fromkeys(copied, "identical to the outcome") | found
+    vouched = {*map(plain, facts.survey.trusted), plain(options.reference or "")}
+    if leaking := [name for name in found if plain(name) not in vouched]:
+        raise InputError(
+            f"The expert {leaking[0]!r} is {found[leaking[0]]}, so it would leak the outcome. "
+            f"Pass {passing('ignore', *names(options.ignore), *leaking)}. If it is a forecast, list it in --experts."
+        )
+
+
+def _outcomes(facts: Facts, step: int) -> pl.Series:
+    """The outcome of every so many rounds, be it on the round's own row or reported apart."""
+    rounds = facts.keys.gather_every(step).select(pl.col("series").cast(pl.String), "time", "y")
+    if facts.reports is None:
+        return rounds["y"]
+    ours, theirs = clock.alike(rounds["time"], facts.reports["time"])
+    told = facts.reports.select(pl.col("series").cast(pl.String), time=theirs, told="y")
+    told = told.filter(pl.col("time").is_in(ours.implode())).unique(["series", "time"], keep="last")
+    rounds = rounds.with_columns(time=ours).join(
+        told, on=["series", "time"], how="left", maintain_order="left"
+    )
+    return rounds["y"].fill_null(rounds["told"])
 
 
 def never_an_expert(name: str) -> str | None:
@@ -133,20 +168,6 @@ def _varies(values: Floats) -> bool:
     return distinct and 2 * np.isin(np.diff(values), (0, 1)).sum() < len(values) - 1
 
 
-def lookalikes(labels: pl.Series) -> list[str]:
-    """Some distinct labels that differ only in letter case, width, unprintable marks or a last point.
-
-    >>> lookalikes(pl.Series(["gbm", "ets", "GBM."]))
-    ['gbm', 'GBM.']
-    """
-    if labels.str.contains(r"[^ -~]|\.$").any():
-        bare = labels.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\p{C}|\.$", "")
-    else:
-        bare = labels.str.to_lowercase()
-    twice = bare.filter(bare.is_duplicated())
-    return labels.filter(bare == twice[0]).to_list() if len(twice) else []
-
-
 def _size(values: Floats) -> float:
     values = values[np.isfinite(values)]
     return float(np.median(np.abs(values))) if len(values) else 0.0
@@ -176,7 +197,5 @@ def _by_pattern(values: Floats, years: Ints | None) -> str | None:
     ):
         return "a year"
     restarts = head.min() in (0, 1) and head.max() >= 2 and ((steps == 1) | (head[1:] == head.min())).all()
-    restarts = restarts and (
-        head.max() > 4 or (head == head.max()).sum() > 2
-    )  # Small counts do so by chance.
+    restarts &= head.max() > 4 or (head == head.max()).sum() > 2  # Small counts do so by chance.
     return "a horizon or another counter" if restarts and 2 * (steps == 1).sum() >= len(steps) - 1 else None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import polars as pl
 
@@ -20,6 +21,8 @@ _INFORMAL = re.compile(
     r"(?i)(?:(?P<model>.+?)[-_. ]+)??"
     r"(?:(?P<side>lo|hi|lower|upper|ql|q|p|quantile)[-_. ]?(?P<number>\d+(\.\d+)?)|(?P<bare>0\.\d+))"
 )
+# A_0.1 may be a level or a smoothing constant, where A_q0.1 can only be a level.
+_BARE, _MARKED = re.compile(r"[-_. ]0\.\d+$"), re.compile(r"(?i)(^|[-_. ])(q|p|quantile).0\.")
 _PARAMETER = re.compile(rf"(?i)(?P<model>.+?)[-_. ](?:{vocabulary.PARAMETERS.replace('_', '[-_. ]')})")
 
 
@@ -84,14 +87,10 @@ def _are_quantiles(table: Table, group: list[Edge], point: str | None) -> bool:
     group = sorted(group, key=lambda edge: edge.level)
     levels = [edge.level for edge in group]
     paired = any(level < 0.5 and round(1 - level, 9) in levels for level in levels)
-    if any(
-        re.search(r"[-_. ]0\.\d+$", edge.column)
-        and not re.search(r"(?i)(^|[-_. ])(q|p|quantile).0\.", edge.column)
-        for edge in group
-    ):
+    if any(_BARE.search(edge.column) and not _MARKED.search(edge.column) for edge in group):
         if not (point and paired and all(cells.looks_numeric(table, edge.column) for edge in group)):
             return False
-        head = replace(table, frame=table.frame.head(200))
+        head = table.head(200)
         low, middle, high = (cells.numbers(head, name) for name in (group[0].column, point, group[-1].column))
         return bool(10 * ((low > middle) | (middle > high)).sum() <= len(middle))
     if all(numerals.as_level(edge.column)[0] == "0" for edge in group):
@@ -133,16 +132,8 @@ def bands(table: Table, found: Sequence[Edge], models: Sequence[str]) -> Bands |
         return None
     suffixes = {edge.level: edge.suffix for edge in sorted(found, key=lambda edge: edge.suffix, reverse=True)}
     levels = sorted(suffixes)
-    columns = {(edge.level, edge.model): edge.column for edge in found}
+    given = {(edge.level, edge.model): cells.numbers(table, edge.column) for edge in found}
     nothing = pl.repeat(None, table.frame.height, dtype=pl.Float64, eager=True)
-    frame = pl.DataFrame(
-        {
-            f"{level} {model}": cells.numbers(table, columns[level, model])
-            if (level, model) in columns
-            else nothing
-            for level in levels
-            for model in models
-        }
-    )
+    frame = pl.DataFrame({str(key): given.get(key, nothing) for key in product(levels, models)})
     forecasts = cells.matrix(frame).reshape(-1, len(levels), len(models))
     return Bands(forecasts, tuple(levels), tuple(suffixes[level] for level in levels))

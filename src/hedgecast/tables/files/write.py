@@ -16,7 +16,7 @@ import polars as pl
 from hedgecast.errors import SettingError
 from hedgecast.messages import Message, gist
 from hedgecast.tables.files import formulas, workbook
-from hedgecast.tables.table import TEXT, Dialect, each
+from hedgecast.tables.table import TEXT, Dialect, each, is_opaque
 from hedgecast.tables.values import numerals
 
 _TEXT = {".csv": "csv", ".txt": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -214,11 +214,10 @@ def _without_formulas(frame: pl.DataFrame, name: str) -> tuple[pl.DataFrame, lis
 
 def _write_table(frame: pl.DataFrame, path: Path, kind: str, name: str, dialect: Dialect) -> None:
     if kind in ("csv", "tsv", "xlsx"):
-        for column in frame:
-            if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
-                raise SettingError(
-                    f"{name} cannot hold column {column.name!r}, of {column.dtype}. Write Parquet."
-                )
+        for column in filter(is_opaque, frame):
+            raise SettingError(
+                f"{name} cannot hold column {column.name!r}, of {column.dtype}. Write Parquet."
+            )
     if kind == "xlsx":
         return workbook.write(frame, path, name)
     packing: Literal["gzip", "uncompressed"] = "gzip" if name.lower().endswith(".gz") else "uncompressed"

@@ -4,7 +4,7 @@ It is unfolded into a wide table and read as one. The output is the sheet with a
 """
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -18,26 +18,21 @@ from hedgecast.tables.layouts.base import Ends
 from hedgecast.tables.layouts.wide import Wide
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import find, is_ours, plain
-from hedgecast.tables.table import Table, headers
+from hedgecast.tables.table import TEXT, Table, headers, is_opaque
 from hedgecast.tables.values import dates, numerals
 from hedgecast.tables.values.codes import Numbers, by_appearance, codes, count, distinct, firsts, labelled
 
 
-@dataclass(frozen=True, eq=False)
-class Sheet:
-    """A sheet as it was read, and where its cells went."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Unfolded(Table):
+    """A wide table that remembers the sheet it came from, and where that sheet's cells went."""
 
-    table: Table
+    source: Table
     periods: list[str]  # the columns that are times
     label: str  # the column that says what a row holds
     keys: pl.DataFrame  # the key columns, with a row for each block of rows that share them
     block: Ints  # for each row of the sheet
     cells: Ints  # for each unfolded row, its block times the number of periods, plus its period
-
-
-@dataclass(frozen=True, eq=False)
-class Unfolded(Table):
-    sheet: Sheet = field(kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,17 +42,16 @@ class Across(Wide):
         periods = _periods(table, options)
         others = [name for name in table.frame.columns if name not in periods]
         label = _label(table, others, options) if periods else None
-        outcomes = vocabulary.ROLES["outcome"].intersection(map(plain, others))
-        if not periods or outcomes or (label is None and periods[0].isdecimal()):
+        if (
+            not periods
+            or table.named(vocabulary.ROLES["outcome"])
+            or (label is None and periods[0].isdecimal())
+        ):
             return table
-        who = (
-            labelled(table, label)
-            if label
-            else pl.Series(["value"] * table.frame.height, dtype=pl.Enum(["value"]))
-        )
-        if label and who.has_nulls():
-            raise table.refuse(label, who.is_null(), "A row has no label", "Fill it in, or remove the row.")
-        who = _spelled_alike(who)
+        if label:
+            who = _spelled_alike(table.filled(label, labelled(table, label), "label"))
+        else:
+            who = pl.Series(["value"] * table.frame.height, dtype=pl.Enum(["value"]))
         # A merged cell names its series only on the first of its rows.
         ids = {name: table.column(name).forward_fill() for name in others if name != label}
         series, keys = _keys(table, ids, who, options)
@@ -73,19 +67,16 @@ class Across(Wide):
         kept = np.flatnonzero(~np.isnan(grid).all(axis=0))
         row, period = first[kept // len(periods)], kept % len(periods)
         texts = [name for name in ids if name in keys or not cells.looks_numeric(table, name)]
-        columns = [
-            *(ids[name].gather(row).alias(name) for name in texts),
-            pl.Series("time", periods).gather(period),
-        ]
+        columns = [ids[name].gather(row).alias(name) for name in texts]
+        columns.append(pl.Series("time", periods).gather(period))
         columns += [
             pl.Series(who[int(i)], one[kept], nan_to_null=True) for i, one in zip(order, grid, strict=True)
         ]
         headers([column.name for column in columns], f"the labels and keys of {table.name}")
+        origins = [name for name in keys if name not in series]
         flat = replace(
             table,
-            frame=_with_bare_outcomes(
-                pl.DataFrame(columns), [name for name in keys if name not in series], options
-            ),
+            frame=_with_bare_outcomes(pl.DataFrame(columns), origins, options),
             locate=lambda at: f"{table.place(row[at])}, column {periods[period[at]]!r}",
             gaps=(),
             omitted="its layout",
@@ -94,15 +85,15 @@ class Across(Wide):
         )
         if label is None:
             return flat
-        sheet = Sheet(
-            table, periods, label, pl.DataFrame({name: ids[name][first] for name in keys}), block, kept
+        heads = pl.DataFrame({name: ids[name][first] for name in keys})
+        return Unfolded(
+            **vars(flat), source=table, periods=periods, label=label, keys=heads, block=block, cells=kept
         )
-        return Unfolded(**{name: getattr(flat, name) for name in Table.__dataclass_fields__}, sheet=sheet)
 
     def output(self, predictions: Floats, ends: Ends, outcomes: Floats, typed: bool) -> pl.DataFrame:
         assert isinstance(self.table, Unfolded)
-        sheet, added = self.table.sheet, self.added(predictions, ends)
-        table, blocks = sheet.table, count(sheet.block)
+        sheet, added = self.table, self.added(predictions, ends)
+        table, blocks = sheet.source, count(sheet.block)
         grid = np.full((blocks * len(sheet.periods), added.width), np.nan)
         grid[sheet.cells] = added.to_numpy()
         grid = grid.reshape(blocks, -1, added.width).transpose(0, 2, 1).reshape(blocks * added.width, -1)
@@ -135,7 +126,7 @@ class Across(Wide):
 def _periods(table: Table, options: Options) -> list[str]:
     """The columns whose names are times, unless the table has a time column."""
     columns = table.frame.columns
-    if options.time not in (None, "time") or vocabulary.ROLES["time"].intersection(map(plain, columns)):
+    if options.time not in (None, "time") or table.named(vocabulary.ROLES["time"]):
         return []
     dated = [name for name in columns if re.search(r"\d\d", name) and len(name) < 40]
     if len(dated) < 2:
@@ -151,7 +142,7 @@ def _label(table: Table, columns: list[str], options: Options) -> str | None:
     """The column that says whether a row holds the actuals or whose forecasts."""
     if options.expert_column is not None and plain(options.expert_column) in map(plain, columns):
         return find(options.expert_column, columns, "--expert-column", f"the columns of {table.name}")
-    texts = [name for name in columns if table.column(name).dtype in (pl.String, pl.Categorical, pl.Enum)]
+    texts = [name for name in columns if table.column(name).dtype in TEXT]
     marks = {plain(options.outcome)} if options.outcome else vocabulary.ROLES["outcome"] - {"y"}
     marks = {*marks, *map(plain, names(options.experts))}
     marked = (name for name in texts if marks.intersection(map(plain, distinct(labelled(table, name)))))
@@ -178,7 +169,7 @@ def _keys(
         return series, [*series, *(name for name in origin if name not in series)]
     series, told = [], codes(who, *(ids[name] for name in origin))
     for name in ids:
-        if name in origin or ids[name].dtype.is_nested() or ids[name].dtype == pl.Object:
+        if name in origin or is_opaque(ids[name]):
             continue
         own = codes(ids[name])
         numbering = count(own) == len(own) and len(distinct(who)) > 1

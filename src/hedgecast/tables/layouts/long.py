@@ -12,12 +12,12 @@ from hedgecast.messages import Message
 from hedgecast.rules.target import Kind
 from hedgecast.tables import cells, limits, rows, vocabulary
 from hedgecast.tables.checks import repeats
-from hedgecast.tables.experts import class_columns, leaks, quantile_columns
+from hedgecast.tables.experts import class_columns, leaks, non_experts, quantile_columns
 from hedgecast.tables.facts import Bands, Facts
 from hedgecast.tables.layouts.base import Ends, Layout
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import COMBINED, Roles, find, is_ours, plain
-from hedgecast.tables.table import Table
+from hedgecast.tables.table import FILL_IN, Table
 from hedgecast.tables.values import numerals
 from hedgecast.tables.values.codes import Mask, by_appearance, codes, distinct, firsts, labelled, ranks
 
@@ -53,9 +53,7 @@ class Long(Layout):
         expert = number.gather(who.to_physical()).fill_null(-1).to_numpy()
 
         if (nameless := _nameless(who) & values.is_not_null() & ~reporting).any():
-            raise table.refuse(
-                roles.expert, nameless, "A forecast has no expert", "Fill it in, or remove the row."
-            )
+            raise table.refuse(roles.expert, nameless, "A forecast has no expert", FILL_IN)
         speaking = expert >= 0  # The other rows may still report an outcome.
         if roles.outcome_rows:
             speaking &= ~reporting.to_numpy()
@@ -78,9 +76,8 @@ class Long(Layout):
         cell = (round * shape[1] + part) * shape[2] + expert
         given = values.to_numpy()[at]
         forecasts = np.full(shape, np.nan)
-        present = (
-            ~np.isnan(given) if values.has_nulls() else slice(None)
-        )  # An empty value must not wipe out another.
+        # An empty value must not wipe out another.
+        present = ~np.isnan(given) if values.has_nulls() else slice(None)
         forecasts.ravel()[cell[present]] = given[present]
         notes: tuple[str, ...] = ()
         if np.count_nonzero(~np.isnan(forecasts)) < len(cell[present]):
@@ -94,22 +91,18 @@ class Long(Layout):
         opening = by_appearance(codes(round, part))[1]
         facts = Facts(folded.keys, forecasts, experts, roles, kind, levels, classes)
         facts = replace(facts, reports=folded.reports, notes=notes, locate=locate, survey=table.survey)
-        leaks.refuse_experts(facts, options)
+        non_experts.refuse_leaks(facts, options)
         if aside := [
             name for name in everyone if _is_no_forecast(name) and name not in (*experts, roles.outcome)
         ]:
             text = "The rows of {names} hold outcomes or errors, and were left out. "
             text += "If they are forecasts, list them in --experts."
-            facts = replace(facts, notes=(*facts.notes, Message("not-an-expert", text, names=aside)))
+            facts = facts.noting(Message("not-an-expert", text, names=aside))
         if kind == "point":
             facts = _with_bands(facts, table, at, round, expert)
         spelled = None
         if roles.class_:
-            offered = np.zeros(shape[:2], bool)
-            offered[round, part] = True
-            # A class that a round does not have gets probability 0 from everyone.
-            awake = ~np.isnan(forecasts).all(axis=1, keepdims=True)
-            forecasts[awake & ~offered[:, :, None]] = np.inf if options.odds else 0.0
+            _fill_absent_classes(forecasts, round, part, np.inf if options.odds else 0.0)
             if options.odds:
                 class_columns.refuse_low_odds(table, roles.value, values.set(pl.Series(~speaking), None))
                 facts = class_columns.without_margin(facts)
@@ -143,6 +136,14 @@ class Long(Layout):
         columns = {values.name: values for values in frame if values.name in keys}
         columns["y"] = y if self.classes is None else self.classes.gather(y.cast(pl.Int64))
         return pl.DataFrame(columns).with_columns(self.added(predictions, ends))
+
+
+def _fill_absent_classes(forecasts: Floats, round: Ints, part: Ints, impossible: float) -> None:
+    """A class that no row of a round has is `impossible` for everyone who forecasts that round."""
+    offered = np.zeros(forecasts.shape[:2], bool)
+    offered[round, part] = True
+    awake = ~np.isnan(forecasts).all(axis=1, keepdims=True)
+    forecasts[awake & ~offered[:, :, None]] = impossible
 
 
 def _reporting(table: Table, roles: Roles) -> pl.Series:
@@ -198,17 +199,14 @@ def _may_forecast(name: str, roles: Roles) -> bool:
 def _spelled(table: Table, column: str, rows: Ints, classes: tuple[str, ...]) -> pl.Series:
     """The classes as the input spells them, given a row of each."""
     given = table.column(column).gather(rows) if table.survey.classes is None else table.survey.classes
-    names = cells.labels(Table(given.to_frame(column)), column).to_list()
+    names = cells.as_labels(given).to_list()
     return given.gather([names.index(name) for name in classes if name in names])
 
 
 def chosen(everyone: list[str], table: Table, roles: Roles, options: Options) -> tuple[str, ...]:
     """The experts that --experts and --ignore leave."""
     among = f"the experts of {table.name}"
-    columns = set(map(plain, table.frame.columns))
-    ignored = [
-        name for name in names(options.ignore, everyone) if name in everyone or plain(name) not in columns
-    ]
+    ignored = [name for name in names(options.ignore, everyone) if name in everyone or not table.has(name)]
     left_out = {find(name, everyone, "--ignore", among) for name in ignored}
     wanted = {find(name, everyone, "--experts", among) for name in names(options.experts, everyone)}
     return tuple(
@@ -229,15 +227,14 @@ def _parts(
     if column is None:
         return "point", part, (), ()
     if roles.quantile:
-        levels = cells.looks_numeric(table, column)
-        values = (cells.numbers(table, column) if levels else pl.zeros(len(part), eager=True)).round(
-            LEVEL_DIGITS
-        )
+        values = pl.zeros(len(part), eager=True)  # Words are refused below, as levels that are out of range.
+        if cells.looks_numeric(table, column):
+            values = cells.numbers(table, column).round(LEVEL_DIGITS)
         bad = ~values.is_between(0, 1, closed="none").fill_null(False)
         cause, cure = "{} is not a quantile level", "Levels lie strictly between 0 and 1: write 90% as 0.9."
     else:
         values = labelled(table, column)
-        bad, cause, cure = values.is_null(), "A forecast has no class", "Fill it in, or remove the row."
+        bad, cause, cure = values.is_null(), "A forecast has no class", FILL_IN
     if (bad := bad & pl.Series(speaking)).any():
         raise table.refuse(column, bad, cause, cure)
     values = values.filter(speaking)
@@ -245,7 +242,7 @@ def _parts(
     here = values.gather(firsts(local)).cast(pl.Float64 if roles.quantile else pl.String)
     everywhere = pl.Series(sorted({*here, *table.survey.levels}), dtype=here.dtype)
     if table.survey.classes is not None:
-        everywhere = distinct(labelled(Table(table.survey.classes.to_frame(column)), column))
+        everywhere = distinct(labelled(table.only(column, table.survey.classes), column))
     part[speaking] = everywhere.search_sorted(here).to_numpy()[local]
     parts = tuple(everywhere)
     if roles.quantile:

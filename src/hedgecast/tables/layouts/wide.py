@@ -16,8 +16,8 @@ from hedgecast.tables.experts import class_columns, expert_columns, quantile_col
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts.base import Choice, Ends, Layout
 from hedgecast.tables.options import Options, names
-from hedgecast.tables.roles import COMBINED, Roles, find
-from hedgecast.tables.table import Table
+from hedgecast.tables.roles import COMBINED, Roles
+from hedgecast.tables.table import Table, is_opaque
 from hedgecast.tables.values.codes import Mask, codes, count, firsts
 
 
@@ -94,7 +94,7 @@ class Wide(Layout):
 def _points(table: Table, roles: Roles, options: Options) -> tuple[Facts, list[str]]:
     """The facts of a table of point forecasts, and the columns that were read as numbers."""
     for name in names(options.ignore, table.frame.columns):
-        find(name, table.frame.columns, "--ignore", f"the columns of {table.name}")
+        table.find(name, "--ignore")
     keys = rows.keyed(table, roles, options)
     found = expert_columns.of(table, roles, options, keys)
     forecasts = cells.matrix(pl.DataFrame(found.columns)).reshape(keys.height, 1, len(found.columns))
@@ -105,10 +105,8 @@ def _points(table: Table, roles: Roles, options: Options) -> tuple[Facts, list[s
     banded = (edge.column for edge in found.edges if edge.model in models)
     numbers = list(dict.fromkeys([*found.columns, *banded, *filter(None, [roles.outcome])]))
     if facts.bands and not found.models:  # No model gives a point, so their quantiles are the forecasts.
-        forecasts, levels = facts.bands.forecasts, facts.bands.levels
-        facts = replace(
-            facts, forecasts=forecasts, experts=models, kind="quantile", levels=levels, bands=None
-        )
+        bands, facts = facts.bands, replace(facts, bands=None, experts=models, kind="quantile")
+        facts = replace(facts, forecasts=bands.forecasts, levels=bands.levels)
     return facts, numbers
 
 
@@ -138,7 +136,7 @@ def _events(table: Table, facts: Facts) -> Facts:
     if count(facts.slots) == keys.height:
         return facts
     spare = (table.column(name) for name in (*roles.rest, *roles.ignored, *filter(None, [roles.by])))
-    event = codes(facts.slots, *(v for v in spare if not v.dtype.is_nested() and v.dtype != pl.Object))
+    event = codes(facts.slots, *(values for values in spare if not is_opaque(values)))
     if count(event) == count(facts.slots):
         return facts
     note = Message(
@@ -146,7 +144,7 @@ def _events(table: Table, facts: Facts) -> Facts:
         "Rows that share a time are separate events, each with its own outcome, and none learns from "
         "another. If they belong to different series, pass --series.",
     )
-    return replace(facts, keys=keys.with_columns(event=firsts(event)[event] + 1), notes=(*facts.notes, note))
+    return replace(facts, keys=keys.with_columns(event=firsts(event)[event] + 1)).noting(note)
 
 
 def _reporting(facts: Facts) -> Mask:

@@ -11,7 +11,7 @@ from hedgecast.errors import InputError
 from hedgecast.messages import listed
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.values import clock
-from hedgecast.tables.values.codes import count, firsts
+from hedgecast.tables.values.codes import count, firsts, per_code
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +42,8 @@ def settle(facts: Facts) -> Settled:
     if "known_at" in told:
         return replace(_versioned(facts, told), unmatched=unmatched)
     slot, y = told["slot"].to_numpy(), told["y"].to_numpy()
-    by_slot = np.full(count(slots), np.nan)
-    by_slot[slot] = y
-    if (differ := by_slot[slot] != y).any():
+    by_slot, differ = per_code(slot, y, count(slots))
+    if differ.any():
         at = differ.argmax()
         raise _in_slot(facts, slot[at], y[at], by_slot[slot[at]])
     return Settled(by_slot[slots], unmatched=unmatched)

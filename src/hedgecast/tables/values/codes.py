@@ -1,16 +1,15 @@
 """Number the distinct values of a column, so that grouping and joining become indexing."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hedgecast.compiled import Ints
+from hedgecast.compiled import Floats, Ints
 from hedgecast.tables import cells
-from hedgecast.tables.table import Table
+from hedgecast.tables.table import Table, is_opaque
 
 Numbers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
@@ -95,6 +94,17 @@ def firsts(numbers: Numbers) -> Ints:
     return rows
 
 
+def per_code(numbers: Numbers, values: Floats, size: int, tolerance: float = 0) -> tuple[Floats, Mask]:
+    """The last value that is given for each of `size` codes, or NaN, and the rows that give their code another.
+
+    >>> [part.tolist() for part in per_code(np.array([1, 1, 1]), np.array([5, 7, np.nan]), 2)]
+    [[nan, 7.0], [True, False, False]]
+    """
+    given, last = ~np.isnan(values), np.full(size, np.nan)
+    last[numbers[given]] = values[given]
+    return last, given & ~np.isclose(last[numbers], values, rtol=tolerance, atol=0)
+
+
 def by_appearance(numbers: Numbers) -> tuple[Ints, Ints]:
     """The codes renumbered in order of first appearance, and the rows where they first appear.
 
@@ -110,8 +120,8 @@ def by_appearance(numbers: Numbers) -> tuple[Ints, Ints]:
 def labelled(table: Table, column: str) -> pl.Series:
     """The column's labels as an Enum, in the order of the alphabet. Each is spelled out only once."""
     values = table.column(column)
-    if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary):
-        return cells.labels(table, column)  # which refuses them
+    if is_opaque(values):
+        raise cells.wrong_type(table, column, "names")
     if values.dtype in (pl.Null, pl.Categorical):
         values = values.cast(pl.String)
     # The rows of a series usually follow each other, and then only the first has to be looked up.
@@ -119,7 +129,7 @@ def labelled(table: Table, column: str) -> pl.Series:
     runs = values.rle().struct.unnest() if in_runs else values.to_frame("value")
     heads = runs["value"].alias(values.name)
     unique = heads.unique()
-    spelled = cells.labels(replace(table, frame=unique.to_frame(column)), column)
+    spelled = cells.as_labels(unique)
     enum = pl.Enum(spelled.drop_nulls().unique().sort())
     if heads.dtype != pl.String or not spelled.equals(unique):
         heads = heads.replace_strict(unique, spelled.cast(enum), return_dtype=enum)

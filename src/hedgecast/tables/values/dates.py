@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from hedgecast.tables.table import Table
+from hedgecast.tables.table import TEXT, Table
 from hedgecast.tables.values import numerals
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -58,7 +58,7 @@ def holds_dates(values: pl.Series) -> bool:
         gaps = stamps.diff().drop_nulls()
         unix = stamps[0] >= 10**9 and (gaps % 900 == 0).all() and gaps.median() == gaps.min()
         return bool(unix) or are_dates(stamps, None)
-    if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if values.dtype not in TEXT:
         return values.dtype in (pl.Date, pl.Datetime)
     sample = values.head(1000).drop_nulls().cast(pl.String)
     if len(sample) and all(map(_ISO_DAY.match, sample.head(100))):

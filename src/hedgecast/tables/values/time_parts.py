@@ -8,7 +8,7 @@ import polars as pl
 from hedgecast.errors import InputError
 from hedgecast.messages import listed
 from hedgecast.tables import vocabulary
-from hedgecast.tables.table import Table
+from hedgecast.tables.table import Table, is_opaque
 from hedgecast.tables.values import dates, numerals
 
 _CLOCK = r"(?i)^\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?( ?(-|\u2013|to) ?\d\d?:\d\d.*)?$"
@@ -35,9 +35,8 @@ def holds_clock_times(values: pl.Series) -> bool:
 
 def spelled(table: Table, columns: Sequence[str], times: Callable[[Table, str], pl.Series]) -> Table:
     """A table whose one column spells the whole time. `times` reads a part that is a date already."""
-    for name in columns:
-        if table.column(name).dtype.is_nested() or table.column(name).dtype in (pl.Object, pl.Binary):
-            raise _unclear(table, columns)
+    if any(is_opaque(table.column(name)) for name in columns):
+        raise _unclear(table, columns)
     parts = {name: numerals.spell(table.column(name)).str.strip_chars() for name in columns}
     parts = {name: text.set(numerals.is_missing(text), None) for name, text in parts.items()}
     for name, text in parts.items():  # A spreadsheet may write 3 as 3.00.
@@ -74,12 +73,8 @@ def _in_the_year(year: pl.Series, parts: dict[str, pl.Series], rest: list[str]) 
     if part == "quarter" and rest and unit(rest[0]) in ("month", "week"):
         return _in_the_year(year, parts, rest)
     if part == "day":
-        return (
-            (year + "-" + parts[name])
-            .str.to_date("%Y-%j", strict=False)
-            .cast(pl.String)
-            .fill_null(parts[name])
-        )
+        days = (year + "-" + parts[name]).str.to_date("%Y-%j", strict=False)
+        return days.cast(pl.String).fill_null(parts[name])
     if part not in _PREFIXES:
         part = "week" if (numbers > 12).any() else "month"
     # A part such as Q1, W05 or Mar says itself what it is.

@@ -1,0 +1,75 @@
+"""Columns that were computed from a series' outcomes over time, with their own row's or later ones."""
+
+from collections.abc import Mapping
+from itertools import product
+
+import numpy as np
+import polars as pl
+from numpy.lib.stride_tricks import sliding_window_view
+
+from hedgecast.compiled import Floats
+from hedgecast.tables.experts.leaks import FEWEST_ROWS, FIRST_ROWS, fits, last_digit
+
+_ROWS = 96
+_WINDOWS = (*range(2, 15), 24, 28, 30)
+
+
+def found(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> dict[str, str]:
+    """Those columns, each with what it is."""
+    head = keys.head(FIRST_ROWS).with_row_index("row").drop_nulls("y")
+    head = head.filter(pl.col("series") == pl.col("series").first()).sort("time", "row")
+    head = head.filter(pl.col("time").is_first_distinct()).head(_ROWS)
+    y = head["y"].to_numpy()
+    if not columns or not np.isfinite(y).all() or len(np.unique(np.diff(y, 2))) < FEWEST_ROWS:
+        return {}
+    total = np.cumsum([0, *y])
+    means = np.full((len(_WINDOWS), 2, len(y)), np.nan)
+    for (i, size), centred in product(enumerate(_WINDOWS), (0, 1)):
+        moving, start = (total[size:] - total[:-size]) / size, size // 2 if centred else size - 1
+        means[i, centred, start : start + len(moving)] = moving
+    sums = means[:, 0] * np.array(_WINDOWS)[:, None]
+    later = sliding_window_view(np.append(y[1:], np.full(max(_WINDOWS), np.nan)), len(y))
+    varied = len(np.unique(y)) >= FEWEST_ROWS and not fits(y, 0, later).any()  # A cycle's future is its past.
+
+    def what(column: Floats) -> str | None:
+        rounding, enough = 0.51 * last_digit(column), np.isfinite(column).sum() >= 2 * FEWEST_ROWS
+        # Where outcomes hardly move, a good forecast is within rounding of their average too.
+        if np.nansum(abs(column - y)) <= 4 * rounding * len(y) or not enough:
+            rounding = 0
+        if fits(column, rounding, means).any() or (enough and _smooths(column, y)):
+            return "a moving average that includes the outcome"
+        if fits(np.diff(column), 0, y[1:]) or (enough and fits(column, 0, sums).any()):
+            return "a running total of the outcome"
+        if fits(column[1:], 0, np.diff(y)) or (enough and fits(column[:-1], 0, np.diff(y))):
+            return "the change in the outcome"
+        if enough and varied and fits(column, 0, later).any():
+            return "a later outcome"
+        return None
+
+    given = pl.DataFrame(dict(columns))[head["row"]].to_numpy().T
+    with np.errstate(all="ignore"):
+        return {name: kind for name, column in zip(columns, given, strict=True) if (kind := what(column))}
+
+
+def _smooths(column: Floats, y: Floats) -> bool:
+    """Whether each value moves a fixed share of the way from the last one to its own row's outcome.
+
+    That is an exponential average. As a forecast, it would move toward the outcome of the row before.
+    """
+    rows = np.arange(len(y) // 4 + 1, len(y))
+    rows = rows[np.isfinite(column[rows] + column[rows - 1])]
+    moves = column[rows] - column[rows - 1]
+    if len(moves) < 2 * FEWEST_ROWS or np.mean(moves * (y[rows] - column[rows]) >= 0) < 0.8:
+        return False  # It would seldom pass the outcome, or move away from it.
+
+    def fit(toward: Floats) -> tuple[float, float]:
+        gaps = toward - column[rows - 1]
+        design = np.column_stack([gaps, gaps / rows])  # In pandas and Polars, the share is larger at first.
+        shares = np.linalg.lstsq(design, moves)[0]
+        return shares @ [1, 1 / rows[-1]], float(np.mean((moves - design @ shares) ** 2))
+
+    share, unexplained = fit(y[rows])
+    varied = len(np.unique(moves)) >= 2 * FEWEST_ROWS
+    return bool(
+        varied and 0 < share < 0.95 and 500 * unexplained < min(float(np.var(moves)), fit(y[rows - 1])[1])
+    )
