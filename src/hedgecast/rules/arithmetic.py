@@ -3,11 +3,12 @@
 import math
 
 from hedgecast.compiled import Floats, piece
-from hedgecast.compiled.intrinsics import exp, larger
+from hedgecast.compiled.intrinsics import exp, larger, smaller
 
 LOWEST = -1e308
 SMALLEST = 1e-150  # a scale that can still be squared and inverted; forgetting would take one to 0
 TIE = 2.0**-46
+FEW = 16  # Up to this many values, sorting is the quickest way to their median.
 
 
 @piece
@@ -72,10 +73,23 @@ def project(v: Floats) -> None:
 
 
 @piece
-def middle(x: Floats, c: Floats) -> tuple[float, float]:
-    """The lower and upper median of the x whose c is positive.
+def middle(x: Floats, c: Floats, room: Floats) -> tuple[float, float]:
+    """The lower and upper median of the x whose c is positive. `room` is scratch space of the same size."""
+    if x.size > FEW:
+        return _middle_by_counting(x, c)
+    count = 0
+    for i in range(x.size):  # This insertion sort always goes the whole way, so no branch is mispredicted.
+        if c[i] > 0.0:
+            value = x[i]
+            for j in range(count):
+                room[j], value = smaller(room[j], value), larger(room[j], value)
+            room[count], count = value, count + 1
+    return room[max(count - 1, 0) // 2], room[count // 2]
 
-    Each pass counts the values up to a guess, which vectorises where sorting would not, and the next
+
+@piece
+def _middle_by_counting(x: Floats, c: Floats) -> tuple[float, float]:
+    """Each pass counts the values up to a guess, which vectorises where sorting would not, and the next
     guess is interpolated from the counts. The bracket shrinks to data values, so it always advances.
     """
     high, minus_low, awake = LOWEST, LOWEST, 0.0

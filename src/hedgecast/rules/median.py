@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hedgecast.compiled import Floats
 from hedgecast.rules.arithmetic import middle, product
-from hedgecast.rules.base import Advice, Rule
+from hedgecast.rules.base import Advice, Rule, Vector
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,11 @@ class Median(Rule):
     peeks = True
     no_bound = "the median never learns, so nothing limits its regret"
 
+    room = Vector("call")
+
     def weights(self, now: Advice, w: Floats) -> None:
         product(w, now.c, self.prior)
-        low, high = middle(now.x, w)
+        low, high = middle(now.x, w, self.room)
         at_low, at_high = 0.0, 0.0
         for i in range(w.size):
             at_low += w[i] if now.x[i] == low else 0.0

@@ -50,7 +50,7 @@ class Fit(LeastSquares):
     def weights(self, now: Advice, w: Floats) -> None:
         x, seat, theta, own = now.x, self.seat, self.coefficients, self.own_weights
         product(w, now.c, self.prior)
-        low, high = middle(x, w)
+        low, high = middle(x, w, own)
         mass, at_low, at_high = 0.0, 0.0, 0.0
         for i in range(w.size):
             mass += w[i]

@@ -58,6 +58,7 @@ class Screen(scale.Scale, Mean):
     departures = Vector("call")  # in usual errors, and 0 for the experts that keep to the others
     departed = Scalar("call")  # whether `departures` and `centre` are this round's
     centre = Scalar("call")
+    room = Vector("call")
 
     def wire(self, target: Target, experts: int) -> Node:
         return Node(Screen(active=not target.loss.probabilities))
@@ -140,12 +141,12 @@ def _extent(now: Advice) -> tuple[float, float, float, float, float]:
 def _judge_departures(screen: Screen, now: Advice, awake: float) -> None:
     """Find the forecasts that are far from the others, and put to sleep those that are not to be heard."""
     x, c, departures, usual = now.x, now.c, screen.departures, screen.error
-    low, high = middle(x, c)
+    low, high = middle(x, c, screen.room)
     if awake > 2.0:
         centre = 0.5 * (low + high)
         for i in range(x.size):
             departures[i] = abs(x[i] - centre)
-        spread = middle(departures, c)[1]
+        spread = middle(departures, c, screen.room)[1]
     elif usual > 0.0:  # The last outcome casts the third vote.
         centre = low if abs(low - screen.last) <= abs(high - screen.last) else high
         spread = abs(centre - screen.last)
