@@ -140,7 +140,7 @@ def test_a_combiner_turns_to_bare_machine_code_and_loses_nothing(empty_cache, mo
             model.update(forecasts, outcome)
             compiled.append(bool(compilations.buffer))
     assert not compiled[10] and compiled[-1]
-    assert type(model._quick._loop) is type(len)
+    assert type(model._stream.quick._loop) is type(len)
     assert issued == pytest.approx(hc.replay(x, y, "mlpoly").predictions, rel=1e-10)
 
 

@@ -10,6 +10,6 @@ fragments   the compiler that this takes
 """
 
 from hedgecast.compiled.choice import Cost, Kernel, always_compiling
-from hedgecast.compiled.kernels import Floats, Ints, Parts, kernel, piece
+from hedgecast.compiled.kernels import Floats, Ints, Mask, Parts, kernel, piece
 
-__all__ = ["Cost", "Floats", "Ints", "Kernel", "Parts", "always_compiling", "kernel", "piece"]
+__all__ = ["Cost", "Floats", "Ints", "Kernel", "Mask", "Parts", "always_compiling", "kernel", "piece"]

@@ -23,6 +23,7 @@ from hedgecast.compiled.choice import Cost, Kernel
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Never fastmath=True: it assumes that there is no NaN, and NaN is how an expert sleeps.

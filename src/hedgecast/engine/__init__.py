@@ -1,8 +1,8 @@
 """From rounds to combined forecasts and their certificate.
 
 arrays, play    `replay` and `allocate`; `play`, which runs a rule over `rounds`, and its `Run`
-combiner        `Combiner`, with `advice` for its input, and `records`, `pending` and `keeper` for what it remembers
-intervals       the rounds of learned intervals, and `interval_stream` for a Combiner's
+combiner        `Combiner`, which takes one round at a time
+intervals       the rounds of learned intervals
 driver          feeds a learner the `events` that `schedule` has put in order; `overlap` shares one pool among threads
 learner         a rule with its memory, of which `layout` has the map
 loop            the one time loop, with `step` for each learner's part and `bookkeeping` for the rest

@@ -13,11 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgecast import losses
-from hedgecast.compiled import Cost, Floats, Ints, Parts, kernel, piece
+from hedgecast.compiled import Cost, Floats, Ints, Mask, Parts, kernel, piece
 from hedgecast.losses import Loss
 
 Banks = NDArray[np.void]
-Mask = NDArray[np.bool_]
 BANK = np.dtype(
     [
         ("ours", float),  # our summed loss, on the outcomes as they were first known
@@ -30,9 +29,8 @@ BANK = np.dtype(
     ]
 )
 SETTLE, CORRECT, ISSUE = range(3)
-MARGIN = (
-    1e-11  # This share of the reference's loss is never spent, so that rounding cannot break the promise.
-)
+# This share of the reference's loss is never spent, so that rounding cannot break the promise.
+MARGIN = 1e-11
 UNCHANGED = 1e-9  # A forecast that moves by less than this share of its size is not counted as held back.
 HALVINGS = 44
 

@@ -9,16 +9,14 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hedgecast.compiled import Ints
+from hedgecast.compiled import Ints, Mask
 from hedgecast.engine import overlap, schedule
 from hedgecast.engine.events import FORECAST, index_of, kind_of
 from hedgecast.engine.learner import Learner, Sheet, readable
 from hedgecast.engine.rounds import Rounds
 
 Progress = Callable[[int, int], None]
-Mask = NDArray[np.bool_]
 LEAST_SHARE = 5_000_000  # nanoseconds of work that are worth a thread
 SAVED_CELLS = 32_000_000  # what the copies of the memory that corrections go back to may hold, in all
 

@@ -66,7 +66,7 @@ class Levels:
                 f"--level adds intervals to point forecasts, but these are {points.kind} forecasts. "
                 f"Leave it out. {cure}".rstrip()
             )
-        return Intervals(ends=self.ends, ceiling=1.0 if points.loss.probabilities else math.inf)
+        return Intervals(ceiling=1.0 if points.loss.probabilities else math.inf)
 
     def paired(self, ends: Floats) -> dict[float, Floats]:
         """The low and the high end, (..., 2), of each level, from all ends (..., K)."""

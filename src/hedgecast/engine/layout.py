@@ -17,6 +17,7 @@ from hedgecast.compiled import Floats, Ints, piece
 from hedgecast.compiled.intrinsics import LANES, tail
 from hedgecast.compiled.state import LINE, Array, Scalar, Schema, Scope, Vector, declared
 from hedgecast.rules.base import OFFSET_PARTS, Context, Node, RegretRule, Rule, constant
+from hedgecast.rules.target import Target
 
 
 class Books(Context):
@@ -77,7 +78,7 @@ class _Certified:
 
 
 BOOKS, WEIGHING = Schema(Books, declared(Books)), Schema(Weighing, declared(Weighing))
-NO_TERMS = Rule.terms
+NO_TERMS = 0, 0
 KEPT: tuple[Scope, ...] = ("learner", "series", "pool")  # the scopes that lie in the memory
 
 # The columns of `Layout.places`. It has a row for each node, and a last one for the books.
@@ -105,6 +106,10 @@ def _schema(rule: type[Rule], stacked: bool, learns: bool, shadowed: bool) -> Sc
     return Schema(rule, state, (*(field.name for field in fields(rule)), *derived))
 
 
+def terms_of(rule: Rule) -> tuple[int, int]:
+    return rule.extra_terms, rule.most_terms
+
+
 def flatten(root: Node) -> tuple[Node, ...]:
     """Each distinct node once, after all that it depends on."""
     earlier = (node for parent in (*root.after, *root.inputs) for node in flatten(parent))
@@ -128,7 +133,7 @@ def blocks(place: Ints, stream: int, pool: int, part: int, arrays: tuple[Floats,
 
 @piece
 def sizes(place: Ints, n: int, terms: tuple[int, int]) -> tuple[int, int, int, int]:
-    """The lengths that a field's shape may name, for a learner with n experts and a rule's `terms`."""
+    """The lengths that a field's shape may name, for a learner with n experts and the `terms_of` its rule."""
     return n, (min(n + terms[0], terms[1]) + LANES - 1) & -LANES, place[PARTS], place[HORIZONS]
 
 
@@ -158,15 +163,9 @@ class Layout:
     """
 
     def __init__(
-        self,
-        nodes: tuple[Node, ...],
-        prior: Floats,
-        parameters: Floats,
-        counts: tuple[int, int, int],
-        by_part: bool,
+        self, nodes: tuple[Node, ...], prior: Floats, target: Target, streams: int, pools: int, horizons: int
     ) -> None:
-        """`counts` are those of streams, pools and horizons. With `by_part`, each part may have its own learner."""
-        streams, pools, horizons = counts
+        parameters = target.parameters
         self.nodes, self.priors = nodes, [_prior(node, prior) for node in nodes]
         self.regions: dict[tuple[int, Scope], Region] = {}
         self.places: Ints = np.zeros((len(nodes) + 1, FIRST_INPUT + max(len(n.inputs) for n in nodes)), int)
@@ -178,14 +177,14 @@ class Layout:
                 schema, n, local, split, given = BOOKS, prior.size, False, 1, {"parameters": parameters}
             else:
                 schema, n, local = schema_of(node), self.priors[index].size, node.rule.local
-                split = parameters.size if by_part and not node.rule.shared else 1
+                split = parameters.size if target.kind == "quantile" and not node.rule.shared else 1
                 given = {name: _number(getattr(node.rule, name)) for name in schema.constants}
-                given |= {"prior": self.priors[index], **node.rule.fixed()}
+                given |= {"prior": self.priors[index], **node.rule.fixed(target)}
                 place[INPUTS : FIRST_INPUT + len(node.inputs)] = (
                     len(node.inputs),
                     *map(nodes.index, node.inputs),
                 )
-            lengths = tuple(map(int, sizes(place, n, node.rule.terms if node else NO_TERMS)))
+            lengths = tuple(map(int, sizes(place, n, terms_of(node.rule) if node else NO_TERMS)))
             for scope, count in zip(
                 KEPT, ((streams if local else pools) * split, streams, pools), strict=True
             ):
@@ -214,7 +213,7 @@ class Layout:
     def view(self, memory: Floats, node: int, stream: int, pool: int) -> Any:
         """A node's rule with the state of one learner, as its methods see it."""
         place, arrays = self.places[node], (memory, np.zeros(self.note_size), self.settings, self.scratch())
-        lengths = sizes(place, self.priors[node].size, self.nodes[node].rule.terms)
+        lengths = sizes(place, self.priors[node].size, terms_of(self.nodes[node].rule))
         return schema_of(self.nodes[node]).view(
             self.nodes[node].rule, blocks(place, stream, pool, 0, arrays), lengths
         )

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from hedgecast.compiled import Floats, Ints, Kernel
+from hedgecast.compiled import Floats, Ints, Kernel, Mask
 from hedgecast.engine.certificate import Certificate, certify
 from hedgecast.engine.checks import checked_prior, refuse_infinite
 from hedgecast.engine.events import CERTIFY, CLOSE, FORECAST, LEARN, event, index_of, kind_of
@@ -39,9 +39,7 @@ class Sheet:
     lines: Codes
     notes: Floats  # (T, K, any): what a round must remember from its forecast until its outcome is learned
     explained: Floats  # (T, K, any): the N weights, the offset, and any named parts of it; or empty
-    aside: NDArray[
-        np.bool_
-    ]  # (T, N + 1): which forecasts, and whether the outcome, a guard set aside; or empty
+    aside: Mask  # (T, N + 1): which forecasts, and whether the outcome, a guard set aside; or empty
 
     def sharing_notes(self, lines: Codes, count: int) -> "Sheet":
         """This sheet with `count` lines of notes, a power of two. A stack's are otherwise as large as the input."""
@@ -71,13 +69,9 @@ class Learner:
         if lone := [node.rule.name for node in self.nodes if node.rule.needs_members and not node.inputs]:
             raise SettingError(f"The rule {lone[0]} combines other rules. Make it the top of a Stack.")
         self.prior = checked_prior(prior, experts)
-        self.layout = Layout(
-            self.nodes,
-            self.prior / self.prior.sum() if self.needs_roster else self.prior,
-            target.parameters,
-            (self.pools.size, int(self.pools.max(initial=0)) + 1, horizons),
-            by_part=target.kind == "quantile",
-        )
+        weights = self.prior / self.prior.sum() if self.needs_roster else self.prior
+        count = int(self.pools.max(initial=0)) + 1
+        self.layout = Layout(self.nodes, weights, target, self.pools.size, count, horizons)
         self.memory = np.zeros(self.layout.size)
         self._loop: list[Kernel] = []  # Copies share it, since a user's rule is compiled anew each time.
 

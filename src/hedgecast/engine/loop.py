@@ -6,11 +6,8 @@ import sys
 from collections.abc import Callable, Sized
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from hedgecast import losses, rules
-from hedgecast.compiled import Cost, Floats, Ints, Kernel, Parts, kernel, piece
+from hedgecast.compiled import Cost, Floats, Ints, Kernel, Mask, Parts, kernel, piece
 from hedgecast.compiled.intrinsics import finite, matrix, prefetch, tail, vector
 from hedgecast.compiled.kernels import is_ours, jitting
 from hedgecast.engine import bookkeeping
@@ -101,7 +98,7 @@ def _build(nodes: tuple[Node, ...], chosen: Loss, kind: Kind, compiled: bool) ->
         lines: Codes,
         notes: Floats,
         explained: Floats,
-        aside: NDArray[np.bool_],
+        aside: Mask,
         pools: Codes,
         places: Ints,
         settings: Floats,

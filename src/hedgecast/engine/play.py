@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats, Ints, Mask
 from hedgecast.engine import checks, schedule
 from hedgecast.engine.certificate import Certificate, Certified
 from hedgecast.engine.driver import Progress, drive
@@ -22,8 +22,8 @@ from hedgecast.rules.target import Target
 class SetAside(NamedTuple):
     """What a guard left out, as masks."""
 
-    forecasts: NDArray[np.bool_]  # (T, N)
-    outcomes: NDArray[np.bool_]  # (T,)
+    forecasts: Mask  # (T, N)
+    outcomes: Mask  # (T,)
 
 
 @dataclass(frozen=True, repr=False)

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from hedgecast import losses
-from hedgecast.compiled import Floats, Ints
-from hedgecast.engine.banks import BANK, CORRECT, ISSUE, SETTLE, Banks, Events, Forecasts, Mask, compiled
+from hedgecast.compiled import Floats, Ints, Mask
+from hedgecast.engine.banks import BANK, CORRECT, ISSUE, SETTLE, Banks, Events, Forecasts, compiled
 from hedgecast.engine.rounds import Rounds, Target
 from hedgecast.errors import SettingError
 from hedgecast.losses.brier import ClassBrier

@@ -17,7 +17,7 @@ from hedgecast.compiled import Floats, Ints, Parts, piece
 from hedgecast.compiled.intrinsics import larger
 from hedgecast.compiled.kernels import is_ours, users_piece
 from hedgecast.engine.events import CERTIFY, CLOSE, FORECAST, LEARN
-from hedgecast.engine.layout import FIRST_INPUT, blocks, schema_of, sizes
+from hedgecast.engine.layout import FIRST_INPUT, blocks, schema_of, sizes, terms_of
 from hedgecast.rules.arithmetic import TIE, dot, gap, scale, snapped
 from hedgecast.rules.base import Advice, Node, RegretRule, Rule, score
 
@@ -112,9 +112,8 @@ def _judging(loss: Any, regrets: bool, randomized: bool, alone: bool) -> Callabl
         if not alone or issued != issued:
             for i in range(n):
                 shadow[i] += now.c[i] * (own - now.losses[i])
-        elif (
-            own != issued
-        ):  # A lone rule tallies only what differs from the real regret, which is mostly nothing.
+        elif own != issued:
+            # A lone rule tallies only what differs from the real regret, which is mostly nothing.
             for i in range(n):
                 shadow[i] += now.c[i] * (own - issued)
 
@@ -138,7 +137,7 @@ def make_step(index: int, nodes: tuple[Node, ...], loss: Any, compiled: bool) ->
     regrets, shadowed = isinstance(node.rule, RegretRule), node.rule.shadowed
     learns, by_series = node.rule.learns or shadowed, node.rule.has("update_series")
     substitutes, certified = node.rule.has("forecast"), node.rule.has("certificate")
-    terms = node.rule.terms
+    terms = terms_of(node.rule)
     overruns = hasattr(node.rule, "overrun")
     judge = _judging(loss, regrets, getattr(node.rule, "randomized", False), len(nodes) == 1)
 
@@ -172,10 +171,8 @@ def make_step(index: int, nodes: tuple[Node, ...], loss: Any, compiled: bool) ->
         if members and event == LEARN and turn.notes[clock] == FORGOTTEN:
             return y
 
-        now, z = (
-            _members(turn, place, rule._x, rule._c, rule._losses) if members else turn.now,
-            turn.notes[index],
-        )
+        now = _members(turn, place, rule._x, rule._c, rule._losses) if members else turn.now
+        z = turn.notes[index]
         stale = rule._changed > turn.notes[clock] if shadowed else False
         averages_losses = not (rule.gradient or rule.own_loss) if regrets else False
         if event == FORECAST or stale or ((averages_losses or screens) and not warm):

@@ -9,6 +9,7 @@ into the loop, so they write their loops out, allocate nothing, and call pieces 
 """
 
 import math
+import sys
 from dataclasses import MISSING, dataclass, fields
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple
@@ -29,6 +30,7 @@ __all__ = [
     "Rule",
     "Scalar",
     "Vector",
+    "central",
     "constant",
     "score",
 ]
@@ -90,6 +92,13 @@ def score(now: Advice, y: float, loss: Any) -> float:
     return total
 
 
+@piece
+def central(now: Advice, expert: int) -> float:
+    """The expert's central quantile in this round, or NaN."""
+    parts = now.table.shape[0]
+    return 0.5 * (now.table[parts // 2, expert] + now.table[(parts - 1) // 2, expert])
+
+
 @dataclass(frozen=True)
 class Node:
     """One learner of a run. Its experts are the forecasts of `inputs`, or the real ones if there are none."""
@@ -118,10 +127,9 @@ class Rule:
     needs_members: ClassVar[bool] = False  # it works on other rules' forecasts only
     abstains: ClassVar[bool] = False  # a forecast of NaN means that it has none yet, and is no error
     screens: ClassVar[bool] = False  # a guard: it may change `now.c` and the outcome, which counts as drift
-    terms: ClassVar[tuple[int, int]] = (
-        0,
-        0,
-    )  # The size "terms" is the experts plus the first, up to the second.
+    # State may have the length "terms": the experts plus `extra_terms`, but no more than `most_terms`.
+    extra_terms: ClassVar[int] = 0
+    most_terms: ClassVar[int] = sys.maxsize
     no_bound: ClassVar[str] = "no regret bound is known for this rule"  # also if `certificate` gives NaN
 
     prior = Vector("run")  # It sums to 1 if some rule in the run `needs_roster`, and is otherwise as given.
@@ -149,7 +157,7 @@ class Rule:
         """The learner to run: settle defaults here, and refuse a loss that does not fit."""
         return Node(self)
 
-    def fixed(self) -> dict[str, Any]:
+    def fixed(self, target: Target) -> dict[str, Any]:
         """The values of the rule's own state that is declared per "run", by name."""
         return {}
 

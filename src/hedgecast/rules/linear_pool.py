@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any
 
 from hedgecast.compiled import Floats, piece
@@ -34,21 +33,20 @@ class LinearPool(Rule):
     def wire(self, target: Target, experts: int) -> Node:
         if target.kind != "quantile":
             return Node(Mean(**self.settings()))
-        return Node(_OfQuantiles(**self.settings(), levels=target.levels))
+        return Node(_OfQuantiles(**self.settings()))
 
 
 @dataclass(frozen=True)
 class _OfQuantiles(LinearPool):
     peeks = whole_round = True
-    levels: tuple[float, ...] = ()
 
     normal_scores = Array("parts", per="run")  # the standard normal's quantiles at the levels
     knots = Array("experts", "parts", per="call")  # each expert's quantiles, sorted, without the missing ones
     scores = Array("experts", "parts", per="call")  # the normal scores of their levels
     counts = Vector("call")
 
-    def fixed(self) -> dict[str, Any]:
-        return {"normal_scores": [NormalDist().inv_cdf(level) for level in self.levels]}
+    def fixed(self, target: Target) -> dict[str, Any]:
+        return {"normal_scores": target.normal_scores}
 
     def forecast(self, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
         """Solve F(x) = level by Newton's method, with bisection wherever that is slow."""

@@ -61,6 +61,13 @@ class Target:
         return np.array(self.levels or [self.loss.parameter], float)
 
     @property
+    def normal_scores(self) -> list[float]:
+        """The standard normal's quantiles at the levels."""
+        from statistics import NormalDist  # Few runs need it, and it takes some milliseconds to import.
+
+        return [NormalDist().inv_cdf(level) for level in self.levels]
+
+    @property
     def share(self) -> float:
         """What the sum over parts is multiplied by to give a round's loss."""
         return 1 / self.width if self.kind == "quantile" else 1.0

@@ -49,12 +49,12 @@ class Auto(Rule):
     def wire(self, target: Target, experts: int) -> Node:
         loss = target.loss
         mean, certified = Screen(), MLPoly(local=True, gradient=loss.differentiable)
-        members = {mean: 0.02, RecentSkill(shared=True): 0.06, certified: 0.12, Fit(parts=target.width): 0.8}
+        members = {mean: 0.02, RecentSkill(shared=True): 0.06, certified: 0.12, Fit(): 0.8}
         if target.kind == "quantile" and not self.convex:
-            members[Mixture(0.98, target.levels, shared=True)] = 4.0
+            members[Mixture(0.98, shared=True)] = 4.0
         best = Stack(list(members), Blend(shared=True), list(members.values())).wire(target, experts)
         bounded = target.kind == "class" or (loss.probabilities and not isinstance(loss, Brier))
         if not (self.convex or bounded):
-            best = Node(Correction(parts=target.width), (best,))
+            best = Node(Correction(), (best,))
         choices = best, mean.wire(target, experts), certified.wire(target, experts)
         return scoped(Node(AdaHedge(boldness=0.4, shared=True), choices, prior=(0.94, 0.05, 0.01)), self)

@@ -1,7 +1,6 @@
 """A top rule that fits the weights of its few members by least squares."""
 
 import math
-import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +33,6 @@ class Blend(Rule):
 
     name = "blend"
     needs_members = peeks = True
-    terms = 0, sys.maxsize
     forgetting: float = 0.97
 
     weight = Vector()  # It is all 0 at first, which the loop takes for the prior.

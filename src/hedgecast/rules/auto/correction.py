@@ -13,10 +13,8 @@ from hedgecast.rules.auto.scale import parabola
 from hedgecast.rules.auto.solvers import add_ridge, eliminate
 from hedgecast.rules.base import OFFSET_PARTS, Advice, Array, Scalar
 
-CAUTION, RECORD_CAUTION = (
-    3.0,
-    6.0,
-)  # the pulls of the coefficients and of the belief toward 0, in rounds of noise
+CAUTION = 3.0  # the pull of the coefficients toward 0, in rounds of noise
+RECORD_CAUTION = 6.0  # that of the belief
 # An estimate is half believed if its record over k batches has the squared t-statistic SIGNIFICANT + YOUNG / k.
 SIGNIFICANT, YOUNG = 1.5, 5.0
 PERSISTENCE = 0.7  # how far errors may repeat from batch to batch, as overlapping horizons make them
@@ -45,7 +43,7 @@ class Correction(Inputs, LeastSquares):
 
     name = "correction"
     needs_members = True
-    terms = INPUTS, INPUTS
+    extra_terms = most_terms = INPUTS
 
     belief = Scalar()
     # The least-squares sums of the estimates so far, from which `belief` is the slope, and b's variance.

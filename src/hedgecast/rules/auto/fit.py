@@ -20,9 +20,8 @@ START = 0.75  # the median's weight before anything is known; the mean has the r
 @piece
 def _solve(fit: "Fit", w: Floats) -> None:
     terms = FIRST_SEAT + int(fit.seated) if fit.seated <= MOST_EXPERTS else FIRST_SEAT
-    ridge = add_ridge(
-        fit.matrix, terms, terms * fit.noise
-    )  # The more weights there are, the less each may stray.
+    # The more weights there are, the less each may stray.
+    ridge = add_ridge(fit.matrix, terms, terms * fit.noise)
     fit.vector[MEDIAN] += 0.5 * ridge
     fit.vector[MEAN] += 0.5 * ridge
     for i in range(terms, w.size):
@@ -38,7 +37,7 @@ class Fit(LeastSquares):
     """The terms are each forecast less the mean. A sleeper's is 0, so its weight goes to the mean."""
 
     name = "fit"
-    terms = FIRST_SEAT, FIRST_SEAT + MOST_EXPERTS
+    extra_terms, most_terms = FIRST_SEAT, FIRST_SEAT + MOST_EXPERTS
 
     seat = Vector()  # Experts are seated when they first have an outcome, so absent ones take no room.
     seated = Scalar()

@@ -9,7 +9,7 @@ from typing import Any
 from hedgecast.compiled import Floats, piece
 from hedgecast.compiled.intrinsics import clip, larger, smaller
 from hedgecast.rules.arithmetic import fill
-from hedgecast.rules.base import Advice, Array, Scalar
+from hedgecast.rules.base import Advice, Array, Scalar, central
 
 ERROR, HORIZON_LAST, HORIZON_ERROR, LAST, LEVEL, SPREAD, SIZE, POOL_ERROR, INPUTS = range(9)
 
@@ -62,11 +62,8 @@ def gather(state: Any, now: Advice, horizon: int, forecast: float) -> float:
         fill(d, 0.0)
         return 0.0
     width = _width(now) if now.table.shape[0] > 1 else 0.0
-    d[ERROR], d[HORIZON_LAST], d[HORIZON_ERROR] = (
-        state.error,
-        state.horizon_last[horizon],
-        state.horizon_error[horizon],
-    )
+    d[ERROR] = state.error
+    d[HORIZON_LAST], d[HORIZON_ERROR] = state.horizon_last[horizon], state.horizon_error[horizon]
     d[LAST], d[LEVEL] = state.last - (forecast - width), state.level - (forecast - width)
     d[SPREAD], d[SIZE] = 0.5 * (context.high - context.low), width if now.table.shape[0] > 1 else usual
     d[POOL_ERROR] = usual * state.pool_error
@@ -159,9 +156,9 @@ def _mean_square(state: Any, j: int) -> float:
 @piece
 def _width(now: Advice) -> float:
     """The experts' mean distance from their central quantile to this one."""
-    table, parts, reach, total, count = now.table, now.table.shape[0], now.context.reach, 0.0, 0.0
-    for i in range(table.shape[1]):
-        distance = table[now.part, i] - 0.5 * (table[parts // 2, i] + table[(parts - 1) // 2, i])
+    reach, total, count = now.context.reach, 0.0, 0.0
+    for i in range(now.table.shape[1]):
+        distance = now.table[now.part, i] - central(now, i)
         total += clip(distance, -reach, reach) if distance == distance else 0.0
         count += 1.0 if distance == distance else 0.0
     return total / max(count, 1.0)

@@ -18,7 +18,7 @@ from typing import Any
 from hedgecast.compiled import Floats, piece
 from hedgecast.compiled.intrinsics import add_multiple, flat, larger
 from hedgecast.rules.arithmetic import SMALLEST, fill
-from hedgecast.rules.base import Advice, Array, Rule, Scalar, constant
+from hedgecast.rules.base import Advice, Array, Rule, Scalar
 
 BORROWED = 3.0  # rounds of the pool's
 # Solving takes time, so it waits until the size of H has grown by these shares. A peak does that at once.
@@ -34,7 +34,6 @@ class LeastSquares(Rule):
 
     peeks = True
     shared: bool = True
-    parts: int = 1  # The quantile levels of one round count as one round.
 
     h = Array("horizons", "terms", "terms")
     b = Array("horizons", "terms")
@@ -62,10 +61,6 @@ class LeastSquares(Rule):
     matrix = Array("terms", "terms", per="call")
     vector = Array("terms", per="call")
     coefficients = Array("terms", per="call")
-
-    @constant
-    def part_share(self) -> float:
-        return 1 / self.parts
 
 
 @piece
@@ -107,7 +102,7 @@ def add_round(
         add_multiple(own_h[i], own_weight * curvature * d[i], d)
     fit.heard[horizon] = 1.0
     fit.cost += weight * cost
-    fit.rounds += weight * fit.part_share
+    fit.rounds += weight / now.table.shape[0]  # The quantile levels of one round count as one round.
     fit.new_trace += weight * curvature * squares
     fit.own_new_trace += own_weight * curvature * squares
 
@@ -143,11 +138,8 @@ def updating(solve: Callable[[Any, Floats], None]) -> tuple[Callable[[Any], None
                 if fit.solved[horizon] or not horizon:
                     refit(fit, fit.h[horizon], fit.b[horizon], fit.theta[horizon], shrink)
             fit.rounds, fit.cost = larger(shrink * fit.rounds, SMALLEST), shrink * fit.cost
-            fit.trace, fit.new_trace, fit.boost = (
-                larger(shrink * (fit.trace + fit.new_trace), SMALLEST),
-                0.0,
-                0.0,
-            )
+            fit.trace = larger(shrink * (fit.trace + fit.new_trace), SMALLEST)
+            fit.new_trace = fit.boost = 0.0
         fit.boost = (1.0 + fit.boost) * (1.0 / KEEP_HORIZON) - 1.0
 
     def update_series(fit: Any) -> None:

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any
 
 from hedgecast.compiled import Floats
+from hedgecast.compiled.intrinsics import clip
 from hedgecast.rules.auto.recent_skill import RecentSkill
-from hedgecast.rules.base import OFFSET_PARTS, Advice, Array
+from hedgecast.rules.base import OFFSET_PARTS, Advice, Array, central
+from hedgecast.rules.target import Target
 
 DISAGREEMENT = OFFSET_PARTS.index("disagreement")
 
@@ -23,19 +24,17 @@ class Mixture(RecentSkill):
 
     name = "mixture"
     whole_round = True
-    levels: tuple[float, ...] = ()
 
     scores = Array("parts", per="run")
     offsets = Array(len(OFFSET_PARTS), per="call")
 
-    def fixed(self) -> dict[str, Any]:
-        return {"scores": [NormalDist().inv_cdf(level) for level in self.levels]}
+    def fixed(self, target: Target) -> dict[str, Any]:
+        return {"scores": target.normal_scores}
 
     def forecast(self, now: Advice, w: Floats, mixed: float, loss: Any) -> float:
-        table, parts = now.table, now.table.shape[0]
         mass, total, squares = 0.0, 0.0, 0.0
         for i in range(w.size):
-            centre = 0.5 * (table[parts // 2, i] + table[(parts - 1) // 2, i]) - mixed
+            centre = central(now, i) - mixed
             usable = w[i] > 0.0 and centre == centre
             mass += w[i] if usable else 0.0
             total += w[i] * centre if usable else 0.0
@@ -45,10 +44,8 @@ class Mixture(RecentSkill):
             distance, score = abs(total / mass), self.scores[now.part]
             variance = max(squares / mass - distance**2, 0.0)
             shift = math.copysign(math.sqrt(distance**2 + score**2 * variance) - distance, score)
-            shift = max(
-                min(shift, now.context.reach),
-                -now.context.reach,
-                -mixed if now.context.low >= 0.0 else -math.inf,
-            )
+            shift = clip(shift, -now.context.reach, now.context.reach)
+            if now.context.low >= 0.0:
+                shift = max(shift, -mixed)
         self.offsets[DISAGREEMENT] = shift
         return mixed + shift

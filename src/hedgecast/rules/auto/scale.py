@@ -110,8 +110,7 @@ def parabola(now: Advice, y: float, z: float, loss: Any) -> tuple[float, float, 
     slope = loss.slope(y, snapped(z, y), now.a)
     cost = max(loss.value(y, z, now.a) - context.least_loss, 0.0)
     curvature = (slope * slope + context.usual_slope) / (2.0 * (cost + context.usual_loss))
-    if not (
-        context.usual_loss > 0.0 and finite(curvature)
-    ):  # With no usual loss, 0 / 0 would hang on rounding.
+    # With no usual loss, the curvature is 0 / 0 but for rounding.
+    if not (context.usual_loss > 0.0 and finite(curvature)):
         return 0.0, 0.0, 0.0
     return context.unit * cost, context.unit * slope, context.unit * curvature

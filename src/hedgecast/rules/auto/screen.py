@@ -15,10 +15,8 @@ from hedgecast.rules.target import Target
 FAR = 12.0  # A forecast this many usual errors from the median is a departure.
 NEAR = 3.0  # One within this many is never.
 TOO_LARGE, TOO_SMALL = 6.0, 50.0  # A departure by such a factor looks like a slip.
-ALMOST_BEST, BETTER = (
-    1.25,
-    0.9,
-)  # A trusted expert's loss is within these shares of the best and of the average.
+# A trusted expert's loss is within these shares of the best and of the average.
+ALMOST_BEST, BETTER = 1.25, 0.9
 LICENCE = 4.0  # An expert who was right to depart may depart this many times as far.
 SURPRISE = 10.0  # An outcome this many of the largest recent errors beyond the experts is wild.
 YOUNG = 9.0  # A few errors can be small by luck, so after k batches both limits are 1 + YOUNG / k^2 times as wide.
@@ -87,9 +85,8 @@ class Screen(scale.Scale, Mean):
             if abs(y - clip(y, low, high)) > reach and loss.defined(context.ours):
                 y = context.ours
                 score(now, y, loss)
-            if (
-                abs(first - clip(first, low, high)) > reach
-            ):  # A wild first report gives way to its correction.
+            # A wild first report gives way to its correction.
+            if abs(first - clip(first, low, high)) > reach:
                 first = y if y == context.outcome else math.nan
         context.first = first
         average = scale.measure(self, now, y, z, loss)

@@ -21,20 +21,20 @@ from hedgecast.rules.arithmetic import gap
 from hedgecast.rules.base import Advice, Array, Rule, Scalar
 from hedgecast.rules.intervals import correction, guesses, horizon, shape, size
 from hedgecast.rules.intervals.columns import POINT, SPREAD, THEIRS
+from hedgecast.rules.target import Target
 
 NEWS = 0.0201  # The pool is fitted again once this share of its evidence is new.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Intervals(Rule, guesses.Guesses, horizon.Horizon, size.Size, shape.Shape, correction.Correction):
-    """The ends at the quantile levels `ends`, half of them below the point and half above."""
+    """The ends at the quantile levels of its target, half of them below the point and half above."""
 
     name = "intervals"
     peeks = whole_round = abstains = True
     normalised = False
     no_bound = "learned intervals have a guarantee of coverage, not of regret"
 
-    ends: tuple[float, ...]
     ceiling: float = math.inf  # the largest outcome that there can be
     shared: bool = True
 
@@ -48,8 +48,8 @@ class Intervals(Rule, guesses.Guesses, horizon.Horizon, size.Size, shape.Shape, 
     width = Scalar("round")
     limit = Scalar("round")  # the width at which the end meets the edge of the outcomes' domain
 
-    def fixed(self) -> dict[str, Any]:
-        ends = np.array(self.ends)
+    def fixed(self, target: Target) -> dict[str, Any]:
+        ends = np.array(target.levels)
         tail = np.minimum(ends, 1 - ends)
         return {"side": np.sign(ends - 0.5), "tail": tail, "logistic": shape.logistic(tail)}
 

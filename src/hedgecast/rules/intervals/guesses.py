@@ -30,9 +30,8 @@ KEEP_TURBULENCE = 0.6
 CAP = 4.0  # An error counts as at most this many sizes.
 FAR = 20.0  # A number that is this many times the usual one is wild.
 CROWD = 0.7  # In a batch of n outcomes each counts for 1 / n**CROWD, since they are far from independent.
-TYPICAL = (
-    0.6  # the mean error, as a share of the mean that is weighted by size: 0.64 if normal, 0.5 if Laplace
-)
+# The mean error is this share of the mean that is weighted by size. It is 0.64 if normal, and 0.5 if Laplace.
+TYPICAL = 0.6
 
 
 class Guesses:

@@ -69,9 +69,8 @@ def at_end(rule: Any, now: Advice, end: int) -> float:
 @piece
 def judge(rule: Any, gain: float) -> None:
     """Share out what wider ends would have gained: to the guesses above the size, at the cost of those below."""
-    if (
-        rule.guesses[USUAL] > 0.0
-    ):  # The loss counts in usual errors, so that rounds of a large size matter more.
+    # The loss counts in usual errors, so that rounds of a large size matter more.
+    if rule.guesses[USUAL] > 0.0:
         gain *= smaller(rule.size / rule.guesses[USUAL], CAP)
     for i in range(GUESSES):
         if rule.guesses[i] >= 0.0:

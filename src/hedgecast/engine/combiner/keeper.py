@@ -6,8 +6,8 @@ import numpy as np
 
 from hedgecast.compiled import Floats
 from hedgecast.engine.banks import BANK
+from hedgecast.engine.combiner.records import Records
 from hedgecast.engine.promise import Audit, Promise
-from hedgecast.engine.records import Records
 from hedgecast.engine.rounds import Rounds, Target
 from hedgecast.errors import SettingError
 from hedgecast.messages import listed

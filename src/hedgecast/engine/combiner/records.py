@@ -21,20 +21,13 @@ class Records:
     """
 
     def __init__(self, learner: Learner, carried: int = 0) -> None:
-        self.parts, self.experts, self.clock = learner.target.width, learner.experts, len(learner.nodes)
-        widths = (
-            self.parts,
-            self.parts * learner.layout.note_size,
-            carried,
-            1,
-            EXTRAS,
-            1,
-            self.experts,
-            self.parts * self.experts,
-        )
+        self.parts, self.experts = parts, n = learner.target.width, learner.experts
+        widths = parts, parts * learner.layout.note_size, carried, 1, EXTRAS, 1, n, parts * n
         columns = [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
         self.issued, self.notes, self.carried, self.origin, self.extras, self.outcome = columns[:-2]
         self.confidence, self.forecasts = columns[-2:]
+        # Each part's notes have the pool's clock after the forecasts of the nodes.
+        self.clocks = slice(self.notes.start + len(learner.nodes), self.notes.stop, learner.layout.note_size)
 
     def new(self, forecasts: Floats, confidence: Floats | None, origin: int, horizon: Any = 1) -> Floats:
         """The records of rounds (T, K, N) that have not been forecast."""

@@ -2,11 +2,14 @@
 
 from bisect import bisect_left
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from hedgecast.compiled import Floats
+from hedgecast.errors import InputError
 
 NEARBY = 1024  # Among rounds with the same forecasts, look this far either way from the one that is due.
 
@@ -59,6 +62,19 @@ class Pending:
             oldest = self.rounds.popitem(last=False)[1]
             if oldest.key is not None:
                 self._unlist(oldest)
+
+    def records(self, ids: Sequence[Hashable]) -> Floats:
+        """The records of the rounds with these ids."""
+        if unknown := [one for one in ids if (one,) not in self.rounds]:
+            raise InputError(
+                f"No pending round has the id {unknown[0]!r}: it was never forecast, is settled already, or was "
+                f"not among the last {self.limit:,}. Pass the id that predict had, or raise lookback."
+            )
+        return np.array([np.frombuffer(self.rounds[one,].record) for one in ids])
+
+    def drop(self, ids: Sequence[Hashable]) -> None:
+        for one in ids:
+            del self.rounds[one,]
 
     def find(
         self, key: bytes, issued: Any = None, batch: int = 1, taken: Counter[int] | None = None

@@ -1,4 +1,4 @@
-"""The experts' forecasts as a `Combiner` is given them: sequences, dicts, and the rows of frames."""
+"""Reading what a `Combiner` is given: ids, and forecasts as sequences, dicts or the rows of frames."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hedgecast.compiled import Floats
-from hedgecast.engine.checks import check_values, numbers, refuse_infinite
+from hedgecast.engine.checks import check_forecasts, check_values, numbers, refuse_infinite
 from hedgecast.errors import InputError
 from hedgecast.rules.target import Target
 
@@ -82,6 +82,32 @@ def horizons(given: Any, count: int) -> Floats:
             f"The horizon {given!r} does not fit. Give a whole number from 1, or one for each round."
         )
     return values
+
+
+def issued(forecast: Any, count: int, target: Target) -> Floats:
+    """The forecasts (count, parts) that the caller says were issued."""
+    given = numbers(forecast, "issued forecasts")
+    if given.size != count * target.width or np.isinf(given).any():
+        raise InputError(f"The issued forecasts {given} do not fit. Pass what predict gave for each round.")
+    check_forecasts(given.reshape(count, -1, 1), target)
+    return given.reshape(count, -1)
+
+
+def one_id(id: Any) -> Hashable:
+    if not isinstance(id, Hashable):
+        raise InputError(
+            f"The id {id!r} cannot be looked up. Give text, a number, a date or a tuple of them."
+        )
+    return id
+
+
+def ids(given: Any, count: int) -> list[Hashable]:
+    listed = [] if isinstance(given, str) or not hasattr(given, "__iter__") else list(map(one_id, given))
+    if not len(listed) == len(set(listed)) == count:
+        raise InputError(
+            f"Got {count} rounds and the ids {given!r}. Give a sequence with a different id for each."
+        )
+    return listed
 
 
 def are_dicts(rounds: Any) -> bool:

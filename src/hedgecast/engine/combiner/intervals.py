@@ -1,14 +1,15 @@
 """A `Combiner`'s intervals. Their learner's record of a round travels inside the round's own."""
 
+import copy
 from collections.abc import Callable, Hashable
 
 import numpy as np
 
 from hedgecast.compiled import Floats, Ints
+from hedgecast.engine.combiner.records import QuickRound, Records
 from hedgecast.engine.intervals import Levels, columns, filler
 from hedgecast.engine.learner import Learner, readable
 from hedgecast.engine.loop import DONE, FIRST, HORIZON, Loop
-from hedgecast.engine.records import QuickRound, Records
 from hedgecast.rules.intervals.columns import COLUMNS
 from hedgecast.rules.target import Target
 
@@ -21,18 +22,23 @@ class IntervalStream:
         self.learner = Learner(levels.rule(points), levels.target, COLUMNS, np.zeros(1, np.int32))
         self.records = Records(self.learner)
 
+    def copy(self) -> "IntervalStream":
+        twin = copy.copy(self)
+        twin.learner = self.learner.copy()
+        return twin
+
     def make_room(self, horizons: int) -> None:
         if horizons > self.learner.horizons:
             self.learner = self.learner.grown(COLUMNS, self.learner.pools, horizons=horizons)
 
-    def forecast(self, rows: Floats, outer: Records, trial: bool = False) -> Floats:
-        """Put intervals around the points that these records have issued. A `trial` leaves no trace."""
+    def forecast(self, rows: Floats, outer: Records) -> Floats:
+        """Put intervals around the points that these records have issued."""
         if len(rows):
             forecasts = rows[:, None, outer.forecasts]
             table = columns(forecasts, rows[:, outer.confidence], rows[:, outer.issued], self.records.parts)
             own = self.records.new(table, None, 0, rows[:, outer.extras.start + HORIZON])
             sheet = self.records.sheet(own)
-            (self.learner.copy() if trial else self.learner).forecast(np.arange(len(own)), sheet)
+            self.learner.forecast(np.arange(len(own)), sheet)
             self.records.keep(own, sheet)
             rows[:, outer.carried] = own
         return rows
