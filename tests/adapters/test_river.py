@@ -115,3 +115,12 @@ def test_state_is_bounded_even_if_most_outcomes_never_come():
         if t in (999, 2999):
             sizes.append(len(pickle.dumps(model)))
     assert sizes[0] == sizes[1]
+
+
+def test_its_memory_usage_is_that_of_its_state_and_not_of_the_compiler():
+    model = CombinerRegressor(rule="mlpoly")
+    model.learn_one({"a": 1.0, "b": 3.0}, 3.0)
+    idle = model._raw_memory_usage
+    for t in range(200):
+        model.predict_one({"a": t, "b": 3.0})
+    assert idle < 100_000 and model._raw_memory_usage > idle + 200 * 100

@@ -1,5 +1,6 @@
 """A River regressor."""
 
+import copy
 import datetime
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
@@ -81,6 +82,13 @@ class CombinerRegressor(base.Regressor):
         """The next round's weights: by expert, or a list in the order of `models`."""
         weights = self.combiner.weights
         return weights if self.models is None else list(weights.values())
+
+    @property
+    def _raw_memory_usage(self) -> int:
+        """River follows every reference. Here that would lead into Numba's compiler, so measure the state alone."""
+        twin = copy.copy(self)
+        vars(twin)["combiner"] = copy.deepcopy(self.combiner.__getstate__())
+        return super(CombinerRegressor, twin)._raw_memory_usage
 
     def predict_one(self, x: dict[Any, Any]) -> float:
         return self.combiner.predict(self._forecasts(x), id=_key(x))
