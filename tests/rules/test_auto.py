@@ -181,6 +181,12 @@ def test_nothing_is_set_aside_in_the_first_rounds_of_a_large_clean_panel():
     assert not (aside.forecasts.any() or aside.outcomes.any())
 
 
+@pytest.mark.parametrize(("outcome", "aside"), [(0.0, [False, False]), (2.0, [False, True])])
+def test_a_forecast_of_zero_stands_out_only_after_an_outcome_that_was_not_zero(outcome, aside):
+    run = hc.replay([[0.0, 2.0, 2.1, 1.9, 2.05]] * 2, [outcome] * 2)
+    assert run.set_aside.forecasts[:, 0].tolist() == aside
+
+
 def test_errors_too_small_to_square_leave_it_among_the_experts():
     x, y = stream(0, [0.5, 1, 2], rounds=30)
     assert abs(hc.replay(x * 1e-200, y * 1e-200).predictions / 1e-200 - y).max() < 5

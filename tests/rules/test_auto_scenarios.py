@@ -184,6 +184,24 @@ def a_holiday_in_blocks_of_a_day(rng):
     return abs(ours - level)[day >= 88].mean() / 100
 
 
+@at_most(2)
+def the_days_after_a_holiday_or_a_promotion(rng):
+    """All foresee a break in steady sales. Figure: our loss over the plain mean's, on the worst day that follows."""
+    worst = 0
+    for factor, days in ((0, 1), (0.5, 7), (2, 1), (10, 1)):
+        level = np.full((150, 80), 200.0)
+        level[:, 65 : 65 + days] *= factor
+        y, experts = (
+            noisy(rng, level, 0.02),
+            {f"m{size}": noisy(rng, level, size / 100) for size in (2, 3, 5)},
+        )
+        ours = hc.combine(panel(y, **experts)).forecasts["hedgecast"].to_numpy().reshape(y.shape)
+        mean = np.mean(list(experts.values()), 0)
+        losses = [((forecast - y)[:, 66:] ** 2).sum(0) for forecast in (ours, mean)]
+        worst = max(worst, (losses[0] / losses[1]).max())
+    return worst
+
+
 @at_most(0.15)
 def a_seasons_first_peak(rng):
     """After a quiet summer, all foresee a wave of 30 times the level. Figure: our error in it, as a share."""

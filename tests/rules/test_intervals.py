@@ -176,3 +176,10 @@ def test_the_guarantee_holds_against_an_adversary(adversary, delay):
     for missed, held in ((y < low, (low == 10) | (low == 0)), (y > high, high == 10)):
         assert (missed.cumsum() <= allowed + room).all()
         assert (missed.cumsum() >= allowed - 0.3 * held.cumsum() - 51 * waiting).all()
+
+
+def test_a_foreseen_leap_in_level_widens_the_interval_at_once():
+    rng, level = np.random.default_rng(0), np.where(np.arange(101) < 100, 200, 20_000)
+    x, y = level[:, None] * rng.normal(1, 0.03, (101, 3)), level * rng.normal(1, 0.02, 101)
+    shares = np.ptp(hc.replay(x, y, "mean", level=[95]).intervals[95], axis=1) / level
+    assert shares[100] > shares[99] / 3

@@ -139,6 +139,7 @@ class Series:
         self.peak, self.last, self.negative, self.outcomes, self.batch = 0.0, 0.0, False, [], []
         self.polys = [rules.MLPoly(np.ones(auto.n), None, None) for _ in auto.levels]
         self.running_error, self.level, self.last_outcome = Running(0.9), Running(0.3), 0.0
+        self.jumped = False
         self.horizon_error, self.horizon_last = defaultdict(lambda: Running(0.9)), defaultdict(float)
         self.origin, self.age, self.waits = None, 0, []
 
@@ -183,7 +184,7 @@ class Auto:
                 m = min(np.sort(x[awake]), key=lambda p: abs(p - own.last))
                 s = max(u, abs(m - own.last))
             distance = abs(x - m)
-            tiny = (50 * abs(x) < abs(m)) & (distance > 3 * s)
+            tiny = (50 * abs(x) < abs(m)) & (distance > 3 * s) & ((x != 0) | (own.last != 0))
             departures = (
                 awake * (tiny | (distance > 12 * (leeway * s if u else max(s, abs(m))))) * distance / s
             )
@@ -221,6 +222,7 @@ class Auto:
 
         own.origin, own.age = origin, own.age + (origin != own.origin)
         u, inputs, fade, estimate = own.error.mean() if own.waits else 0, np.zeros(8), 0.0, 0.0
+        jump = False
         if u:
             width = np.nanmean(np.clip(table[part] - centres, -reach, reach))
             errors = own.running_error.mean, own.horizon_last[horizon], own.horizon_error[horizon].mean
@@ -228,11 +230,9 @@ class Auto:
             inputs = np.array(
                 [*errors, *outcomes, (high - low) / 2, width if parts > 1 else u, u * self.pool_error]
             )
-            r = (
-                max(1, ((inputs / u) ** 2 / (25 * (self.squares.mean + 0.25))).max())
-                if self.squares.count
-                else 1
-            )
+            strange = (inputs / u) ** 2 / (25 * (self.squares.mean + 0.25)) * (self.squares.count > 0)
+            strange[4] *= 4 if own.jumped else 1
+            r, jump = max(1, strange.max()), strange[4] > 1
             fade = (
                 0.0 if low == high == 0 else 1 / (r * max(1, own.age / (min(own.waits[-2:]) + 2)) ** 2) ** 2
             )
@@ -245,7 +245,14 @@ class Auto:
                 corrected = min(corrected, max([blend, 0, *own.outcomes]))
         choices = agreeing(corrected, mean, poly)
         ours = self.top.shares(np.ones(3), choices) @ choices
-        made = {"median": median, "fitted": fitted, "members": members, "blend": blend, "choices": choices}
+        made = {
+            "jump": jump,
+            "median": median,
+            "fitted": fitted,
+            "members": members,
+            "blend": blend,
+            "choices": choices,
+        }
         return Notes(**made, u=u, inputs=inputs, fade=fade, estimate=estimate, corrected=corrected, ours=ours)
 
     def observe(self, series, horizon, table, part, outcome, first, made):
@@ -382,7 +389,9 @@ class Auto:
         self.correction.update_series(series, [c.correction for c in cells if not c.wild and c.made.fade])
         if central := self.central(cells):
             own.running_error.add(np.mean([error for _, error in central]))
-            own.level.add(np.mean([c.first for c, _ in central]))
+            own.level.add(level := np.mean([c.first for c, _ in central]))
+            own.jumped = any(c.made.jump for c, _ in central)
+            own.level.mean = level if own.jumped else own.level.mean
             for horizon in sorted({c.horizon for c, _ in central}):
                 here = [(c.first, error) for c, error in central if c.horizon == horizon]
                 own.last_outcome, own.horizon_last[horizon] = np.mean(here, 0)

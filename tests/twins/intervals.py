@@ -136,7 +136,8 @@ class Pool:
                 found[f"own {name}"] = own.usual.mean * signs[name] / running.mean
         if usual:
             found["large"] = 0.6 * stretch * own.squares.mean / own.usual.mean
-            found = {name: min(guess, 20 * max(usual, recent)) for name, guess in found.items()}
+            most = 20 * max(usual, recent, found.get("own level", 0))
+            found = {name: min(guess, most) for name, guess in found.items()}
         return found | {"usual": usual, "recent": recent}
 
     def learn(self, record, y):

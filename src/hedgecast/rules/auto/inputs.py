@@ -15,6 +15,7 @@ ERROR, HORIZON_LAST, HORIZON_ERROR, LAST, LEVEL, SPREAD, SIZE, POOL_ERROR, INPUT
 
 KEEP_ERROR, KEEP_LEVEL, KEEP_RANGE = 0.9, 0.3, 0.99  # the share of the past that each batch keeps
 RANGE = 5.0  # Inputs up to this many times their root mean square count in full.
+AFTER_JUMP = 4.0  # A jump often goes back, so the squared distance from `level` then counts this many times.
 FAINT = 1e-100
 GRACE = 2.0  # Outcomes may stay away for this many origins longer than is usual.
 
@@ -25,6 +26,8 @@ class Inputs:
     error = Scalar("series")  # the running mean
     level = Scalar("series")  # the running mean of the outcomes
     last = Scalar("series")  # the outcome at the furthest horizon of the last batch
+    jumped = Scalar("series")  # whether the last batch had a jump
+    open_jumped = Scalar("series")
     known_batches = Scalar("series")
     horizon_last = Array("horizons", per="series")
     horizon_error = Array("horizons", per="series")
@@ -47,6 +50,7 @@ class Inputs:
     origin = Scalar("series")  # the latest
 
     inputs = Array(INPUTS, per="round")
+    jump = Scalar("round")  # whether the forecast is strangely far from `level`, as on a holiday
     usual = Scalar("round")  # the series' usual error at the origin, or 0 if there were no inputs
 
 
@@ -58,6 +62,7 @@ def gather(state: Any, now: Advice, horizon: int, forecast: float) -> float:
         state.origin, state.age = float(now.origin), state.age + 1.0
     # After a long run of perfect forecasts, the usual error is too small to be squared.
     usual = state.usual = context.usual_error if state.known_batches and context.usual_error > FAINT else 0.0
+    state.jump = 0.0
     if not usual > 0.0:
         fill(d, 0.0)
         return 0.0
@@ -67,13 +72,15 @@ def gather(state: Any, now: Advice, horizon: int, forecast: float) -> float:
     d[LAST], d[LEVEL] = state.last - (forecast - width), state.level - (forecast - width)
     d[SPREAD], d[SIZE] = 0.5 * (context.high - context.low), width if now.table.shape[0] > 1 else usual
     d[POOL_ERROR] = usual * state.pool_error
+    excess = 1.0
+    if state.square_batches:
+        excess = larger(excess, (AFTER_JUMP if state.jumped else 1.0) * _strangeness(state, LEVEL))
+        state.jump = excess > 1.0
+        for j in range(INPUTS):
+            excess = larger(excess, _strangeness(state, j))
     # When every expert says exactly 0, as for a closed shop, no error of the past applies.
     if context.low == context.high == 0.0:
         return 0.0
-    excess = 1.0
-    if state.square_batches:
-        for j in range(INPUTS):
-            excess = larger(excess, d[j] ** 2 / ((RANGE * usual) ** 2 * _mean_square(state, j)))
     overdue = larger(state.age / (state.usual_age + GRACE), 1.0)
     return 1.0 / (excess * overdue**2) ** 2
 
@@ -99,6 +106,7 @@ def observe(state: Any, now: Advice, horizon: int, forecast: float) -> None:
         state.open_errors[horizon] += error
         state.open_outcomes[horizon] += first
         state.open_counts[horizon] += 1.0
+        state.open_jumped = larger(state.open_jumped, state.jump)
         if usual > 0.0:
             state.open_pool_error += clip(error / usual, -RANGE, RANGE)
             state.open_pool_count += 1.0
@@ -140,9 +148,10 @@ def update_series(state: Any) -> None:
             state.open_errors[h] = state.open_outcomes[h] = state.open_counts[h] = 0.0
     if count:
         state.error += rate * (errors / count - state.error)
-        state.level += larger(1.0 - KEEP_LEVEL, 1.0 / (state.known_batches + 1.0)) * (
-            outcomes / count - state.level
-        )
+        # After a jump the level starts again, or what remained of the old one would mislead for days.
+        state.jumped, state.open_jumped = state.open_jumped, 0.0
+        share = 1.0 if state.jumped else larger(1.0 - KEEP_LEVEL, 1.0 / (state.known_batches + 1.0))
+        state.level += share * (outcomes / count - state.level)
         state.usual_age = smaller(state.age, state.last_age) if state.known_batches else state.age
         state.known_batches, state.last_age, state.age = state.known_batches + 1.0, state.age, 0.0
 
@@ -151,6 +160,12 @@ def update_series(state: Any) -> None:
 def _mean_square(state: Any, j: int) -> float:
     """An input of up to half a usual error is never strange."""
     return state.squares[j] + 0.25
+
+
+@piece
+def _strangeness(state: Any, j: int) -> float:
+    """The square of one of the round's inputs, over the largest that counts in full."""
+    return state.inputs[j] ** 2 / ((RANGE * state.usual) ** 2 * _mean_square(state, j))
 
 
 @piece

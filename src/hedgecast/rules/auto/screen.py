@@ -156,7 +156,8 @@ def _judge_departures(screen: Screen, now: Advice, awake: float) -> None:
             best = min(best, screen.record[i] / screen.par[i])
     for i in range(x.size):
         distance, departures[i] = abs(x[i] - centre), 0.0
-        tiny = TOO_SMALL * abs(x[i]) < size and distance > NEAR * unit
+        # Where sales are sparse, 0 is an ordinary forecast. It stands out only after an outcome that was not 0.
+        tiny = TOO_SMALL * abs(x[i]) < size and distance > NEAR * unit and (x[i] != 0.0 or screen.last != 0.0)
         if c[i] > 0.0 and (distance > far > 0.0 or tiny):
             departures[i] = distance / unit if unit > 0.0 else FAR
             wrong_sign = x[i] < 0.0 <= centre and not screen.negative

@@ -102,7 +102,8 @@ def make(rule: Any, now: Advice) -> None:
     if rule.errors > SMALLEST:
         # Where most errors are nearly 0, as with lumpy demand, this is the size of the others.
         guesses[LARGE] = TYPICAL * stretch * rule.squared_errors / rule.errors
-        most = FAR * larger(usual, guesses[RECENT])
+        # An expert's slip can inflate the spread, but the point has been screened, and a large one has large errors.
+        most = FAR * larger(larger(usual, guesses[RECENT]), guesses[BY_SERIES + BY_POINT])
         for i in range(LARGE, GUESSES):
             guesses[i] = smaller(guesses[i], most)
 
