@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
-from feeding import facts
+from feeding import facts, history
 from polars.testing import assert_frame_equal
 
 import hedgecast as hc
@@ -125,6 +125,57 @@ def test_a_vendor_in_other_units_sleeps_until_its_fix_is_reissued(job, clean):
     assert job.send(job.morning(31)) == [] and job.today == clean(31)
     with pytest.raises(hc.HedgecastError, match="outcome has come"):
         job.send(wrong, reissue=True)
+
+
+@pytest.mark.parametrize("factor", [1000, 0])
+@pytest.mark.parametrize("options", [{}, {"ignore": "vendor"}], ids=["an expert too", "no expert"])
+def test_a_reference_that_is_set_aside_does_not_bind_the_promise(tmp_path, options, factor):
+    job = Job(tmp_path / "s.db", loads(32), reference="vendor", never_worse_than="5%", level=80, **options)
+    found = job.send(job.morning(30).with_columns(today_times(factor, "vendor")))
+    assert {*found} == {"forecasts-set-aside", "outside-the-promise"}
+    assert np.ptp(job.result.forecasts.select("^hedgecast.*$")[-2:].to_numpy() - 100) < 40
+    assert export(str(job.state)).filter(fact="forecast set aside")["expert"].to_list() == ["vendor"] * 2
+    assert job.send(job.morning(30), reissue=True) == []
+
+
+def test_a_reference_that_is_no_expert_can_be_renamed(tmp_path):
+    options = {"reference": "vendor", "ignore": "vendor", "never_worse_than": "5%"}
+    job = Job(tmp_path / "s.db", loads(31), **options)
+    assert (
+        "cannot be merged" in command("state", "rename", job.state, "expert", "vendor", "gam", code=1).stderr
+    )
+    repair.rename(str(job.state), "expert", "vendor", "prod")
+    assert job.send(job.morning(30).rename({"vendor": "prod"})) == []
+    whole = hc.combine(job.frame, rule="mlpoly", **options).forecasts["hedgecast"]
+    assert job.today == pytest.approx(whole[-2:].to_list())
+
+
+def test_a_vendor_that_sends_zeros_sleeps_unless_most_do(job):
+    assert job.send(job.morning(30).with_columns(today_times(0, "gam"))) == ["forecasts-set-aside"]
+    assert 80 < min(job.today) < max(job.today) < 120
+    assert job.send(job.morning(31, 1).with_columns(gam=0.0, gbm=0.0)) == []
+
+
+def test_a_backtest_in_other_units_is_set_aside(job, clean):
+    job.frame = job.frame.with_columns(new=pl.col("gam") * 1000)
+    assert job.send(job.morning(30, 5)) == ["doubtful-expert", "forecasts-set-aside", "expert-joined"]
+    assert job.result.summary["loss"]["mean"] < 10
+    assert job.send(job.morning(31)) == ["forecasts-set-aside"] and job.today == clean(31)
+
+
+def test_an_expert_whose_cells_cannot_be_used_has_not_vanished(job):
+    assert job.send(job.morning(30, 1).with_columns(gam=pl.lit("see mail"))) == ["unreadable-forecast"]
+    assert job.send(job.morning(31, 1).with_columns(gbm=-999.0)) == ["placeholders"]
+
+
+def test_provisional_outcomes_blame_nobody(tmp_path):
+    """Each outcome is first reported 30% too low, and is revised four days later. The sharpest expert suffers most."""
+    frame = history(30, series="abcdefghijklmnopqrst")
+    for day in range(30):
+        rows = frame.filter(pl.col("time") <= START + timedelta(day))
+        provisional = pl.col("time") > START + timedelta(day - 4)
+        rows = rows.with_columns(pl.col("y") * pl.when(provisional).then(0.7).otherwise(1))
+        assert hc.combine(rows, state=tmp_path / "s.db", rule="mean").summary["warnings"] == [], day
 
 
 def test_an_unreadable_cell_costs_only_that_forecast(job, tmp_path):

@@ -16,10 +16,10 @@ def rounds_read(monkeypatch):
     """For each search of the file, how many rounds were in the blocks that it read."""
     sizes, read = [], blocks.Blocks._read
 
-    def counted(self, entries):
-        found = read(self, entries)
-        sizes.append(sum(len(records) for _, records in found) if self.kind == "rounds" else 0)
-        return found
+    def counted(self, entries, *chosen):
+        entries = list(entries)
+        sizes.append(sum(len(records) for _, records in read(self, entries)) if self.kind == "rounds" else 0)
+        return read(self, entries, *chosen)
 
     monkeypatch.setattr(blocks, "BYTES", 300)
     monkeypatch.setattr(blocks.Blocks, "_read", counted)

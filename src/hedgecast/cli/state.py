@@ -65,10 +65,10 @@ def undo(file: str) -> None:
     from hedgecast.ledger import repair
 
     undone = repair.undo(file)
-    what = f"which had added rounds: {undone['rounds']:,}, and versions of outcomes: {undone['outcomes']:,}"
+    what = f"It had added rounds: {undone['rounds']:,}. It had added outcomes or corrections: {undone['outcomes']:,}"
     if undone["action"].startswith("rename"):
-        what = f"which had renamed one {undone['action'].split()[1]}"
-    click.echo(console.printable(f"Took back run {undone['run']} of {file}, {what}."))
+        what = f"It had renamed one {undone['action'].split()[1]}"
+    click.echo(console.printable(f"Took back the last run of {file}. {what}. Runs left: {undone['run']:,}."))
 
 
 @state.command()

@@ -11,11 +11,11 @@ import polars as pl
 from hedgecast.engine import Rounds, Run, Target, play
 from hedgecast.jobs.daily import promised
 from hedgecast.jobs.daily.health import Recent
-from hedgecast.jobs.daily.scoring import recent, scored
+from hedgecast.jobs.daily.scoring import periods_of, recent, scored
 from hedgecast.jobs.learning import learn, promise_of, rule_of, silent
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import Summary, summarise
-from hedgecast.ledger import file, settings
+from hedgecast.ledger import file, notices, settings
 from hedgecast.ledger.file import FORMAT
 from hedgecast.ledger.history import History
 from hedgecast.ledger.store import Ledger
@@ -69,8 +69,9 @@ def replayed(history: History, options: Options) -> Result:
 def summary(history: History, tracks: Tracks, lately: Recent) -> Summary:
     """The summary of the whole record, with its recent part and any warnings on that."""
     main, unit = tracks[FORECAST], lately.unit if history.ledger.calendar.dated else "times"
-    panel = main.panel
-    warnings = (*panel.warnings, *lately.warnings(panel.experts, panel.target, unit))
+    panel, until = main.panel, notices.final_until(history.ledger)
+    final = None if until is None else periods_of(history, pl.Series([until]))[0]
+    warnings = (*panel.warnings, *lately.warnings(panel.experts, panel.target, unit, final))
     tracks = tracks | {FORECAST: replace(main, panel=replace(panel, warnings=warnings))}
     return summarise(tracks) | {
         "rounds": history.total,

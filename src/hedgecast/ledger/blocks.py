@@ -4,7 +4,7 @@ A run's records are cut into blocks in the order of their times, so a daily run 
 compared as doubles here. Rounding keeps their order, so it can only make a search find more.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -13,7 +13,7 @@ import polars as pl
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.ledger.journal import Bounds, Entry, Journal
-from hedgecast.ledger.records import Block, Fields, Form, packed
+from hedgecast.ledger.records import Block, Fields, Form, Records, packed
 from hedgecast.ledger.roster import Roster
 from hedgecast.tables.values.codes import Mask
 
@@ -80,13 +80,13 @@ class Blocks:
         last = max(np.fmax.reduce(spans.high, initial=-np.inf) for spans in wanted)
         candidates = self.journal.blocks(self.kind, first, last)
         ids = sorted(id for id, bounds in candidates if any(spans.touch(bounds) for spans in wanted))
-        return [
-            (
-                form,
-                records[np.any([spans.hold(records["series"], records["time"]) for spans in wanted], axis=0)],
-            )
-            for form, records in self._read(map(self.journal.entry, ids))
-        ]
+
+        def chosen(records: Records) -> Records:
+            return records[
+                np.any([spans.hold(records["series"], records["time"]) for spans in wanted], axis=0)
+            ]
+
+        return self._read(map(self.journal.entry, ids), chosen)
 
     def reach(self, start: Floats, among: Spans, steps: int, step: float) -> Floats:
         """For each series, the time that is so many distinct times beyond `start`, or as many as there are.
@@ -129,10 +129,14 @@ class Blocks:
             slots.append(pl.DataFrame({"series": records["series"].copy(), "time": records["time"] + 0.0}))
         return Spans.of(pl.concat(slots), count)
 
-    def _read(self, entries: Iterable[Entry]) -> list[Block]:
-        """The records of some entries. Neighbours of the same form become one array."""
+    def _read(
+        self, entries: Iterable[Entry], chosen: Callable[[Records], Records] = lambda records: records
+    ) -> list[Block]:
+        """The `chosen` records of some entries. Neighbours of the same form become one array."""
         blocks = []
         for text, alike in groupby(entries, lambda entry: entry.form):
-            form, value = Form.loads(str(text)), b"".join(entry.value for entry in alike)
-            blocks.append((form, np.frombuffer(value, form.dtype(self.rosters))))
+            form = Form.loads(str(text))
+            dtype = form.dtype(self.rosters)
+            value = b"".join(chosen(np.frombuffer(entry.value, dtype)).view(np.uint8).data for entry in alike)
+            blocks.append((form, np.frombuffer(value, dtype)))
         return blocks

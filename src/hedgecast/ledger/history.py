@@ -134,7 +134,7 @@ class History:
 
     @cached_property
     def reference(self) -> Reference | None:
-        return self.ledger.roster.reference_in(self.stored.cells)
+        return self.ledger.roster.reference_in(self.stored.believed)
 
     @cached_property
     def _split(self) -> tuple[Floats, Bands | None]:

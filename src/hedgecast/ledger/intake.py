@@ -64,14 +64,22 @@ def take(ledger: Ledger, delivery: Delivery, options: Options, pooled: bool) -> 
         reweighted = sample_weights.enter(ledger, delivery.weights, near, options)
     new, panel = entered.new.rounds, entered.panel
     if panel is not None:
-        ledger.settings["timing"] = panel.timing
+        # A forecast frame's notes do not say how the rounds before it were timed.
+        assumed = [note for note in panel.timing if code_of(note) == "one-step-ahead"]
+        ledger.settings["assumed"] = assumed or ledger.settings.get("assumed", [])
+        ledger.settings["timing"] = list(dict.fromkeys((*ledger.settings["assumed"], *panel.timing)))
     rechosen = settings.remember(ledger, options, panel.pool if panel else "")
 
     warnings += [*_panel_warnings(panel, facts.warnings), *entered.warnings]
     now, ledger.near = ledger.with_unsaved(near), near
     warnings += outcomes.warnings(ledger, news, told, now)
     first_issued = entered.new.where(~entered.new.among(entered.reissued))
-    warnings += notices.changes(ledger, streams, near, first_issued, news.versions, _lag(near, options))
+    spoiled = {"unreadable-forecast", "placeholders"} & {*map(code_of, facts.warnings)}
+    excused = facts.experts if spoiled else ()
+    warnings += notices.changes(
+        ledger, streams, near, first_issued, news.versions, _lag(near, options), excused
+    )
+    notices.note_revisions(ledger, news.versions)
     if first_issued.rounds.height and ledger.run and not delivery.disguised:
         ledger.settings["outcomes_inline"] = bool(facts.keys["y"].is_not_null().all())
 

@@ -13,6 +13,7 @@ from hedgecast.ledger.stored import Stored
 from hedgecast.messages import Message, listed
 
 TIMES = 30  # the latest ones, which show the usual step
+REVISIONS = 5  # runs, of which three must revise ever later outcomes to make that a routine
 FAR = 10  # usual steps
 
 
@@ -61,17 +62,21 @@ def changes(
     new: Stored,
     news: pl.DataFrame,
     lag: tuple[int, float],
+    excused: Sequence[str],
 ) -> list[Message]:
-    """Who has come or gone. `streams` and `near` are as before the run, and `new` and `news` are what it adds."""
-    found = _experts_changed(ledger, near, new) if ledger.run else []
+    """Who has come or gone. `streams` and `near` are as before the run, and `new` and `news` are what it adds.
+
+    The `excused` experts came, even if none of their cells could be used.
+    """
+    found = _experts_changed(ledger, near, new, excused) if ledger.run else []
     found += _series_changed(ledger, streams, new) if new.rounds.height else []
     return found + _outcomes_stopped(ledger, near, news, new, lag)
 
 
-def _experts_changed(ledger: Ledger, near: Stored, new: Stored) -> list[Message]:
+def _experts_changed(ledger: Ledger, near: Stored, new: Stored, excused: Sequence[str]) -> list[Message]:
     """The experts that are new, and those that forecast a series' previous round and none of the `new` ones."""
     experts = np.array(ledger.roster.experts)
-    awake = ~np.isnan(new.cells[..., : len(experts)]).all(axis=(0, 1))
+    awake = ~np.isnan(new.cells[..., : len(experts)]).all(axis=(0, 1)) | np.isin(experts, excused)
     speaking = near.rounds.with_columns(spoken=np.asarray(~np.isnan(near.cells).all(axis=(1, 2))))
     starts = new.rounds.group_by("series").agg(start=pl.min("time"))
     earlier = (
@@ -84,7 +89,11 @@ def _experts_changed(ledger: Ledger, near: Stored, new: Stored) -> list[Message]
     was_awake = ~np.isnan(near.cells[previous][..., : len(experts)]).all(axis=(0, 1))
     joined = experts[len(ledger.rosters[-1].experts) :].tolist()
     return _changes(
-        ledger, "expert", experts[was_awake & ~awake].tolist(), joined, "It is asleep until it returns."
+        ledger,
+        "expert",
+        experts[was_awake & ~awake].tolist(),
+        joined,
+        "An expert is asleep until it returns.",
     )
 
 
@@ -104,7 +113,7 @@ def _series_changed(ledger: Ledger, streams: pl.DataFrame, new: Stored) -> list[
         )
         ledger.settings["series_sent"] = current["series"].unique().sort().to_list()
     names = [ledger.names.gather(numbers).to_list() for numbers in (gone, joined)]
-    return _changes(ledger, "series", names[0], names[1], "It keeps its record.")
+    return _changes(ledger, "series", names[0], names[1], "The record is kept.")
 
 
 def _changes(ledger: Ledger, kind: str, gone: list[str], joined: list[str], fate: str) -> list[Message]:
@@ -168,3 +177,23 @@ def _outcomes_stopped(
         "Check the step that sends them, and the name of their column."
     )
     return [Message("outcomes-stopped", text)]
+
+
+def note_revisions(ledger: Ledger, news: pl.DataFrame) -> None:
+    """Remember, for the last few runs that brought new outcomes, the latest time that each one revised."""
+    first = pl.col("version") == 1
+    latest, revised = news.select(
+        pl.col("time").filter(first).max(), pl.col("time").filter(~first).max().alias("r")
+    ).row(0)
+    revisions = ledger.settings.get("revisions", [])
+    if latest is not None and ledger.run:
+        revisions = [*revisions, None][-REVISIONS:]
+    if revised is not None and revisions:
+        revisions[-1] = max(revised, revisions[-1] or revised)
+    ledger.settings["revisions"] = revisions
+
+
+def final_until(ledger: Ledger) -> float | None:
+    """If outcomes are revised as a matter of routine, the time after which they are still provisional."""
+    revised = [time for time in ledger.settings.get("revisions", []) if time is not None]
+    return max(revised) if len(revised) >= 3 and revised == sorted(set(revised)) else None

@@ -35,18 +35,30 @@ def far_outside(values: Floats, low: Floats, high: Floats, short: Mask | bool = 
         return np.asarray((beyond | tiny) & (size > 0) & (np.maximum(size, magnitude) > 1))
 
 
-def wild_forecasts(ledger: Ledger, rounds: pl.DataFrame, cells: Floats, near: Stored) -> tuple[Mask, Mask]:
-    """Which experts are far outside the record in each of some `rounds`, and which of those to set aside.
+def _no_forecast(values: Floats, low: Floats, high: Floats) -> Mask:
+    """Whether values are 0 where the range is further from 0 than it is wide, unlike that of a small count.
 
-    An expert is left in if the others bear it out: if it is near one of them, or if most are far outside too.
+    >>> _no_forecast(np.array(0), np.array([90, 2, 0.7]), np.array([110, 9, 0.8])).tolist()
+    [True, False, False]
     """
-    experts = len(ledger.roster.experts)
-    values = cells[:, : ledger.roster.width, :experts]
-    wild = np.zeros((len(cells), experts), bool)
+    return np.asarray((values == 0) & (np.maximum(low, -high) > np.maximum(high - low, 1)))
+
+
+def wild_forecasts(ledger: Ledger, new: Stored, near: Stored) -> tuple[Mask, Mask]:
+    """Which of the forecasts that a run brings are far outside the record, and which of those to set aside.
+
+    Both have a row for each round and a column for each of the roster's forecasters. One is left in if the others
+    bear it out: if it is near one of them, or if most are far outside too.
+    """
+    rounds, experts = new.rounds, len(ledger.roster.forecasters)
+    values = new.believed[:, : ledger.roster.width, :experts]
+    wild = np.zeros((rounds.height, experts), bool)
     if ledger.roster.classes or not ledger.run:
         return wild, wild
-    low, high, _ = _range(near, rounds["series"])
-    suspects = np.flatnonzero(far_outside(values, low[:, None, None], high[:, None, None]).any(axis=(1, 2)))
+    low, high = (end[:, None, None] for end in _range(near, rounds["series"])[:2])
+    suspects = np.flatnonzero(
+        (far_outside(values, low, high) | _no_forecast(values, low, high)).any(axis=(1, 2))
+    )
     if not suspects.size:
         return wild, wild
     rounds, values = rounds[suspects], values[suspects]
@@ -61,8 +73,12 @@ def wild_forecasts(ledger: Ledger, rounds: pl.DataFrame, cells: Floats, near: St
     series = rounds["series"].to_numpy()
     low, high = np.fmin(low[:, None], least[series]), np.fmax(high[:, None], most[series])
 
+    # If most say 0, the shop is closed. If few do, their feeds have failed.
+    few_zeros = 2 * (values == 0).sum(axis=2, keepdims=True) < (~np.isnan(values)).sum(axis=2, keepdims=True)
+
     def outside(low: Floats, high: Floats) -> Mask:
         far = far_outside(values, low[:, None], high[:, None], short[:, None, None])
+        far |= _no_forecast(values, low[:, None], high[:, None]) & ~short[:, None, None] & few_zeros
         return np.asarray((far | np.isnan(values)).all(axis=1) & far.any(axis=1))
 
     far = outside(low, high)
@@ -72,6 +88,9 @@ def wild_forecasts(ledger: Ledger, rounds: pl.DataFrame, cells: Floats, near: St
         np.fmax(high, np.fmax.reduce(sane, axis=(1, 2))[:, None]),
     )
     outvoted = 2 * far.sum(axis=1) <= (~np.isnan(values).all(axis=1)).sum(axis=1)
+    alone &= (
+        ledger.joined_after(rounds["run"])[:, :experts] | (rounds["run"] == ledger.run).to_numpy()[:, None]
+    )
     aside = wild.copy()
     wild[suspects], aside[suspects] = alone, alone & outvoted[:, None]
     return wild, aside

@@ -48,7 +48,7 @@ def rename(path: str, kind: str, old: str, new: str) -> bool:
     file.require(path)
     with file.writing(path) as db:
         ledger = Ledger(db, path)
-        known = list(ledger.roster.experts) if kind == "expert" else ledger.names.to_list()
+        known = list(ledger.roster.forecasters) if kind == "expert" else ledger.names.to_list()
         if old not in known:
             raise StateError(f"{path} has no {kind} called {old!r}. {choices(old, known)}")
         new = new.strip()
@@ -69,6 +69,11 @@ def rename(path: str, kind: str, old: str, new: str) -> bool:
 def _rename_expert(ledger: Ledger, old: str, new: str) -> None:
     """Every roster gets the new name. One that then has it twice is read with both columns as one."""
     experts = ledger.roster.experts
+    if new in ledger.roster.forecasters and not {old, new} <= {*experts}:
+        raise StateError(
+            f"One of {old!r} and {new!r} is an expert and the other only the reference, so they cannot be merged. "
+            "Nothing was changed. Take back the runs that brought the new name with `state undo`, and then rename."
+        )
     if new in experts:
         stored = ledger.everything()
         one, other = (stored.cells[:, :, experts.index(name)] for name in (old, new))
@@ -92,8 +97,9 @@ def _rename_expert(ledger: Ledger, old: str, new: str) -> None:
     last = ledger.rosters[-1]
     ledger.roster = replace(last, experts=tuple(dict.fromkeys(last.experts)))
     settings, options = ledger.settings, ledger.settings["options"]
-    if settings["experts"]:
-        settings["experts"] = list(dict.fromkeys(renamed(settings["experts"])))
+    for name in ("experts", "ignore"):
+        if settings[name]:
+            settings[name] = list(dict.fromkeys(renamed(settings[name])))
     if old in (options["prior"] or ()):
         options["prior"][new] = options["prior"].pop(old)
     if options.get("reference") == old:

@@ -57,6 +57,11 @@ class Roster:
         return (*self.experts, None) if self.reference else self.experts
 
     @property
+    def forecasters(self) -> tuple[str, ...]:
+        """The names of the first columns: the experts, and the reference unless it is one of them."""
+        return tuple(dict.fromkeys((*self.experts, *self.reference)))
+
+    @property
     def target_levels(self) -> tuple[float, ...]:
         return self.levels or tuple(map(float, range(len(self.classes))))
 

@@ -117,10 +117,10 @@ def enter(
     extras = {name: values for name, values in again.extras.items() if not name.startswith((ASIDE, END))}
     again = replace(again, issued=again.issued * np.nan, extras=extras)
     again = replace(again, rounds=again.rounds.with_columns(run=pl.lit(ledger.run, pl.Int64)))
-    forecast, warnings = _screened(
-        ledger, (first[np.argsort(ids[at])] if refills.height else first).updated(again), near
-    )
-    ledger.add(forecast.updated(changed(backtests)))
+    first = first[np.argsort(ids[at])] if refills.height else first
+    written, warnings = _screened(ledger, first.updated(again).updated(changed(backtests)), near)
+    ledger.add(written)
+    forecast = written.where(written.rounds["run"].to_numpy() == ledger.run)
     ledger.advance(forecast.rounds)
     return Entered(
         ids, forecast, reissues["id"].to_numpy(), bool(refills.height), backtests.height, panel, due, warnings
@@ -157,7 +157,7 @@ def _pairs(
         if not facts.roles.expert:
             said |= in_table & (open & speaks)[:, None, None]
     differs = said & ~np.isclose(ours, theirs, rtol=SAME, atol=0, equal_nan=True)
-    later = (ledger.joined_in() > pairs["run"].to_numpy()[:, None]) & np.isnan(theirs).all(axis=1)
+    later = ledger.joined_after(pairs["run"]) & np.isnan(theirs).all(axis=1)
     # A frame with no origin and only new experts is a new forecast, and not the backtest of an older one.
     anchored = ~pairs["again"].to_numpy() | (said.any(axis=1) & ~later).any(axis=1)
     backtest = differs.any(axis=1) & later & (anchored & ~open & ~blank)[:, None]
@@ -205,10 +205,10 @@ def _refuse_doubtful_backtest(facts: Facts, candidates: pl.DataFrame) -> None:
 
 def _screened(ledger: Ledger, new: Stored, near: Stored) -> tuple[Stored, list[Message]]:
     """The rounds with their wild forecasts marked as set aside, and warnings on all that are wild."""
-    wild, aside = plausibility.wild_forecasts(ledger, new.rounds, new.cells, near)
+    wild, aside = plausibility.wild_forecasts(ledger, new, near)
     if not wild.any():
         return new, []
-    experts, warnings = ledger.roster.experts, []
+    experts, warnings = ledger.roster.forecasters, []
     for code, flags, fate in (
         ("forecasts-set-aside", aside, "They are stored, but the expert sleeps in those rounds."),
         ("forecasts-far-outside", wild & ~aside, "They were used, since most experts agree."),
@@ -219,11 +219,12 @@ def _screened(ledger: Ledger, new: Stored, near: Stored) -> tuple[Stored, list[M
                 f"Forecasts of {listed([experts[i] for i in np.flatnonzero(flags.any(axis=0))])} are far outside "
                 f"the record ({flags.sum():,} in all; {new.cells[round, 0, expert]:.6g} at "
                 f"{ledger.place(*new.rounds.select(SLOT).row(int(round)))}). {fate} If they are in other units, "
-                "send the right ones with --reissue."
+                "send the right ones with --reissue, or take this run back with `hedgecast state undo`."
             )
             warnings.append(Message(code, text))
     marks = {
-        ASIDE + experts[i]: np.where(aside[:, i], 1.0, np.nan) for i in np.flatnonzero(aside.any(axis=0))
+        ASIDE + experts[i]: np.where(aside[:, i], 1.0, new.extra(ASIDE + experts[i]))
+        for i in np.flatnonzero(aside.any(axis=0))
     }
     return replace(new, extras=new.extras | marks), warnings
 

@@ -18,7 +18,7 @@ from hedgecast.ledger.roster import Roster
 from hedgecast.ledger.slots import SLOT
 from hedgecast.ledger.stamps import STAMPS, Calendar
 from hedgecast.ledger.stored import Stored, matched
-from hedgecast.tables.values.codes import codes, firsts
+from hedgecast.tables.values.codes import Mask, codes, firsts
 
 SMALL = 2**20  # bytes, up to which every run checks the whole file, and not only the entries that it reads
 STREAM = {"series": pl.Int64, "group": pl.String, "pool": pl.String}
@@ -95,12 +95,12 @@ class Ledger:
         classes = self.roster.classes
         return pl.Series(outcomes.name, classes).gather(outcomes.cast(pl.Int64)) if classes else outcomes
 
-    def joined_in(self) -> Ints:
-        """The run in which each column of the roster first came."""
+    def joined_after(self, issued_in: pl.Series) -> Mask:
+        """For rounds of these runs, the columns of the roster that came later. A forecast there is a backtest."""
         runs = np.full(len(self.roster.columns), self.run)
         for roster, run in reversed([*zip(self.rosters, self.roster_runs, strict=True)]):
             runs[self.roster.places(roster)[1]] = run
-        return runs
+        return np.asarray(runs > issued_in.to_numpy()[:, None])
 
     def streams(self) -> pl.DataFrame:
         """Each stream's keys and `latest` origin, its pool's number as `learner`, and that pool's as `frontier`."""

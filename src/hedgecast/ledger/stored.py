@@ -36,12 +36,11 @@ class Stored:
     @cached_property
     def believed(self) -> Floats:
         """The cells without the forecasts that were set aside."""
-        aside = {
-            name.removeprefix(ASIDE): flags for name, flags in self.extras.items() if name.startswith(ASIDE)
-        }
-        cells = self.cells.copy() if aside else self.cells
-        for expert, flags in aside.items():
-            cells[flags == 1, :, self.roster.experts.index(expert)] = np.nan
+        cells = self.cells
+        for column, name in enumerate((*self.roster.experts, *self.roster.reference)):
+            if ASIDE + name in self.extras:
+                cells = cells.copy() if cells is self.cells else cells
+                cells[self.extras[ASIDE + name] == 1, :, column] = np.nan
         return cells
 
     def extra(self, name: str) -> Floats:

@@ -82,10 +82,14 @@ class Recent:
             "by_expert": dict(zip(experts, means[EXPERTS:], strict=False)),
         }
 
-    def warnings(self, experts: tuple[str, ...], target: Target, unit: str) -> list[Message]:
+    def warnings(
+        self, experts: tuple[str, ...], target: Target, unit: str, final: int | None
+    ) -> list[Message]:
+        """The periods after `final` have provisional outcomes, against which even a sound expert errs more."""
+        provisional = 0 if final is None else min(int((self.periods > final).sum()), WINDOWS[-1])
         with np.errstate(all="ignore"):
             errors = (self.sums / self.counts) ** (0.5 if target.loss.name in ("squared", "brier") else 1)
-        grown = growth.grown(errors[:, EXPERTS:])
+        grown = growth.grown(errors[: len(errors) - provisional, EXPERTS:])
         found = [
             Message(
                 "error-grew",

@@ -30,6 +30,8 @@ from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options, several
 from hedgecast.tables.table import Table
 
+_NO_CHECKPOINT = "there was no checkpoint, as after `state undo`, `state rename` or an upgrade"
+
 
 def run(source: Any, options: Options, progress: Progress) -> Result:
     """One run is one transaction.
@@ -88,7 +90,7 @@ def _day(
     rule = rule_of(options)
     before = ledger.rosters[-1] if ledger.rosters else ledger.roster
     checkpoints = Checkpoints(ledger)
-    kept = checkpoints.latest()
+    kept, had_checkpoint = checkpoints.latest(), bool(checkpoints.numbers)
     new_levels = "--level asks for other intervals" if settings.has_new_levels(ledger, options) else None
     taken = intake.take(ledger, delivered, options, rule.pooled)
     why = taken.relearn or new_levels or _outgrown(ledger, before, kept, rule, options)
@@ -96,7 +98,7 @@ def _day(
     if not why and (taken.corrected.size or taken.reissued.size):
         why = "an outcome was corrected" if taken.corrected.size else "a round was issued anew"
     if not (why or resumed.kept):
-        why = "the checkpoint could not be used"
+        why = "the checkpoint could not be used" if had_checkpoint else _NO_CHECKPOINT
 
     notes = (*taken.notes, *_notes(ledger, options, why, resumed))
     panel = resumed.history.panel(options, notes, taken.warnings)

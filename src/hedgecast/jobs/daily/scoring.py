@@ -35,8 +35,7 @@ def scored(history: History, track: Track, chosen: Mask, before: hindsight.Score
 
 def recent(history: History, track: Track, chosen: Mask, before: Recent | None = None) -> Recent:
     """The losses of the `chosen` rounds in the latest periods, added to any from `before`."""
-    times = history.keys["time"]
-    periods = lasting(times // DAY if history.ledger.calendar.dated else times)
+    periods = periods_of(history, history.keys["time"])
     kept = pl.Series(periods[chosen]).unique().sort().to_numpy()[-PERIODS:]
     latest = chosen & (periods >= kept[0]) if kept.size else chosen
     for rows, rounds in _chunks(history, track, latest, CHUNK // 8):
@@ -44,6 +43,11 @@ def recent(history: History, track: Track, chosen: Mask, before: Recent | None =
         before = before + more if before else more
     assert before is not None
     return before
+
+
+def periods_of(history: History, times: pl.Series) -> Ints:
+    """The period of each time, which among dates is its day."""
+    return lasting(times // DAY if history.ledger.calendar.dated else times)
 
 
 def _chunks(history: History, track: Track, chosen: Mask, size: int) -> Iterator[tuple[Ints, Rounds]]:
