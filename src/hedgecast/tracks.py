@@ -14,6 +14,8 @@ import numpy as np
 from hedgecast import hindsight
 from hedgecast.compiled import Floats
 from hedgecast.engine import Audit, Certificate, Promise, Run, Target, play
+from hedgecast.hindsight.guarded import Guarded
+from hedgecast.hindsight.league import League
 from hedgecast.rules import Rule
 from hedgecast.rules.intervals.columns import POINT, THEIRS
 from hedgecast.tables.panel import Panel
@@ -48,12 +50,19 @@ class Track:
     record: hindsight.Scores | None = None  # the scores of a state file's whole history, if there is one
     promise: Promise | None = None
     asked_for: bool = False  # whether --level asked for it, which adds to the table of weights
+    league: League | None = None  # for a hub's quantiles, the models that it is ranked among
+
+    @property
+    def set_aside(self) -> Guarded | None:
+        """None if the rule has no guard."""
+        masks = self.run.set_aside
+        return None if masks is None else Guarded(masks.forecasts, masks.outcomes, self.promise is not None)
 
     @cached_property
     def totals(self) -> Totals:
         panel = self.panel
         scores = self.record or hindsight.score(
-            panel.rounds, panel.target, self.predictions, panel.facts.series, self.threads, self.run.set_aside
+            panel.rounds, panel.target, self.predictions, panel.facts.series, self.threads, self.set_aside
         )
         return Totals(panel.target, self.run.certificate, scores, self.run.promise)
 

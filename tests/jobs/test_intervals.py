@@ -29,6 +29,7 @@ def coverage(result):
 
 def test_a_table_gets_the_intervals_of_replay_in_either_layout():
     frame = history(30, ["north"])
+    assert "learned from hedgecast's past errors\n" in str(hc.combine(frame, **OPTIONS))
     run = hc.replay(frame.select("A", "B", "C"), frame["y"], **OPTIONS)
     for table in (frame, as_long(frame)):
         found = hc.combine(table, **OPTIONS).forecasts

@@ -75,3 +75,11 @@ def test_compare_leaves_the_round_out_for_every_rule(caplog):
     assert found["loss"].to_list() == pytest.approx(
         errors(hc.combine(frame).forecasts.filter(pl.col("B") < 1e5))
     )
+
+
+def test_a_round_in_which_the_promise_followed_a_wild_forecast_is_left_out_whole():
+    result = hc.combine(table("B", 100), never_worse_than=0.05)
+    aside = result.summary["set_aside"]
+    assert (aside["forecasts"], aside["outcomes"], aside["verdict"]["scored"]) == (1, 0, 119)
+    losses = aside["verdict"]["loss"]["combined"], aside["verdict"]["loss"]["mean"]
+    assert losses == pytest.approx(errors(result.forecasts.filter(pl.col("B") < 1e5)))

@@ -23,7 +23,7 @@ def test_it_names_the_expert_and_gives_shares_of_its_loss():
     summary = hc.combine(table(), rule="mlpoly").summary
     assert summary["regret_against"] == {"expert": "A", "loss": 400} and summary["regret"] == 3
     assert guarantee(summary) == (
-        "hedgecast trails 'A' most: its summed loss is 0.75% above that expert's. "
+        "hedgecast is furthest behind 'A': its summed loss is 0.75% above that expert's. "
         f"On this data the rule's theorem allows {summary['bound'] / 400:.1%} above."
     )
 
@@ -31,8 +31,8 @@ def test_it_names_the_expert_and_gives_shares_of_its_loss():
 def test_a_sleepers_loss_is_that_of_its_own_rounds():
     summary = hc.combine(table(A=pl.when(pl.col("time") < 100).then("A")), rule="mean").summary
     assert guarantee(summary).startswith(
-        "hedgecast trails 'A' most: its summed loss is 300.0% above that expert's, on the rounds that it forecast. "
-        "There is no bound: "
+        "hedgecast is furthest behind 'A': its summed loss is 300.0% above that expert's, "
+        "on the rounds that it forecast. There is no bound: "
     )
 
 

@@ -5,6 +5,7 @@
     measures    MAE, RMSE, WAPE and bias
     coverage    how often intervals held the outcome, and how wide they were
     skill       a ranking of experts who come and go
+    guarded     the cells that were set aside, without which the verdict is given too
     league      a hub's table of its models
     verdicts    turns the sums into the verdict, which `summary` gives as plain data
     best        `best_in_hindsight`

@@ -1,6 +1,7 @@
 """Do quantiles mean what they say? How often outcomes fell inside an interval, and how wide it was."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,12 +37,17 @@ class Interval:
     by_horizon: tuple[AtHorizon, ...]  # empty unless there are several
 
 
-def central_intervals(target: Target) -> list[tuple[int, int]]:
-    """The positions of each pair of levels a and 1 - a, narrowest first."""
-    levels = target.levels if target.kind == "quantile" else ()
+def central_intervals(levels: Sequence[float]) -> dict[float, tuple[int, int]]:
+    """For each pair of levels a and 1 - a, narrowest first: the interval's level, and the positions of its ends.
+
+    The levels 0, 1, ... that stand for classes have none.
+
+    >>> central_intervals([0.1, 0.25, 0.5, 0.75, 0.9, 0.99])
+    {0.5: (1, 3), 0.8: (0, 4)}
+    """
     position = {round(level, 9): k for k, level in enumerate(levels)}
-    pairs = [(k, position.get(round(1 - level, 9), -1)) for k, level in enumerate(levels)]
-    return [(low, high) for low, high in reversed(pairs) if low < high]
+    pairs = [(k, position.get(round(1 - level, 9), -1)) for k, level in enumerate(levels) if level > 0]
+    return {round(levels[high] - levels[low], 9): (low, high) for low, high in reversed(pairs) if low < high}
 
 
 def interval_sums(
@@ -51,7 +57,7 @@ def interval_sums(
 
     A round counts where it has an outcome and our interval.
     """
-    ends = np.array(central_intervals(target), np.int64)
+    ends = np.array([*central_intervals(target.levels).values()], np.int64)
     sums = np.zeros((2, len(ends), MOST_HORIZONS, SUMS))
     if len(ends):
         given = y, ours, ours[:0] if mean is None else mean, () if weight is None else weight, target.levels
@@ -97,7 +103,7 @@ def _add(
 def intervals(target: Target, sums: Floats) -> tuple[Interval, ...]:
     """The intervals that were scored, narrowest first."""
     found = []
-    for (low, high), ours, mean in zip(central_intervals(target), *sums, strict=True):
+    for level, ours, mean in zip(central_intervals(target.levels), *sums, strict=True):
         total, theirs = ours.sum(0), mean.sum(0)
         if not total[WEIGHT]:
             continue
@@ -106,7 +112,6 @@ def intervals(target: Target, sums: Floats) -> tuple[Interval, ...]:
             for horizon, row in enumerate(ours, 1)
             if row[WEIGHT]
         ]
-        level = round(target.levels[high] - target.levels[low], 9)
         rival = _held(theirs) if theirs[WEIGHT] else (None, None)
         several = tuple(by_horizon) if len(by_horizon) > 1 else ()
         found.append(Interval(level, int(total[ROUNDS]), *_held(total), rival[0], rival[1], several))

@@ -5,62 +5,68 @@ is what the lower quantiles and the median lie above the outcome, underpredictio
 and dispersion, the weighted width of the intervals, is the rest.
 """
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, Ints
+from hedgecast.hindsight.coverage import central_intervals
 from hedgecast.hindsight.skill import relative_skill
+from hedgecast.hindsight.summary import Summary
 from hedgecast.losses import Pinball
 from hedgecast.messages import strict
 
 PARTS = ("dispersion", "overprediction", "underprediction")
 
 
-def league(
-    forecasts: dict[str, Floats], outcomes: Floats, levels: tuple[float, ...], baseline: str | None
-) -> dict[str, Any]:
-    """Each model's scores, the best first, from its quantiles (T, K), which are NaN where it gave none.
+@dataclass(frozen=True, eq=False)
+class League:
+    forecasts: dict[str, Floats]  # each model's quantiles (T, K), with NaN where it gave none
+    ours: str  # the ensemble's name among them
+    baseline: str | None
 
-    A forecast is scored if it has all the levels that most forecasts have. Relative WIS is pairwise relative
-    skill, divided by the baseline's if there is one.
+    def scores(
+        self, outcomes: Floats, levels: tuple[float, ...], rows: Ints | slice = slice(None)
+    ) -> Summary:
+        """Each model's scores on some rounds, the best first.
 
-    >>> table = league({"a": np.array([[1.0, 2.0, 5.0]])}, np.array([0.0]), (0.25, 0.5, 0.75), None)
-    >>> [round(table["models"]["a"][key], 3) for key in ("wis", *PARTS)]
-    [2.0, 0.667, 1.333, 0.0]
-    """
-    scored = ~np.isnan(outcomes)
-    given = sum(np.count_nonzero(~np.isnan(one[scored]), axis=0) for one in forecasts.values())
-    usual = 2 * np.array(given) > np.max(given)
-    tau, y = np.array(levels)[usual], outcomes[scored, None]
-    # Each level's share of the overprediction. The median is both a lower and an upper end.
-    lower = (tau < 0.5) + (tau == 0.5) / 2
-    pairs = [(i, j) for i, j in np.argwhere(np.isclose(tau[:, None] + tau, 1))[::-1] if i < j]
-    symmetric = np.allclose(tau + tau[::-1], 1)
+        A forecast is scored if it has all the levels that most forecasts have. Relative WIS is pairwise relative
+        skill, divided by the baseline's if there is one.
 
-    models, losses = {}, []
-    for name, all_levels in forecasts.items():
-        quantiles = all_levels[scored][:, usual]
-        wis = 2 * Pinball()(y, quantiles, tau).sum(axis=1) / max(tau.size, 1)
-        present = ~np.isnan(quantiles).any(axis=1)
-        if not present.any():
-            continue
-        errors = (quantiles - y)[present]
-        over, under = 2 * (errors.clip(0) * lower).mean(), 2 * ((-errors).clip(0) * (1 - lower)).mean()
-        score = wis[present].mean()
-        parts = (max(score - over - under, 0.0), over, under) if symmetric else (None,) * 3
-        coverage = {
-            f"{100 * (tau[j] - tau[i]):.6g}": ((errors[:, i] <= 0) & (errors[:, j] >= 0)).mean()
-            for i, j in pairs
+        >>> table = League({"a": np.array([[1.0, 2.0, 5.0]])}, "a", None).scores(np.zeros(1), (0.25, 0.5, 0.75))
+        >>> [round(table["models"]["a"][key], 3) for key in ("wis", *PARTS)]
+        [2.0, 0.667, 1.333, 0.0]
+        """
+        known = np.arange(outcomes.size)[rows]
+        known = known[~np.isnan(outcomes[known])]
+        quantiles = np.array([one[known] for one in self.forecasts.values()])
+        given = np.count_nonzero(~np.isnan(quantiles), axis=(0, 1))
+        usual = 2 * given > given.max()
+        errors, tau = quantiles[..., usual] - outcomes[known, None], np.array(levels)[usual]
+        losses = 2 * Pinball()(0.0, errors, tau).mean(axis=2)
+        skill = dict(zip(self.forecasts, relative_skill(losses.T), strict=True))
+        models = {
+            name: _breakdown(own[present], tau, wis[present].mean())
+            for name, own, wis in zip(self.forecasts, errors, losses, strict=True)
+            if (present := ~np.isnan(wis)).any()
         }
-        models[name] = {"rounds": present.sum(), "wis": score, **dict(zip(PARTS, parts, strict=True))}
-        models[name]["coverage"] = coverage
-        losses.append(np.where(present, wis, np.nan))
-    skill = dict(zip(models, relative_skill(np.transpose(losses)), strict=True)) if models else {}
-    baseline = baseline if baseline in skill else None
-    unit = 1.0 if baseline is None else skill[baseline]
-    ranked = {
-        name: {"relative_wis": skill[name] / unit, **models[name]}
-        for name in sorted(skill, key=skill.__getitem__)
+        baseline = self.baseline if self.baseline in models else None
+        unit = 1.0 if baseline is None else skill[baseline]
+        order = sorted(models, key=skill.__getitem__)
+        ranked = {name: {"relative_wis": skill[name] / unit, **models[name]} for name in order}
+        return strict({"baseline": baseline, "models": ranked})
+
+
+def _breakdown(errors: Floats, tau: Floats, wis: float) -> Summary:
+    """One model's entry, from its quantiles less the outcomes."""
+    # Each level's share of the overprediction. The median is both a lower and an upper end.
+    lower = (np.sign(0.5 - tau) + 1) / 2
+    over, under = 2 * (errors.clip(0) * lower).mean(), 2 * ((-errors).clip(0) * (1 - lower)).mean()
+    ends = central_intervals(tau.tolist())
+    symmetric = 2 * len(ends) + (0.5 in tau) == tau.size
+    parts = (max(wis - over - under, 0.0), over, under) if symmetric else (None,) * 3
+    coverage = {
+        f"{100 * level:.6g}": ((errors[:, low] <= 0) & (errors[:, high] >= 0)).mean()
+        for level, (low, high) in ends.items()
     }
-    return strict({"baseline": baseline, "models": ranked})
+    return {"rounds": len(errors), "wis": wis, **dict(zip(PARTS, parts, strict=True)), "coverage": coverage}

@@ -18,6 +18,7 @@ from hedgecast.errors import InputError
 from hedgecast.hindsight import skill
 from hedgecast.hindsight.cells import Block, Cells, round_losses
 from hedgecast.hindsight.coverage import interval_sums, sides
+from hedgecast.hindsight.guarded import Guarded
 from hedgecast.hindsight.matchups import Tally
 from hedgecast.hindsight.measures import capped, error_sums, summed
 from hedgecast.hindsight.mixes import is_quadratic
@@ -30,7 +31,6 @@ CHUNK = 1 << 18  # forecasts scored at once
 CHUNKS_PER_THREAD = 4  # fewer do not pay for starting one
 GRAM_EXPERTS = 128  # with more, the products of all pairs cost more than learning does
 Sum = TypeVar("Sum")
-Masks = tuple[NDArray[np.bool_], NDArray[np.bool_]]  # of forecasts (T, N), and of outcomes (T,)
 
 
 def score(
@@ -39,7 +39,7 @@ def score(
     predictions: Floats,
     series: ArrayLike | None = None,
     threads: int | None = None,
-    set_aside: Masks | None = None,
+    set_aside: Guarded | None = None,
 ) -> Scores:
     """The sums for these rounds. The arguments are those of `verdict`.
 
@@ -61,7 +61,7 @@ def score(
             lambda span: _score(rounds, target, predictions, span, codes, count, shift), rounds, threads
         )
 
-    rows = touched(set_aside) if set_aside else np.empty(0, np.int64)
+    rows = set_aside.rows if set_aside else np.empty(0, np.int64)
     rows = rows[~np.isnan(rounds.outcomes[rows])]
     if set_aside is None or not rows.size:
         return scored(rounds, predictions, codes)
@@ -70,16 +70,11 @@ def score(
     outcomes[rows] = np.nan
     common = scored(replace(rounds, outcomes=outcomes), predictions, codes)
     common = replace(common, no_outcome=common.no_outcome - rows.size)
-    some, masks = among(rounds, rows), (set_aside[0][rows], set_aside[1][rows])
+    some, masks = among(rounds, rows), set_aside.among(rows)
     whole, rest = (
-        common + scored(one, predictions[rows], codes[rows]) for one in (some, without(some, masks))
+        common + scored(one, predictions[rows], codes[rows]) for one in (some, masks.removed_from(some))
     )
-    return replace(whole, set_aside=np.array([mask.sum() for mask in masks]), rest=rest)
-
-
-def touched(set_aside: Masks) -> Ints:
-    """The rounds in which something was set aside, in order."""
-    return np.union1d(np.nonzero(set_aside[0])[0], np.flatnonzero(set_aside[1]))
+    return replace(whole, set_aside=np.array([masks.forecasts.sum(), masks.outcomes.sum()]), rest=rest)
 
 
 def among(rounds: Rounds, rows: Ints | slice) -> Rounds:
@@ -90,18 +85,6 @@ def among(rounds: Rounds, rows: Ints | slice) -> Rounds:
         if isinstance(column, np.ndarray) and name != "pool"
     }
     return replace(rounds, **columns, versions=None)
-
-
-def without(rounds: Rounds, set_aside: Masks) -> Rounds:
-    """The rounds without some cells. A reference that is one of the experts loses the same forecasts."""
-    forecasts, reference = rounds.forecasts, rounds.reference
-    aside = set_aside[0][:, None, :]
-    if reference is not None:
-        reference = np.where((aside & (forecasts == reference[..., None])).any(axis=2), np.nan, reference)
-    outcomes = np.where(set_aside[1], np.nan, rounds.outcomes)
-    return replace(
-        rounds, forecasts=np.where(aside, np.nan, forecasts), outcomes=outcomes, reference=reference
-    )
 
 
 def mix_loss(

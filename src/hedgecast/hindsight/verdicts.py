@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds, Target
 from hedgecast.hindsight import coverage
+from hedgecast.hindsight.guarded import Guarded
 from hedgecast.hindsight.matchups import Comparison, Series, means
 from hedgecast.hindsight.measures import Metrics
 from hedgecast.hindsight.mixes import convex_from_gram, good_convex
 from hedgecast.hindsight.scores import FORECASTS, Scores
-from hedgecast.hindsight.scoring import Masks, mix_loss, score
+from hedgecast.hindsight.scoring import mix_loss, score
 from hedgecast.hindsight.significance import Chance
 from hedgecast.hindsight.skill import skill_from_pairs
 
@@ -103,11 +104,11 @@ def verdict(
     predictions: Floats,
     series: ArrayLike | None = None,
     threads: int | None = None,
-    set_aside: Masks | None = None,
+    set_aside: Guarded | None = None,
 ) -> Verdict:
     """Judge `predictions` (T, K). `series` holds a code from 0 for each round, by default its stream.
 
-    `set_aside` masks forecasts (T, N) and outcomes (T,). The verdict's `rest` is then without those.
+    The verdict's `rest` is without the cells that were `set_aside`.
     """
     scores = score(rounds, target, predictions, series, threads, set_aside)
     return finish(scores, target, lambda weights: mix_loss(rounds, target, predictions, weights, threads))
@@ -147,7 +148,7 @@ def finish(scores: Scores, target: Target, rescore: Callable[[Floats], float] | 
 
 
 def _quantiles(scores: Scores, target: Target, losses: Comparison) -> Quantiles:
-    ends, levels = coverage.central_intervals(target), target.levels
+    ends, levels = coverage.central_intervals(target.levels), target.levels
     intervals = coverage.intervals(target, scores.intervals)
     if intervals and not scores.scored:  # Nothing but the intervals was scored.
         return Quantiles(*coverage.interval_scores(scores.intervals), intervals, 0)

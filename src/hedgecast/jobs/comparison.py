@@ -11,12 +11,11 @@ import polars as pl
 
 from hedgecast import hindsight, rules
 from hedgecast.compiled import Floats
-from hedgecast.engine.play import SetAside
 from hedgecast.errors import InputError, SettingError
-from hedgecast.hindsight.scoring import touched
+from hedgecast.hindsight.guarded import Guarded
 from hedgecast.hindsight.summary import Summary, compared
 from hedgecast.jobs import forks, guards
-from hedgecast.jobs.learning import Progress, learn, silent
+from hedgecast.jobs.learning import Progress, learn, promise_of, silent
 from hedgecast.messages import Message, listing, safe, strict
 from hedgecast.report.wording.losses import ratio, relative
 from hedgecast.rules import Rule
@@ -40,7 +39,7 @@ class _Entry:
     losses: Floats  # of each round; NaN where it is not scored
     against: str | None  # the entry that it is tested against
     dropped: str | None = None  # the expert that it does without
-    set_aside: SetAside | None = None
+    set_aside: Guarded | None = None
 
 
 def compare(
@@ -116,6 +115,9 @@ def run(
         "timing": panel.timing,
     }
     summary, notes = strict(summary), list(panel.notes)
+    if promise := promise_of(options):
+        text = f"Every rule keeps the promise of {100 * promise.share:g}%. The plain mean is shown as it is."
+        notes.append(Message("rules-under-promise", text))
     if options.output is not None:
         with write.staged() as stage:
             notes += stage.table(_frame(summary), os.fspath(options.output), options.dialect)
@@ -154,7 +156,7 @@ def _entries(
     for name, rule in chosen.items():
         if name != MEAN:
             track = played(name, panels[rule.pooled], rule, options)
-            yield _Entry(name, losses(track.predictions), rival, set_aside=track.run.set_aside)
+            yield _Entry(name, losses(track.predictions), rival, set_aside=track.set_aside)
     prior = dict(zip(experts, priors(options.prior, experts) or (), strict=False))
     for position, expert in enumerate(experts if without_each else ()):
         name, others = f"{first} without {expert}", {one: prior[one] for one in prior if one != expert}
@@ -167,7 +169,7 @@ def _leave_out_wild_rounds(panel: Panel, entries: list[_Entry]) -> list[Message]
     wild = np.zeros(panel.rounds.outcomes.size, bool)
     for entry in entries:
         if entry.set_aside:
-            wild[touched(entry.set_aside)] = True
+            wild[entry.set_aside.rows] = True
     scored = ~np.isnan(next(entry.losses for entry in entries if entry.name == MEAN))
     if not (wild & scored).any() or not (scored & ~wild).any():
         return []

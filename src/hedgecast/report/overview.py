@@ -9,7 +9,6 @@ import polars as pl
 from hedgecast import hindsight
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds
-from hedgecast.hindsight.scoring import without
 from hedgecast.hindsight.summary import Summary
 from hedgecast.report.style import NAME, change, shortened
 from hedgecast.report.timeline import Timeline
@@ -42,9 +41,9 @@ class Overview:
     @cached_property
     def judged(self) -> Rounds:
         """The rounds as losses are worked out from them: without the cells that a guard set aside."""
-        verdict, aside = self.track.verdict, self.track.run.set_aside
+        verdict, aside = self.track.verdict, self.track.set_aside
         return (
-            without(self.panel.rounds, aside)
+            aside.removed_from(self.panel.rounds)
             if aside and verdict.cleaned is not verdict
             else self.panel.rounds
         )

@@ -13,12 +13,13 @@ import jinja2
 import numpy as np
 
 from hedgecast.hindsight.summary import Summary
-from hedgecast.messages import count, number, percent
+from hedgecast.messages import count, number
 from hedgecast.report import figures, plotly_html
 from hedgecast.report.charts import breakdowns, calibration, regret, weights
 from hedgecast.report.style import Chart
 from hedgecast.report.view import View
 from hedgecast.report.wording import assumptions, findings, guarantees, losses, rankings
+from hedgecast.report.wording.losses import signed
 
 MOST_LISTED = 2000  # experts in the table
 MOST_SERIES = 100  # up to this many, all can be picked
@@ -110,7 +111,7 @@ def _described(view: View, code: int) -> str:
     change, ranked = view.whole.changes[code], view.whole.ranked
     if np.isnan(change):
         return view.whole.series_names[code]
-    said = "loss " + (percent(change, "+") if change < np.inf else "infinitely higher")
+    said = "loss " + (signed(change) if change < np.inf else "infinitely higher")
     if ranked.size > 1 and code in (ranked[0], ranked[-1]):
         said += ", the best" if code == ranked[0] else ", the worst" if change > 0 else ", the least gain"
     return f"{view.whole.series_names[code]} ({said})"
@@ -138,6 +139,7 @@ def _answers(view: View) -> str:
             reliable=calibration.reliable(view) if scored else "",
             own_regret=regret.by_period(view)[1][-1] if view.parent and view.counted.any() else None,
             experts=_experts(view),
+            league=view.whole.track.league if scored else None,
         )
     )
 

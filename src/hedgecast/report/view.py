@@ -133,8 +133,8 @@ class View:
     def _judged(self, track: Track) -> hindsight.Verdict:
         if self.series is None:
             return track.verdict
-        rows, aside = self.rows, track.run.set_aside if track is self.whole.track else None
-        masks = aside and (aside.forecasts[rows], aside.outcomes[rows])
+        rows, aside = self.rows, track.set_aside if track is self.whole.track else None
+        masks = aside.among(rows) if aside else None
         rounds, codes = among(track.panel.rounds, rows), np.zeros(self.outcomes.size, int)
         return hindsight.verdict(rounds, track.panel.target, track.predictions[rows], codes, 1, masks)
 
@@ -146,6 +146,8 @@ class View:
             return overall
         own = judged(self._full_verdict, experts) | {"quantiles": intervals_judged(self.intervals)}
         own["set_aside"] = overall["set_aside"] | {"verdict": judged_without(self._full_verdict, experts)}
+        if (league := self.whole.track.league) and own["scored"]:
+            own["league"] = league.scores(self.panel.rounds.outcomes, self.target.levels, self.rows)
         return overall | strict(own) | {"rounds": self.outcomes.size, "series": 1}
 
     @cached_property

@@ -45,6 +45,7 @@ NOT_FOR_COMPARE: tuple[str, ...] = (
     "model_id",
     "file_format",
     "round",
+    "baseline",
 )
 NOT_FOR_COMPARE += ("dry_run", "reissue", "fail_on_warning")
 

@@ -1,7 +1,11 @@
 """Hubs: the table of the models' scores."""
 
+import base64
 import math
+import re
+import zlib
 
+import polars as pl
 import pytest
 from hubs import LEVELS, Hub, refused, said, week
 
@@ -65,3 +69,18 @@ def test_relative_wis_compares_pairs_on_their_shared_rounds(hub):
     assert relative() == pytest.approx({name: skill[name] / skill["Hub-baseline"] for name in skill})
     assert [*relative()] == sorted(skill, key=skill.get) and relative(baseline="b-x")["b-x"] == 1
     refused("--baseline names 'nobody'", hub, baseline="nobody")
+
+
+def test_the_report_has_the_table_for_all_series_and_for_each(hub):
+    hub.submit(
+        "b-x", 1, quantiles(1, 5, 10, 15) + said(1, dict.fromkeys(LEVELS, 4), "quantile", location="US")
+    )
+    truth = pl.read_csv(path := hub.root / "target-data/time-series.csv", infer_schema=False)
+    pl.concat([truth, truth.with_columns(location=pl.lit("US"))]).write_csv(path)
+    result = hc.combine(hub.root, rule="mean", report=(report := hub.root / "report.html"))
+    page = report.read_text(encoding="utf-8")
+    for name, one in result.summary["league"]["models"].items():
+        assert f"<td>{name}<td>{one['rounds']}<td>{one['relative_wis']:.3f}<td>{one['wis']:.5g}" in page
+    code = re.search(r'value="(\d)">horizon 0, location US', page)[1]
+    alone = zlib.decompress(base64.b64decode(re.search(rf'id="series-{code}">([^<]*)', page)[1])).decode()
+    assert f"<td>b-x<td>1<td>1.000<td>{wis(10, 4, 4, 4):.5g}" in alone and "<td>Hub-mix" not in alone

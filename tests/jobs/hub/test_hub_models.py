@@ -66,3 +66,17 @@ def test_a_bad_file_of_the_latest_round_is_refused_and_nothing_is_written(tmp_pa
     refused(words, hub, rule="mean", output=tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["hub"]
     assert values(hub, ignore="a-low") == [1]
+
+
+def test_a_team_whose_id_is_taken_by_mistake_is_not_declared_an_ensemble(tmp_path):
+    hc.combine(Hub(tmp_path).duel([1]).root, rule="mean", output=tmp_path, model_id="a-low")
+    assert not (tmp_path / "model-metadata").exists()
+
+
+def test_a_forecast_that_a_guard_sets_aside_is_named(tmp_path):
+    hub = Hub(tmp_path).observe(*((n, week(n), 100 + n % 3) for n in range(12)))
+    for n in range(12):
+        for model, miss in (("a-x", 1), ("b-x", -2), ("c-x", 3), ("d-x", 1e6 if n == 9 else -1)):
+            hub.submit(model, n, said(n, 100 + miss, "mean"))
+    summary = hc.combine(tmp_path).summary
+    assert summary["set_aside"]["forecasts"] == 1 and "'d-x' forecasting 1,000,100" in summary["warnings"][0]

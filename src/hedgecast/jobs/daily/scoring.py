@@ -22,10 +22,10 @@ CHUNK = 2**17  # rounds that are copied at once
 
 def scored(history: History, track: Track, chosen: Mask, before: hindsight.Scores | None = None) -> Track:
     """The track with the scores of the whole record: those of the `chosen` rounds, added to any from `before`."""
-    series, aside, target = history.keys["series"].to_numpy(), track.run.set_aside, track.panel.target
+    series, aside, target = history.keys["series"].to_numpy(), track.set_aside, track.panel.target
     scores = before
     for rows, rounds in _chunks(history, track, chosen, CHUNK):
-        masks = (aside.forecasts[rows], aside.outcomes[rows]) if aside else None
+        masks = aside.among(rows) if aside else None
         more = hindsight.score(rounds, target, track.predictions[rows], series[rows], track.threads, masks)
         scores = scores + more if scores else more
     assert scores is not None

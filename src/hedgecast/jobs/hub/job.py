@@ -11,10 +11,9 @@ from hedgecast import losses
 from hedgecast.errors import SettingError
 from hedgecast.jobs.hub.ensemble import Ensemble, weights_of
 from hedgecast.jobs.hub.learning import learn_part
-from hedgecast.jobs.hub.summary import of_hub, of_part
+from hedgecast.jobs.hub.summary import as_written, of_hub, of_part
 from hedgecast.jobs.learning import Progress, promise_of, rule_of
 from hedgecast.jobs.results.result import Result
-from hedgecast.jobs.results.summary import summarise
 from hedgecast.losses import LossLike
 from hedgecast.messages import listed
 from hedgecast.tables.files import write
@@ -22,7 +21,6 @@ from hedgecast.tables.hub import models, parts, samples, submission
 from hedgecast.tables.hub.config import ID, POINTS, ROUND, TASK, TYPE, VALUE, Config
 from hedgecast.tables.hub.truth import Truth
 from hedgecast.tables.options import Options, priors
-from hedgecast.tracks import FORECAST
 
 _COLUMNS = ("origin", "series", "expert_column", "value_column", "quantile_column", "sample_weight")
 _SETTLED_BY_THE_HUB = (*_COLUMNS, "ahead", "issued_at", "odds")
@@ -70,8 +68,8 @@ def run(root: Path, options: Options, progress: Progress) -> Result:
             frames.append(part.rows.select(ROUND, TASK, *config.task_ids, TYPE, ID, values))
         else:
             issued = part.placed(drawn, calendar)
-        track = tracks[name] = replace(tracks[name], predictions=issued)
-        summaries[name] = of_part(part, track, summarise({FORECAST: track}), submitted, destination.model_id)
+        tracks[name] = as_written(part, tracks[name], issued, submitted, destination.model_id)
+        summaries[name] = of_part(part, tracks[name], config)
     rows, unmet = submission.complete(calendar.to_write(pl.concat(frames)), config)
 
     main = max(

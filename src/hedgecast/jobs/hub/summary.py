@@ -1,25 +1,29 @@
 """A hub's summary: the usual one for each target and output type, and what became of the files."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
-from hedgecast.hindsight.league import league
-from hedgecast.jobs.results.summary import Summary
+from hedgecast.compiled import Floats
+from hedgecast.hindsight.league import League
+from hedgecast.jobs.results.summary import Summary, summarise
 from hedgecast.messages import Message, count, listing
-from hedgecast.tables.hub.config import MODEL, ROUND, TYPE
+from hedgecast.tables.hub.config import MODEL, ROUND, TYPE, Config
 from hedgecast.tables.hub.models import Submitted
 from hedgecast.tables.hub.parts import Part
 from hedgecast.tables.hub.submission import Destination, Files
 from hedgecast.tables.roles import COMBINED
-from hedgecast.tracks import Track
+from hedgecast.tracks import FORECAST, Track
 
 ROUNDING = 1e-9
 
 
-def of_part(part: Part, track: Track, summary: Summary, submitted: Submitted, model_id: str) -> Summary:
-    at, run = (part.layout.round, part.layout.part), track.run
-    notes = list(track.panel.notes)
-    moved = np.count_nonzero(~np.isclose(track.predictions[at], run.predictions[at], ROUNDING, 0))
+def as_written(part: Part, track: Track, issued: Floats, submitted: Submitted, model_id: str) -> Track:
+    """A part's track with the values that are written, with what is to be said of them, and with its league."""
+    at, run, panel = (part.layout.round, part.layout.part), track.run, track.panel
+    notes = list(panel.notes)
+    moved = np.count_nonzero(~np.isclose(issued[at], run.predictions[at], ROUNDING, 0))
     if part.samples is not None:
         text = (
             "The weights are learned from the quantiles of each model's samples. Losses are of the quantiles of "
@@ -49,15 +53,24 @@ def of_part(part: Part, track: Track, summary: Summary, submitted: Submitted, mo
             "or a late model had come. The reference is issued for as long as we are over the limit."
         )
         warnings.append(Message("hub-promise-broken-earlier", text))
-    target = dict(zip(submitted.calendar.config.target_columns, part.key, strict=False))
-    table = None
-    if part.facts.kind == "quantile" and summary["scored"]:
-        # If an earlier ensemble of our name is the reference, it keeps that name.
-        ours = COMBINED if model_id in part.by_model else model_id
-        forecasts, outcomes = {ours: track.predictions} | part.by_model, track.panel.rounds.outcomes
-        table = league(forecasts, outcomes, part.facts.levels, submitted.roster.baseline)
-    heading = {"name": part.name, "target": target, TYPE: part.output_type}
-    return heading | summary | {"league": table} | listing(notes, warnings)
+    # If an earlier ensemble of our name is the reference, it keeps that name.
+    ours = COMBINED if model_id in part.by_model else model_id
+    league = League({ours: issued} | part.by_model, ours, submitted.roster.baseline)
+    panel = replace(panel, notes=tuple(notes), warnings=tuple(warnings))
+    return replace(
+        track, panel=panel, predictions=issued, league=league if part.facts.kind == "quantile" else None
+    )
+
+
+def of_part(part: Part, track: Track, config: Config) -> Summary:
+    summary, league = summarise({FORECAST: track}), track.league
+    target = dict(zip(config.target_columns, part.key, strict=False))
+    scores = (
+        league.scores(track.panel.rounds.outcomes, part.facts.levels)
+        if league and summary["scored"]
+        else None
+    )
+    return {"name": part.name, "target": target, TYPE: part.output_type, **summary, "league": scores}
 
 
 def of_hub(
@@ -74,7 +87,7 @@ def of_hub(
     if files.outdated:
         text = (
             f"{files.outdated} was kept as it was issued, but the ensemble for that round would now be "
-            "different. To issue it again, delete it and rerun."
+            "different. If the file is the ensemble's own and may still be replaced, delete it and rerun."
         )
         warnings.append(Message("hub-submission-outdated", text))
     calendar, rounds = submitted.calendar, [*submitted.calendar.origins]

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from hedgecast.hindsight.scoring import touched
 from hedgecast.messages import Message, number
 from hedgecast.tracks import Track
 
@@ -18,14 +17,14 @@ def found(track: Track) -> tuple[dict[str, Any], list[Message]]:
 
     `pending` counts the forecasts of rounds with no outcome yet, which are in no score. `where` lists the cells.
     """
-    masks, panel = track.run.set_aside, track.panel
-    rows = touched(masks) if masks else np.empty(0, np.int64)
+    masks, panel = track.set_aside, track.panel
+    rows = masks.rows if masks else np.empty(0, np.int64)
     if masks is None or not rows.size:
         return {"pending": 0, "where": []}, []
     rounds, facts = panel.rounds, panel.facts
     # The outcome is one more column, after the experts.
     at, column = np.nonzero(np.column_stack([masks.forecasts[rows], masks.outcomes[rows]]))
-    at, is_outcome = rows[at], column == len(panel.experts)
+    at = rows[at]
     # The latest come first, since they are the ones that can still be corrected.
     order = np.lexsort((column, facts.series[at], -rounds.known[at], -rounds.origin[at]))[:MOST_LISTED]
     where: list[dict[str, Any]] = []
@@ -48,10 +47,9 @@ def found(track: Track) -> tuple[dict[str, Any], list[Message]]:
             places.append(f"{whose} {number(value)} at {facts.name(round)}")
     warning = Message(
         "set-aside",
-        "Set aside as far out of line with the rest: forecasts {forecasts}, outcomes {outcomes}. Among them: {places}. "
+        "Cells that were set aside as far out of line with the rest: {cells}. Among them: {places}. "
         "If they are errors, correct them, or name a placeholder with --missing. --json lists more, under set_aside.",
-        forecasts=int(np.count_nonzero(~is_outcome)),
-        outcomes=int(np.count_nonzero(is_outcome)),
+        cells=at.size,
         places="; ".join(places),
     )
     return {"pending": int(np.isnan(rounds.outcomes[at]).sum()), "where": where}, [warning]

@@ -60,6 +60,10 @@ def setting(tracks: Tracks) -> Summary:
         **assumed(panel),
         "set_aside": aside,
         **({"levels": tracks[LEARNED].panel.target.levels} if LEARNED in tracks else {}),
+        "quantiles_from": [
+            *(["experts"] if INTERVALS in tracks or panel.target.kind == "quantile" else []),
+            *(["errors"] if LEARNED in tracks else []),
+        ],
         "notes": [note for track in tracks.values() for note in track.panel.notes],
         "warnings": [*panel.warnings, *guarded, *_unpromised(tracks[FORECAST])],
     }

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats, Ints
-from hedgecast.messages import percent
 from hedgecast.report import style
 from hedgecast.report.charts.losses import loss_title
 from hedgecast.report.overview import best_first
 from hedgecast.report.style import Chart, change, label, ratio
 from hedgecast.report.timeline import Axis, zone_of
 from hedgecast.report.view import View
+from hedgecast.report.wording.losses import signed
 from hedgecast.tables.values import clock
 from hedgecast.tables.values.codes import Numbers, codes, firsts
 
@@ -58,7 +58,7 @@ def _compared(
         caption += f" These are the {ENDS} best, the 3 most typical and the {ENDS} worst of {ranked.size:,}."
     order = ranked[np.isin(ranked, [*telling(ranked), -1 if chosen is None else chosen])].tolist()
     shares = changes[order]
-    figures = [percent(share, "+") if share < np.inf else "infinite" for share in shares]
+    figures = [signed(share) if share < np.inf else "infinite" for share in shares]
     marks = style.bars(
         np.minimum(shares, max(abs(shares[shares < np.inf]), default=0) or 1.0),
         [style.OURS if share < 0 else style.WORSE for share in shares],
@@ -87,7 +87,7 @@ def all_series(view: View) -> Chart | None:
     marks |= {"marker": {"color": [style.OURS if b < 0 else style.WORSE for b in bins]}}
     return Chart(
         f"All {changes.size:,} series",
-        f"The typical series' loss is {percent(float(np.median(changes)), '+')} against {_rival(view)}. "
+        f"The typical series' loss is {signed(float(np.median(changes)))} against {_rival(view)}. "
         "The outermost bars include everything beyond them.",
         [marks | {"hovertemplate": "%{y:,} series near %{x}<extra></extra>"}],
         style.titled(f"Loss against {_rival(view)}", tickformat=".3~%"),

@@ -124,7 +124,9 @@ def reliable(view: View) -> str:
         finding = "too seldom" if said.mean() < low else "too often" if said.mean() > high else ""
         finding = f"it was forecast {finding}" if finding else "the two agree within chance"
         if off := np.count_nonzero((x < lows) | (x > highs)):
-            finding += f". Its whiskers miss the diagonal at {off} of {count(x.size, 'point')}"
+            finding += (
+                f". In {off} of {count(x.size, 'range')} of probability, it was off by more than chance"
+            )
         sentences.append(
             f"{'The event' if view.whole.binary else repr(name)} was given {said.mean():.1%} on average, "
             f"and happened {happened.mean():.1%} of the time: {finding}."

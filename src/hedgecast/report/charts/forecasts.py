@@ -119,7 +119,7 @@ def _fan(view: View, rows: Ints) -> list[tuple[float, Floats, Floats]]:
     """Up to three of our central intervals, widest first: the level, the lower edge and the upper."""
     source = view.whole.with_intervals
     target = source.panel.target
-    pairs = {round(target.levels[b] - target.levels[a], 9): (a, b) for a, b in central_intervals(target)}
+    pairs = central_intervals(target.levels)
     if target.kind == "quantile" and not pairs and target.width > 1:
         pairs = {round(target.levels[-1] - target.levels[0], 9): (0, -1)}
     levels = list(pairs)

@@ -124,7 +124,7 @@ def skill(view: View) -> Chart | None:
         base=1,
     )
     caption = (
-        "Experts came and went, so each pair is compared only on the rounds that both forecast. "
+        "Some forecasts are missing or were set aside, so each pair is compared on the rounds that both have. "
         "Lower is better, and 1 is average. A place won on few rounds may be luck."
     )
     if len(shown) < len(ranked):

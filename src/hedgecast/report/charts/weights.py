@@ -157,9 +157,10 @@ def next_weights(view: View) -> Chart | None:
     if rest := [i for i in order if given[i] and i not in shown]:
         rows.append((count(len(rest), "other"), given[rest].sum(), style.OTHERS))
     hover = [f"{label(name, 80)}: {weight:.2%}" for name, weight, _ in rows]
+    nearest = "" if view.panel.rounds.horizon is None else " and the nearest horizon"
     return style.ranked_bars(
         "Weights at its end" if _has_ended(view) else "Weights for the next round",
-        f"After all known outcomes, for the experts of the last round.{_over(view)}{_left_out(view)}",
+        f"After all known outcomes, for the experts of the last round{nearest}.{_over(view)}{_left_out(view)}",
         style.bars([row[1] for row in rows], [row[2] for row in rows], hover),
         style.labels([name for name, _, _ in rows]),
         [f"{weight:.1%}" for _, weight, _ in rows],
@@ -198,9 +199,7 @@ def trusted(view: View) -> str:
     if not behind.size:
         said += " It has led from the start."
     elif behind[-1] + 1 == periods.size:
-        said += (
-            f" It took the lead only at the very end, around {_moment(view, view.periods.last[periods[-1]])}."
-        )
+        said += " It took the lead only with the latest outcomes."
     else:
         first, last = (times[periods[behind[-1] + 1]] for times in (view.periods.first, view.periods.last))
         by_day = view.axis.dated and first < last and np.ptp(view.periods.edges) > 30 * DAY

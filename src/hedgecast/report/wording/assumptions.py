@@ -62,6 +62,9 @@ def setting(summary: Summary) -> list[tuple[str, str]]:
         how = "combined level by level (quantiles are averaged, not distributions mixed)"
         if summary["rule"].startswith("linear-pool"):
             how = "combined by mixing the experts' distributions"
+        if "errors" in summary["quantiles_from"]:
+            how = "learned from hedgecast's past errors"
+            how += " and from the experts' intervals" if "experts" in summary["quantiles_from"] else ""
         items.append(
             ("Quantiles", f"{count(len(levels), 'level')} from {levels[0]:g} to {levels[-1]:g}, {how}")
         )

@@ -1,8 +1,9 @@
 """The summary of `compare` as text for the terminal."""
 
 from hedgecast.hindsight.summary import Summary
-from hedgecast.messages import count, number, percent, safe
+from hedgecast.messages import count, number, safe
 from hedgecast.report.wording import findings, terminal
+from hedgecast.report.wording.losses import signed
 
 
 def describe(summary: Summary) -> str:
@@ -34,7 +35,7 @@ def describe(summary: Summary) -> str:
 def _table(title: str, against: str, rows: list[Summary], scored: int) -> list[str]:
     cells = [[title, "loss", against, "chance", "rounds"]]
     for row in rows:
-        change = "" if row["change"] is None else percent(row["change"], "+")
+        change = "" if row["change"] is None else signed(row["change"])
         chance = "" if row["p_value"] is None else findings.p_value(row["p_value"])
         name = safe(row["dropped"] or row["name"])
         cells.append([f"  {name}", number(row["loss"]), change, chance, f"{row['rounds']:,}"])

@@ -31,6 +31,8 @@ def verdict(summary: Summary) -> str:
         return _verdict(summary)
     name, comparison = rival(summary)
     ours, theirs = (number(comparison["loss"][key]) for key in ("combined", "rival"))
+    if all(number(rival(rest)[1]["loss"][key]) == number(loss) for key, loss in comparison["loss"].items()):
+        return _verdict(rest)
     counted = f"With those cells, its mean loss is {ours}, and that of {name} is {theirs}."
     return f"Without the cells that were set aside, {_verdict(rest)} {counted}"
 
@@ -49,7 +51,7 @@ def _verdict(summary: Summary) -> str:
         said += [*by_series, test] if across_series else [test, *by_series]
     if summary["against_reference"]:
         said.append(f"It {margin('the plain mean', summary['against_mean'])}.")
-    others = {"median": "the median", "best_expert": "the best expert, whom only hindsight could pick"}
+    others = {"median": "the median", "best_expert": "the expert that was best in hindsight"}
     if ahead := [name for key, name in others.items() if (relative(loss["combined"], loss[key]) or 0) > 1e-9]:
         said.append(f"It lost to {' and to '.join(ahead)}.")
     return " ".join(said)
@@ -104,7 +106,7 @@ def capping(summary: Summary) -> str:
 
 def intervals(quantiles: Summary) -> str:
     score, coverage, said = quantiles["interval_score"], quantiles["coverage"], []
-    if score:
+    if score and score["combined"] is not None:
         rival = "" if score["mean"] is None else f" (plain mean: {number(score['mean'])})"
         said.append(f"Weighted interval score {number(score['combined'])}{rival}.")
     usual = [interval for interval in coverage if interval["level"] in USUAL_LEVELS]

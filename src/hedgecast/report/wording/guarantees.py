@@ -39,7 +39,7 @@ def promise(summary: Summary) -> str:
         said.append(f"On the corrected outcomes the ratio is now {now:.4f}.")
     if kept["reserved"]:
         waiting = count(kept["pending"], "round")
-        said.append(f"A loss of {number(kept['reserved'])} is set aside for {waiting} with no outcome yet.")
+        said.append(f"It also allows for the worst that could happen in {waiting} with no outcome yet.")
     return " ".join(said)
 
 
@@ -58,9 +58,12 @@ def guarantee(summary: Summary) -> str:
     everywhere = summary["by_expert"][name]["rounds"] == summary["scored"]
     whose = "that expert's" if everywhere else "that expert's, on the rounds that it forecast"
     if regret > 0:
-        standing = f"hedgecast trails {name!r} most: its summed loss is {amount(regret)} above {whose}."
+        standing = (
+            f"hedgecast is furthest behind {name!r}: its summed loss is {amount(regret)} above {whose}."
+        )
     elif regret < 0:
-        standing = f"hedgecast leads every expert, {name!r} least: its summed loss is {amount(regret)} below {whose}."
+        standing = f"hedgecast is ahead of every expert, and closest to {name!r}: "
+        standing += f"its summed loss is {amount(regret)} below {whose}."
     else:
         standing = f"hedgecast trails no expert, and is level with {name!r}."
 

@@ -26,7 +26,12 @@ def against(loss: Loss, base: Loss) -> str:
     ('-25.0%', '')
     """
     change = relative(loss, base)
-    return "" if change is None else percent(change, "+")
+    return "" if change is None else signed(change)
+
+
+def signed(change: float) -> str:
+    """A change as a percentage. A tie, up to rounding, has no sign."""
+    return percent(0.0) if abs(change) < 1e-9 else percent(change, "+")
 
 
 def marked(loss: Loss, capped: int) -> str:

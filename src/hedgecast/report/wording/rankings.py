@@ -94,9 +94,8 @@ def league(table: Summary) -> Rows:
     """A hub's models, best first, with the coverage of the 50% and 95% intervals, or else of the widest."""
     intervals = [*next(iter(table["models"].values()))["coverage"]]
     shown = [name for name in ("50", "95") if name in intervals] or intervals[-1:]
-    rows = [
-        ["", "rounds", "relative WIS", "WIS", "dispersion", "over", "under", *(f"in {n}%" for n in shown)]
-    ]
+    rows = [["Models, best first", "rounds", "relative WIS", "WIS", "dispersion", "over", "under"]]
+    rows[0] += [f"in {interval}%" for interval in shown]
     for name, one in table["models"].items():
         scores = (number(one[key]) for key in ("wis", *PARTS))
         coverage = (f"{one['coverage'][interval]:.1%}" for interval in shown)

@@ -88,8 +88,8 @@ def _hub(summary: Summary) -> list[tuple[str, str]]:
         items.append(("Left out", f"Output types that are not combined: {kinds}."))
     items.append(("Due", f"Round {hub['round']}, from {count(hub['models_in_round'], 'model')}."))
     if hub["folder"]:
-        kept = f"; kept as they were issued: {len(hub['kept']):,}" if hub["kept"] else ""
-        items.append(("Files", f"In {hub['folder']}, written: {len(hub['written']):,}{kept}."))
+        kept = f", and kept {len(hub['kept']):,} as issued" if hub["kept"] else ""
+        items.append(("Files", f"Wrote {count(len(hub['written']), 'file')} in {hub['folder']}{kept}."))
     if hub["metadata_draft"]:
         items.append(("Metadata", f"A draft is in {hub['metadata_draft']}. Fill in its empty fields."))
     return items

@@ -205,8 +205,9 @@ def _timed(tasks: pl.DataFrame, calendar: Calendar, unit: str | None) -> tuple[p
     moving = {*config.round_columns, *config.dates, *config.derived}
     series = [name for name in config.task_ids if name not in moving or name == "horizon"]
     series += [ID] if ID in tasks else []
-    words = [pl.col(name).cast(pl.String) for name in series]
+    named = [name for name in series if name not in config.target_columns]  # A part has one target.
+    words = [f"{name} " + pl.col(name).cast(pl.String) for name in named]
     if "horizon" not in series:
-        words.append((pl.col(TIME) - pl.col(ORIGIN)).dt.total_days().cast(pl.String) + "d")
-    name = pl.concat_str(words, separator=" / ", ignore_nulls=True).replace("", "all")
+        words.append(pl.format("{} days ahead", (pl.col(TIME) - pl.col(ORIGIN)).dt.total_days()))
+    name = pl.concat_str(words, separator=", ", ignore_nulls=True).replace("", "all")
     return tasks.with_columns(name.cast(pl.Categorical).alias(SERIES)), series

@@ -58,10 +58,10 @@ class Destination:
                 model_id, out = name, out.resolve().parent
             folder, in_a_hub = out if out.name == model_id else out / model_id, holds_models(out)
             folders.check(folder)
-            if in_a_hub:
+            if in_a_hub and not _may_be_a_team(folder):
                 own = out.resolve() == config.model_output.resolve()
                 draft = metadata.path_of(config.root if own else out.resolve().parent, model_id)
-            elif folder != out and not metadata.path_of(config.root, model_id).exists():
+            elif not in_a_hub and folder != out and not metadata.path_of(config.root, model_id).exists():
                 draft = out / f"{model_id}.yml"
         if not re.fullmatch(r"\w+-\w+", model_id, re.ASCII):
             raise SettingError(
@@ -79,6 +79,11 @@ class Destination:
         assert self.folder is not None
         found = self.folder.glob(f"{round}-{self.model_id}.*")
         return [path for path in found if re.search(EXTENSION + "$", path.name)]
+
+
+def _may_be_a_team(folder: Path) -> bool:
+    """Whether a model's files may be someone else's. Metadata that called it an ensemble would then shut it out."""
+    return not folder.name.startswith(f"{COMBINED}-") and any(folder.glob("*"))
 
 
 def file_format(config: Config, submitted: Submitted, options: Options) -> str:
