@@ -284,10 +284,13 @@ def _plain_sums(
 
 def _pairs(rounds: Rounds, target: Target, chunk: _Chunk, cells: Cells, losses: Floats | None) -> Floats:
     """The chunk's `pair_sums`. `losses` are the experts' in each cell, if they have been worked out."""
-    present = ~np.isnan(rounds.forecasts[chunk.rows]).all(axis=1)
+    present = np.asarray(~np.isnan(rounds.forecasts[chunk.rows]).all(axis=1))
     if rounds.confidence is not None:
         present &= rounds.confidence[chunk.rows] > 0
     if losses is None:
         losses = cells.losses(target.loss, cells.forecasts)
-    by_cell = present.repeat((~np.isnan(chunk.block.mean)).sum(axis=1), axis=0)
-    return skill.pair_sums(losses * cells.share, by_cell.T)
+    losses = losses * cells.share
+    if losses.shape[1] != len(present):  # A round has several cells.
+        sizes = np.count_nonzero(~np.isnan(chunk.block.mean), axis=1)
+        losses = np.add.reduceat(losses, sizes.cumsum() - sizes, axis=1)
+    return skill.pair_sums(losses, present.T)

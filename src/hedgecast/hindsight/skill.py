@@ -27,12 +27,13 @@ def relative_skill(losses: ArrayLike) -> Floats:
 
 def pair_sums(losses: Floats, present: NDArray[np.bool_]) -> Floats:
     """Entry (i, j) is expert i's summed loss on the rounds that j forecast too. Both arguments are (N, T)."""
-    own = np.where(present, np.fmin(losses, HUGE), 0.0)
-    if not own.size:
-        return np.zeros((len(own), len(own)))
-    # Consecutive rounds mostly have the same experts, and summing those first shortens the product.
+    present = np.ascontiguousarray(present)
+    own = np.fmin(losses, HUGE) * present  # Where absences are scattered, this is far quicker than np.where.
+    # Consecutive rounds often have the same experts, and summing those first shortens the product.
     starts = np.flatnonzero(np.append(True, (present[:, 1:] != present[:, :-1]).any(axis=0)))
-    return np.add.reduceat(own, starts, axis=1) @ present[:, starts].T.astype(float)
+    if 8 * starts.size < own.shape[1]:
+        own, present = np.add.reduceat(own, starts, axis=1), present[:, starts]
+    return own @ present.T.astype(float)
 
 
 def skill_from_pairs(pairs: Floats | None, present: NDArray[np.bool_]) -> Floats:

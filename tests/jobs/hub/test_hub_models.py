@@ -80,3 +80,20 @@ def test_a_forecast_that_a_guard_sets_aside_is_named(tmp_path):
             hub.submit(model, n, said(n, 100 + miss, "mean"))
     summary = hc.combine(tmp_path).summary
     assert summary["set_aside"]["forecasts"] == 1 and "'d-x' forecasting 1,000,100" in summary["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(",", ", "), ("\n", "\r\n"), (",06,", ",6,"), ("\n", "\n\n"), (",", ";")]
+)
+def test_a_file_that_is_saved_another_way_reads_the_same(tmp_path, old, new):
+    hub = Hub(tmp_path).duel([1])
+    path = hub.submit("b-high", 1, said(1, 3) + said(1, 5, horizon=1))
+    path.write_bytes(path.read_text().replace(old, new).encode())
+    assert values(hub, rule="mean") == [1.5, 5] and not codes(hub, "warning")
+
+
+def test_a_file_that_is_cut_short_is_refused_with_its_line(tmp_path):
+    hub = Hub(tmp_path).duel([1])
+    path = hub.submit("b-high", 1, said(1, 3) + said(1, 5, horizon=1))
+    path.write_text(path.read_text().rpartition(",")[0])
+    refused("this row has 7 .line 3 of", hub, rule="mean")

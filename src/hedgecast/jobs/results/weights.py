@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.rules.base import OFFSET_PARTS
@@ -78,12 +79,16 @@ def _keys(panel: Panel, schema: pl.Schema) -> pl.DataFrame:
 def _spread(panel: Panel, keys: pl.DataFrame, weights: Floats) -> pl.DataFrame:
     rounds, parts, experts = weights.shape
     facts = panel.facts
-    frame = keys[np.arange(rounds).repeat(parts * experts)] if keys.width else pl.DataFrame()
+
+    def positions(size: int, each: int, times: int) -> NDArray[np.uint32]:
+        return np.tile(np.arange(size, dtype=np.uint32).repeat(each), times)
+
+    frame = keys[positions(rounds, parts * experts, 1)] if keys.width else pl.DataFrame()
     columns: dict[str, pl.Series] = {}
     if facts.kind != "point":
         columns[facts.kind] = pl.Series(facts.classes or facts.levels).gather(
-            np.tile(np.arange(parts).repeat(experts), rounds)
+            positions(parts, experts, rounds)
         )
-    columns["expert"] = pl.Series(panel.experts).gather(np.tile(np.arange(experts), rounds * parts))
+    columns["expert"] = pl.Series(panel.experts).gather(positions(experts, 1, rounds * parts))
     columns["weight"] = pl.Series(weights.ravel(), nan_to_null=True)
     return pl.DataFrame({**frame.to_dict(), **columns})

@@ -155,6 +155,13 @@ class Config:
         }
 
     @cached_property
+    def csv_schema(self) -> dict[str, pl.DataType]:
+        """The types under which a submission reads only if its labels are those declared. Samples name their own."""
+        labels = {name: sorted({*self.labels(name), "NA"}) for name in (*self.task_ids, TYPE, ID)}
+        free = {ID: pl.Categorical()} if any(task.samples for task in self.tasks) else {}
+        return {**{name: pl.Enum(some) for name, some in labels.items()}, **free, VALUE: pl.Float64()}
+
+    @cached_property
     def dates(self) -> list[str]:
         return [name for name in self.task_ids if self.schema[name] == pl.Date]
 
@@ -195,9 +202,11 @@ class Config:
         for values in frame.select(name for name in self._values if name in frame):
             distinct = values.unique().drop_nulls()
             spelled = pl.Series(self.spelled(values.name, distinct), dtype=pl.String).cast(pl.Categorical)
-            frame = frame.with_columns(
-                values.replace_strict(distinct, spelled, default=None, return_dtype=pl.Categorical)
-            )
+            if not spelled.equals(distinct):
+                respelled = values.replace_strict(
+                    distinct, spelled, default=None, return_dtype=pl.Categorical
+                )
+                frame = frame.with_columns(respelled)
         return frame
 
     def ranked(self, rows: pl.DataFrame) -> pl.DataFrame:

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from hedgecast.engine.checks import SUM_TOLERANCE
@@ -31,7 +33,7 @@ from hedgecast.tables.hub.config import (
 )
 from hedgecast.tables.hub.roster import Roster
 from hedgecast.tables.options import Options
-from hedgecast.tables.table import Table
+from hedgecast.tables.table import Dialect, Table
 from hedgecast.tables.values import numerals
 
 SUFFIXES = (".csv", ".parquet", ".arrow")
@@ -69,8 +71,28 @@ def table_in(path: Path, options: Options) -> Table:
     return read.read(path, dialect)
 
 
+def _as_prescribed(path: Path, config: Config, options: Options) -> Table | None:
+    """A CSV file in which every label is spelled exactly as in tasks.json, and else None.
+
+    A hub has thousands of small files, and finding out how each is spelled takes five times as long as reading it.
+    """
+    if path.suffix != ".csv" or options.dialect != Dialect():
+        return None
+    with suppress(OSError, KeyError, UnicodeError, pl.exceptions.PolarsError):
+        text = path.read_bytes()
+        header = text[: text.find(b"\n")].decode().rstrip("\r").replace('"', "").split(",")
+        frame = pl.read_csv(text, schema={name: config.csv_schema[name] for name in header})
+        if (
+            frame.columns == header and not frame[header[-1]].has_nulls()
+        ):  # Polars pads a row that is cut short.
+            return Table(frame, str(path), Dialect("."), locate=lambda row: f"line {row + 2} of {path}")
+    return None
+
+
 def as_text(values: pl.Series) -> pl.Series:
     """Ids as text. Hubs have only dates, but pandas stores them as datetimes."""
+    if values.dtype in (pl.Categorical, pl.Enum):
+        return values.cast(pl.Categorical)
     dated = values.dt.date() if values.dtype == pl.Datetime else values
     return numerals.spell(dated).cast(pl.Categorical).alias(values.name)
 
@@ -97,13 +119,14 @@ def load(config: Config, options: Options, model_id: str, resumed: bool) -> Subm
     def one(number: int) -> pl.DataFrame | None:
         path = files[number]
         try:
-            table = collected.get(path) or table_in(path, options)
+            table = collected.get(path) or _as_prescribed(path, config, options) or table_in(path, options)
             rows = _rows(table, path, owner.get(path), config)
         except InputError as error:
             faults[path] = error
             return None
         places[number] = replace(table, frame=pl.DataFrame()).place
-        return rows.filter(pl.col(MODEL).is_in(needed)).with_columns(pl.lit(number, pl.Int32).alias(FILE))
+        rows = rows.filter(pl.col(MODEL).is_in(needed)) if path in collected else rows
+        return rows.insert_column(0, pl.Series(FILE, np.full(rows.height, number, np.int32)))
 
     with ThreadPoolExecutor(options.threads or cores()) as pool:
         frames = [frame for frame in pool.map(one, range(len(files))) if frame is not None]
@@ -158,7 +181,7 @@ def _rows(table: Table, path: Path, model: str | None, config: Config) -> pl.Dat
         raise InputError(f"{path} lacks the columns {listed(lacking)}, which tasks.json calls for. {cure}")
 
     def constant(text: str | None) -> pl.Series:
-        return pl.repeat(text, frame.height, dtype=pl.Categorical, eager=True)
+        return pl.Series([text], dtype=pl.Categorical).new_from_index(0, frame.height)
 
     columns = {name: as_text(frame[name]) if name in frame else constant(None) for name in config.task_ids}
     columns |= {name: as_text(frame[name]) for name in (TYPE, ID)}
@@ -179,7 +202,8 @@ def _rows(table: Table, path: Path, model: str | None, config: Config) -> pl.Dat
         )
     rows = pl.DataFrame({**columns, VALUE: cells.numbers(table, VALUE)})
     _check_values(rows, table, cure)
-    return rows.with_row_index(ROW).drop_nulls(VALUE)
+    rows = rows.with_row_index(ROW)
+    return rows.drop_nulls(VALUE) if rows[VALUE].has_nulls() else rows
 
 
 def _check_values(rows: pl.DataFrame, table: Table, cure: str) -> None:
@@ -189,12 +213,16 @@ def _check_values(rows: pl.DataFrame, table: Table, cure: str) -> None:
     if rows.drop(VALUE).hash_rows().n_unique() < rows.height:
         first = value.drop_nulls().first().over(*task, ID)
         faults["{} is a second value for one forecast"] = rows.select(value != first).to_series()
-    if (chances := rows[TYPE].is_in(["pmf", "cdf"])).any():
+    types = set(rows[TYPE].unique())
+    if types & {"pmf", "cdf"}:
+        chances = rows[TYPE].is_in(["pmf", "cdf"])
         faults["{} is not a probability"] = chances & ~rows[VALUE].is_between(-1e-9, 1 + 1e-9)
-    if (pmf := rows[TYPE] == "pmf").any():
+    if "pmf" in types:
         # The tolerance grows with the number of categories, as the engine's does.
         off = ((value.sum() - 1).abs() > SUM_TOLERANCE * pl.col(ID).len()).over(task) & value.is_not_null()
-        faults["The probabilities beside {} do not sum to 1"] = pmf & rows.select(off).to_series()
+        faults["The probabilities beside {} do not sum to 1"] = (rows[TYPE] == "pmf") & rows.select(
+            off
+        ).to_series()
     for cause, bad in faults.items():
         if bad.any():
             raise table.refuse(VALUE, bad.fill_null(False), cause, cure)
