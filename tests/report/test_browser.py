@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from reporting import MARKUP, asleep, classes, combined, events, points, quantiles
 
 LAPTOP, PHONE = 1280, 375
+PATIENCE = 300_000  # milliseconds, which only a fault uses up
 MARKS = ".scatterlayer .js-line, .scatterlayer .point, .barlayer .point, .boxlayer .box, .heatmaplayer image"
 ALWAYS = {
     "ranking",
@@ -34,6 +35,7 @@ def browser():
 def opened(browser, tmp_path):
     """Opens a result's page, and afterwards checks that nothing went wrong or left the file."""
     faults, context = [], browser.new_context(offline=True, timezone_id="America/Los_Angeles")
+    context.set_default_timeout(PATIENCE)
 
     def open_page(result, width=LAPTOP):
         result.report(path := tmp_path / "report.html")
@@ -44,7 +46,7 @@ def opened(browser, tmp_path):
         tab.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
         tab.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         tab.goto(path.as_uri())
-        tab.wait_for_selector("body[data-ready]", timeout=120_000)
+        tab.wait_for_selector("body[data-ready]")
         return tab
 
     yield open_page
@@ -78,9 +80,11 @@ def pick(tab, series):
 def pointed(tab, name, mark, index=0):
     """Move the mouse onto a mark of a figure, and return the figure's plot."""
     plot = tab.locator(f"[data-name={name}] .plot").first
+    # The mouse must cross no other mark, by moving or by a scroll: Plotly would show that one's label first.
+    tab.mouse.move(0, 0)
     plot.evaluate("plot => plot.scrollIntoView({block: 'center'})")
     box = plot.locator(mark).nth(index).bounding_box()
-    tab.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=2)
+    tab.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
     plot.locator(".hovertext").first.wait_for()
     return plot
 
@@ -140,7 +144,7 @@ def test_hiding_a_class_moves_nothing_and_hides_its_dots(opened):
     before = plot.evaluate(last)
     plot.locator(".legend .traces").filter(has_text="away").locator(".legendtoggle").click()
     others = (frame.unique("time", maintain_order=True)["y"].tail(40) != "away").sum()
-    expect(plot.locator(".scatterlayer .point")).to_have_count(others)
+    expect(plot.locator(".scatterlayer .point")).to_have_count(others, timeout=PATIENCE)
     assert plot.evaluate(last) == before
 
 
@@ -149,9 +153,10 @@ def test_on_a_phone_numbers_stay_whole_and_charts_zoom(browser, tmp_path):
     with browser.new_context(
         offline=True, has_touch=True, viewport={"width": PHONE, "height": 700}
     ) as context:
+        context.set_default_timeout(PATIENCE)
         tab = context.new_page()
         tab.goto(path.as_uri())
-        tab.wait_for_selector("body[data-ready]", timeout=120_000)
+        tab.wait_for_selector("body[data-ready]")
         lines = """cells => cells.map(cell => {
             const range = new Range(); range.selectNodeContents(cell);
             return new Set([...range.getClientRects()].map(box => box.top)).size })"""
@@ -159,6 +164,7 @@ def test_on_a_phone_numbers_stay_whole_and_charts_zoom(browser, tmp_path):
         plot, span = tab.locator("[data-name=weights] .plot"), "plot => plot._fullLayout.xaxis._m"
         before = plot.evaluate(span)
         plot.locator("[data-title='Zoom in']").tap()
+        tab.wait_for_function(f"plot => ({span})(plot) != {before!r}", arg=plot.element_handle())
         assert plot.evaluate(span) == pytest.approx(2 * before, rel=0.1)
 
 

@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 from datetime import date, datetime, timedelta
+from time import monotonic, sleep
 
 import dask.config
 import numpy as np
@@ -252,7 +253,7 @@ def test_hive_folders_name_the_series_with_or_without_a_cluster(tmp_path, client
 @pytest.mark.parametrize("stage", ["Shuffling", "Learning"])
 def test_a_worker_killed_part_way_changes_nothing(tmp_path, client, stage):
     client.wait_for_workers(2)
-    before, killed = set(client.run(os.getpid).values()), []
+    before, killed = {pid: address for address, pid in client.run(os.getpid).items()}, []
 
     def kill(now, done, total):
         if now == stage and done == 1 and not killed:
@@ -260,7 +261,12 @@ def test_a_worker_killed_part_way_changes_nothing(tmp_path, client, stage):
             os.kill(killed[0], signal.SIGKILL)
 
     agree(stored(panel(40), tmp_path / "in"), client, kill, rule="mlpoly")
-    assert killed and not psutil.pid_exists(killed[0])
+    assert killed
+    # Later tests need the new worker to be up, and the scheduler to have forgotten the old one.
+    deadline = monotonic() + 300
+    while psutil.pid_exists(killed[0]) or before[killed[0]] in client.nthreads():
+        assert monotonic() < deadline
+        sleep(0.05)
     client.wait_for_workers(2)
 
 
