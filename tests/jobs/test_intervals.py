@@ -13,6 +13,7 @@ from polars.testing import assert_frame_equal
 import hedgecast as hc
 from hedgecast.cli import main
 from hedgecast.jobs.record import track_record
+from hedgecast.jobs.results.upcoming import upcoming
 
 ENDS = ["hedgecast-lo-95", "hedgecast-lo-80", "hedgecast-hi-80", "hedgecast-hi-95"]
 TAUS = [0.025, 0.1, 0.9, 0.975]
@@ -184,3 +185,14 @@ def test_under_auto_learned_widths_join_the_experts_intervals_unasked():
     unasked, asked = hc.combine(frame), hc.combine(frame, level=80)
     assert_frame_equal(unasked.forecasts, asked.forecasts)
     assert "quantile" in asked.weights and "quantile" not in unasked.weights
+
+
+def test_the_forecasts_that_are_printed_have_their_intervals():
+    frame = history(30, ["north"])
+    result = hc.combine(
+        frame.with_columns(y=pl.when(pl.int_range(30) < 29).then("y")), rule="mlpoly", level=80
+    )
+    heading, row = (line.split() for line in upcoming(result).splitlines()[-2:])
+    assert heading[-3:] == ["hedgecast", "lo-80", "hi-80"]
+    last = result.forecasts["hedgecast", "hedgecast-lo-80", "hedgecast-hi-80"].row(-1)
+    assert [float(cell) for cell in row[-3:]] == pytest.approx(last, rel=1e-4)

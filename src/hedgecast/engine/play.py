@@ -93,8 +93,8 @@ class Run(Certified):
         events = schedule.ordered(rounds, by_pool=False)
         is_outcome = kind_of(events) == LEARN
         ends = np.flatnonzero(is_outcome & ~np.append(is_outcome[1:], False)) + 1
-        # Each certificate copies the learner's memory. This many cost about as much as the replay.
-        affordable = 4 * rounds.forecasts.size // learner.memory.size
+        # Each certificate copies the learner's memory. This many cost a moment, or about as much as the replay.
+        affordable = max(4 * rounds.forecasts.size, 1 << 24) // learner.memory.size
         points = min(points, ends.size, max(8, affordable))
         ends = ends[np.linspace(ends.size - 1, 0, points).round().astype(int)[::-1]]
         certificates = []

@@ -19,7 +19,7 @@ class Kind(NamedTuple):
 _SCORES = "a scored round"
 FIGURES = {
     "ranking": Kind(losses.ranking, _SCORES),
-    "skill": Kind(losses.skill, "experts who missed some scored rounds"),
+    "skill": Kind(losses.skill, "an expert who missed over 1% of the scored rounds"),
     "lead": Kind(losses.lead, "a scored round, and a plain mean whose loss is positive and finite"),
     "running_loss": Kind(losses.running_loss, _SCORES),
     "latest": Kind(forecasts.latest, "a series too long for the figure 'forecasts' to show in detail", "one"),

@@ -7,6 +7,7 @@ from hedgecast.jobs.results.result import Result
 from hedgecast.messages import count, number, safe
 from hedgecast.report.wording.terminal import labelled, table
 from hedgecast.tables.roles import COMBINED
+from hedgecast.tracks import ends
 
 MOST_ROWS = 12
 MOST_PARTS = 5
@@ -23,13 +24,20 @@ def upcoming(result: Result) -> str:
     roles = {"series": facts.roles.series, "time": facts.roles.time, "origin": facts.roles.origin}
     keys = spelled(panel.keys[shown].select(name for name, column in roles.items() if column))
     cells = {column.name: [safe(str(key)) if key is not None else "-" for key in column] for column in keys}
-    parts = [COMBINED] if facts.kind == "point" else facts.classes or [f"{level:g}" for level in facts.levels]
-    picked = np.unique(np.linspace(0, len(parts) - 1, MOST_PARTS).round().astype(int))
+    parts = facts.classes or [f"{level:g}" for level in facts.levels] or [COMBINED]
     columns = [[name, *values] for name, values in cells.items()]
-    columns += [[safe(parts[k]), *map(number, predictions[shown, k])] for k in picked]
-    some = f"the last {len(shown)} of " * (len(shown) < len(pending))
+    columns += [[safe(part), *map(number, predictions[shown, parts.index(part)])] for part in _some([*parts])]
+    bounds = ends(result.tracks)
+    columns += [[suffix, *map(number, bounds[suffix][shown])] for suffix in _some([*bounds])]
+    some = f"the last {len(shown)} of " if len(shown) < len(pending) else ""
     title = labelled([("Forecasts", f"For {some}{count(len(pending), 'round')} with no outcome yet:")])
     return "\n".join([*title, *(f"  {line}" for line in table(list(zip(*columns, strict=True))))])
+
+
+def _some(names: list[str]) -> list[str]:
+    """As many columns as fit, evenly spread."""
+    places = np.linspace(0, len(names) - 1, min(len(names), MOST_PARTS))
+    return [names[round(place)] for place in places]
 
 
 def spelled(frame: pl.DataFrame) -> pl.DataFrame:

@@ -50,9 +50,9 @@ def metrics(summary: Summary) -> Rows:
 
 
 def by_skill(summary: Summary) -> bool:
-    """Whether the experts are ranked by relative skill, as they are if some missed rounds."""
+    """Whether the experts are ranked by relative skill, as they are if one missed over 1% of the rounds."""
     present = [expert for expert in summary["by_expert"].values() if expert["rounds"]]
-    missed = any(expert["rounds"] < summary["scored"] for expert in present)
+    missed = any(expert["rounds"] < 0.99 * summary["scored"] for expert in present)
     return missed and all(expert["relative_skill"] is not None for expert in present)
 
 
