@@ -6,7 +6,7 @@ output type. The first track is the main one.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -81,17 +81,8 @@ class Track:
         if self.run.weights is not None:
             return self.run
         issued = self.run.predictions if self.promise else None
-        return play(
-            self.run.rounds,
-            self.panel.target,
-            self.rule,
-            self.prior,
-            True,
-            self.threads,
-            None,
-            issued,
-            self.promise,
-        )
+        again = partial(play, self.run.rounds, self.panel.target, self.rule, self.prior, threads=self.threads)
+        return again(keep_weights=True, issued=issued, promise=self.promise)
 
 
 Tracks = dict[str, Track]

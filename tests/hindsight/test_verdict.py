@@ -13,13 +13,13 @@ from hedgecast.hindsight import (
     Scores,
     baselines,
     finish,
-    relative_skill,
     round_losses,
     sample,
     score,
     scoring,
     verdict,
 )
+from hedgecast.hindsight.skill import relative_skill
 
 NAN = np.nan
 LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)

@@ -14,35 +14,20 @@ The best fixed weights come from `mixes`, which solves by `interior_point` or `d
 run fits them to a `sample`. `shifting` finds the best sequence of experts.
 """
 
-from hedgecast.hindsight.best import Best, best_in_hindsight
+from hedgecast.hindsight.best import best_in_hindsight
 from hedgecast.hindsight.cells import round_losses
-from hedgecast.hindsight.coverage import Interval
-from hedgecast.hindsight.matchups import Comparison, Series, compare_losses
 from hedgecast.hindsight.scores import Scores
 from hedgecast.hindsight.scoring import baselines, mix_loss, plain_mean, score
-from hedgecast.hindsight.significance import Chance
-from hedgecast.hindsight.skill import relative_skill
-from hedgecast.hindsight.summary import judged
-from hedgecast.hindsight.verdicts import Mix, Quantiles, Verdict, finish, verdict
+from hedgecast.hindsight.verdicts import Verdict, finish, verdict
 
 __all__ = [
-    "Best",
-    "Chance",
-    "Comparison",
-    "Interval",
-    "Mix",
-    "Quantiles",
     "Scores",
-    "Series",
     "Verdict",
     "baselines",
     "best_in_hindsight",
-    "compare_losses",
     "finish",
-    "judged",
     "mix_loss",
     "plain_mean",
-    "relative_skill",
     "round_losses",
     "score",
     "verdict",

@@ -36,16 +36,13 @@ def error_sums(target: Target, outcomes: Floats, forecasts: list[Floats], weight
 
     Of quantiles the median is taken. The sums are zero if there is none, and for classes.
     """
-    sums = np.zeros((len(forecasts), 5))
-    if target.kind == "point":
-        points = [forecast[:, 0] for forecast in forecasts]
-    elif target.kind == "quantile" and 0.5 in target.levels:
-        middle = target.levels.index(0.5)
-        given = ~np.isnan(forecasts[0][:, middle])
-        points, outcomes = [forecast[given, middle] for forecast in forecasts], outcomes[given]
-        weight = None if weight is None else weight[given]
-    else:
+    sums, levels = np.zeros((len(forecasts), 5)), target.levels or (0.5,)
+    if 0.5 not in levels:
         return sums
+    points = [forecast[:, levels.index(0.5)] for forecast in forecasts]
+    if not (given := ~np.isnan(points[0])).all():
+        points, outcomes = [point[given] for point in points], outcomes[given]
+        weight = None if weight is None else weight[given]
     sums[:, :2] = outcomes.size if weight is None else weight.sum(), summed(abs(outcomes), weight)
     for row, point in zip(sums, points, strict=True):
         error = point - outcomes

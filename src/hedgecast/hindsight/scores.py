@@ -53,7 +53,7 @@ class Scores:
         """An expert's summed loss on the rounds that it forecast, if that was kept."""
         if self.awake[expert] == self.scored:
             return float(self.experts[expert])
-        return None if self.pairs is None else float(self.pairs[expert, min(expert, self.pairs.shape[1] - 1)])
+        return None if self.pairs is None else float(self.pairs[expert, expert])
 
     def __add__(self, other: "Scores") -> "Scores":
         sums: dict[str, Any] = {
@@ -67,7 +67,9 @@ class Scores:
         grams = [part.gram for part in (self, other) if part.gram is not None]
         if not samples:
             return replace(self, **sums, gram=grams[0] + grams[1])
-        samples += [Sample.of_gram(gram, samples[0].capacity) for gram in grams]  # Many have joined since.
+        samples += [
+            Sample.of_gram(gram, samples[0].capacity) for gram in grams
+        ]  # from before many experts joined
         return replace(self, **sums, gram=None, sample=Sample.merged(samples))
 
     def renumbered(self, experts: ArrayLike | None = None, series: ArrayLike | None = None) -> "Scores":

@@ -95,7 +95,7 @@ def mix_loss(
     def total(rows: slice) -> float:
         if rounds.confidence is None and rounds.weight is None and not isinstance(target.loss, Custom):
             mixed, y = np.einsum("tki,i->tk", rounds.forecasts[rows], weights), rounds.outcomes[rows]
-            if not np.isnan(mixed.sum() + predictions[rows].sum()):  # Nobody sleeps, so nothing is laid out.
+            if not np.isnan(mixed.sum() + predictions[rows].sum()):  # Then no sleeper needs a stand-in.
                 return float(round_losses(target, y, mixed)[target.loss.defined(y)].sum())
         chunks = _chunks(rounds, target, predictions, range(rows.start, rows.stop), median=False)
         return sum(c.block.cells(target, c.outcomes, c.weight).total(target.loss, weights) for c in chunks)

@@ -19,8 +19,8 @@ def best_sequence(losses: Floats, switches: int) -> tuple[Ints, Floats]:
     ([0, 0, 1], [2.0, 0.0])
     """
     rounds, experts = losses.shape
-    # The way back is kept for one block at a time, and made again from a checkpoint when it is
-    # needed. That at most doubles the time, and takes the memory from T m down to sqrt(T N) m.
+    # The back-pointers that trace the best sequence are kept for one block of rounds at a time, and worked out
+    # again from a checkpoint when needed. That at most doubles the time, and takes the memory from T m to sqrt(T N) m.
     block = math.isqrt(rounds * experts) + 1
     leader, since = np.empty((2, min(block, rounds), switches + 1), np.int64)
     cost, began = np.zeros((switches + 1, experts)), np.zeros((switches + 1, experts), np.int64)

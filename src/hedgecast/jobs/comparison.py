@@ -13,15 +13,17 @@ from hedgecast import hindsight, rules
 from hedgecast.compiled import Floats
 from hedgecast.errors import InputError, SettingError
 from hedgecast.hindsight.guarded import Guarded
+from hedgecast.hindsight.matchups import Comparison, compare_losses
 from hedgecast.hindsight.summary import Summary, compared
 from hedgecast.jobs import forks, guards
-from hedgecast.jobs.learning import Progress, learn, promise_of, silent
+from hedgecast.jobs.learning import Progress, among, learn, promise_of, silent
+from hedgecast.jobs.results.summary import loss_name
 from hedgecast.messages import Message, listing, safe, strict
 from hedgecast.report.wording.losses import ratio, relative
 from hedgecast.rules import Rule
 from hedgecast.tables import frames, reading
 from hedgecast.tables.files import folders, write
-from hedgecast.tables.options import NOT_FOR_COMPARE, Options, priors, several
+from hedgecast.tables.options import NOT_FOR_COMPARE, Options, several
 from hedgecast.tables.panel import Panel
 from hedgecast.tracks import FORECAST, Track
 
@@ -109,7 +111,7 @@ def run(
     summary = {
         "experts": len(facts.experts),
         "scored": int(np.count_nonzero(~np.isnan(entries[MEAN].losses))),
-        "loss_name": panel.target.loss.name if panel.target.kind == "quantile" else str(panel.target.loss),
+        "loss_name": loss_name(panel.target),
         "ranking": rows,
         "best_against_second": compared(_compared(panel, best, behind[0])) if behind else None,
         "timing": panel.timing,
@@ -144,9 +146,8 @@ def _entries(
         return np.where(scored & ~np.isnan(forecast).all(axis=1), found, np.nan)
 
     def played(name: str, panel: Panel, rule: Rule, options: Options) -> Track:
-        return learn(panel, rule, options, lambda stage, done, total: progress(safe(name), done, total))[
-            FORECAST
-        ]
+        tracks = learn(panel, rule, options, lambda stage, done, total: progress(safe(name), done, total))
+        return tracks[FORECAST]
 
     rival = MEAN
     if panel.facts.reference is not None:
@@ -157,11 +158,10 @@ def _entries(
         if name != MEAN:
             track = played(name, panels[rule.pooled], rule, options)
             yield _Entry(name, losses(track.predictions), rival, set_aside=track.set_aside)
-    prior = dict(zip(experts, priors(options.prior, experts) or (), strict=False))
     for position, expert in enumerate(experts if without_each else ()):
-        name, others = f"{first} without {expert}", {one: prior[one] for one in prior if one != expert}
-        fewer = played(name, _without(panel, position), chosen[first], replace(options, prior=others or None))
-        yield _Entry(name, losses(fewer.predictions), first, expert)
+        name, fewer = f"{first} without {expert}", _without(panel, position)
+        track = played(name, fewer, chosen[first], among(options, experts, fewer.experts))
+        yield _Entry(name, losses(track.predictions), first, expert)
 
 
 def _leave_out_wild_rounds(panel: Panel, entries: list[_Entry]) -> list[Message]:
@@ -190,8 +190,8 @@ def _without(panel: Panel, position: int) -> Panel:
     return replace(panel, facts=facts, rounds=replace(panel.rounds, forecasts=forecasts))
 
 
-def _compared(panel: Panel, entry: _Entry, other: _Entry) -> hindsight.Comparison:
-    return hindsight.compare_losses(panel.rounds, entry.losses, other.losses, panel.facts.series)
+def _compared(panel: Panel, entry: _Entry, other: _Entry) -> Comparison:
+    return compare_losses(panel.rounds, entry.losses, other.losses, panel.facts.series)
 
 
 def _row(panel: Panel, entry: _Entry, entries: dict[str, _Entry]) -> Summary:

@@ -1,6 +1,6 @@
 """Play a panel's rounds, once for each track."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -32,7 +32,14 @@ def promise_of(options: Options) -> Promise | None:
     return Promise.of(options.never_worse_than, options.promise_each_series)
 
 
-def _afresh(name: str, *arguments: Any, **keywords: Any) -> Run:
+def among(options: Options, everyone: Sequence[str], some: Sequence[str]) -> Options:
+    """The options for a run with only `some` of the experts, whose priors stay as they were."""
+    given = zip(everyone, priors(options.prior, everyone) or (), strict=False)
+    return replace(options, prior={name: weight for name, weight in given if name in some} or None)
+
+
+def afresh(name: str, *arguments: Any, **keywords: Any) -> Run:
+    """The usual `player` of `learn`."""
     return play(*arguments, **keywords)
 
 
@@ -41,7 +48,7 @@ def learn(
     rule: Rule,
     options: Options,
     progress: Progress,
-    player: Callable[..., Run] = _afresh,
+    player: Callable[..., Run] = afresh,
     promise: Promise | None = None,
 ) -> Tracks:
     """Every track of a panel. For each, `player` is called with its name and then the arguments of `play`.

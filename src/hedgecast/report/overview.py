@@ -61,6 +61,10 @@ class Overview:
             return False
         return bool(np.fmin.reduce(x, None) >= 0 and np.fmax.reduce(x, None) <= 1)
 
+    @property
+    def probabilities(self) -> bool:
+        return self.binary or self.panel.target.kind == "class"
+
     @cached_property
     def timeline(self) -> Timeline:
         return Timeline(self.panel)

@@ -62,9 +62,13 @@ def _templates() -> jinja2.Environment:
     return environment
 
 
+def _rendered(template: str, **values: Any) -> str:
+    return _templates().get_template(f"{template}.html.j2").render(values)
+
+
 def notebook(summary: Summary) -> str:
     """The summary as HTML with no script, which costs nothing to make and shows in any viewer."""
-    return _templates().get_template("notebook.html.j2").render(summary=summary)
+    return _rendered("notebook", summary=summary)
 
 
 def page(view: View) -> str:
@@ -79,19 +83,16 @@ def page(view: View) -> str:
         if (room := room - len(packed)) < 0:
             break
         choices.append(Choice(code, _described(view, code), packed))
-    return (
-        _templates()
-        .get_template("page.html.j2")
-        .render(
-            summary=view.whole.summary,
-            source=view.whole.source,
-            span=_span(view),
-            answers=answers,
-            choices=sorted(choices, key=lambda choice: choice.name),
-            version=__version__,
-            config=plotly_html.CONFIG,
-            plotly=script,
-        )
+    return _rendered(
+        "page",
+        summary=view.whole.summary,
+        source=view.whole.source,
+        span=_span(view),
+        answers=answers,
+        choices=sorted(choices, key=lambda choice: choice.name),
+        version=__version__,
+        config=plotly_html.CONFIG,
+        plotly=script,
     )
 
 
@@ -125,22 +126,19 @@ def _answers(view: View) -> str:
         return [Tab(name, tab, chart, of.subject) for name, tab, chart, of in drawn if chart]
 
     scored = bool(view.summary["scored"])
-    return (
-        _templates()
-        .get_template("answers.html.j2")
-        .render(
-            summary=view.summary,
-            full_summary=view.full_summary,
-            overall=view.whole.summary,
-            subject=view.subject,
-            picked=view.series is not None,
-            views=views,
-            trusted=weights.trusted(view),
-            reliable=calibration.reliable(view) if scored else "",
-            own_regret=regret.by_period(view)[1][-1] if view.parent and view.counted.any() else None,
-            experts=_experts(view),
-            league=view.whole.track.league if scored else None,
-        )
+    return _rendered(
+        "answers",
+        summary=view.summary,
+        full_summary=view.full_summary,
+        overall=view.whole.summary,
+        subject=view.subject,
+        picked=view.series is not None,
+        views=views,
+        trusted=weights.trusted(view),
+        reliable=calibration.reliable(view) if scored else "",
+        own_regret=regret.by_period(view)[1][-1] if view.parent and view.counted.any() else None,
+        experts=_experts(view),
+        league=view.whole.track.league if scored else None,
     )
 
 

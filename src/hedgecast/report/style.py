@@ -20,6 +20,7 @@ Trace = dict[str, Any]
 PALETTE = ("#332288", "#44AA99", "#DDCC77", "#CC6677", "#88CCEE", "#117733", "#AA4499", "#999933", "#882255")
 OTHERS, OURS, WORSE, INK, PLAIN, GRID = "#C4C8CE", "#1463FF", "#E07B00", "#1B1F24", "#5B6470", "#E9ECF0"
 FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', Arial, sans-serif"
+ONE_HOVER = {"hovermode": "x unified"}  # a layout with one label for all lines
 LABEL, NAME = 22, 40  # letters beside a bar, and in a legend
 
 

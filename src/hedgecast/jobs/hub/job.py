@@ -12,7 +12,7 @@ from hedgecast.errors import SettingError
 from hedgecast.jobs.hub.ensemble import Ensemble, weights_of
 from hedgecast.jobs.hub.learning import learn_part
 from hedgecast.jobs.hub.summary import as_written, of_hub, of_part
-from hedgecast.jobs.learning import Progress, promise_of, rule_of
+from hedgecast.jobs.learning import Progress, among, promise_of, rule_of
 from hedgecast.jobs.results.result import Result
 from hedgecast.losses import LossLike
 from hedgecast.messages import listed
@@ -20,7 +20,7 @@ from hedgecast.tables.files import write
 from hedgecast.tables.hub import models, parts, samples, submission
 from hedgecast.tables.hub.config import ID, POINTS, ROUND, TASK, TYPE, VALUE, Config
 from hedgecast.tables.hub.truth import Truth
-from hedgecast.tables.options import Options, priors
+from hedgecast.tables.options import Options
 
 _COLUMNS = ("origin", "series", "expert_column", "value_column", "quantile_column", "sample_weight")
 _SETTLED_BY_THE_HUB = (*_COLUMNS, "ahead", "issued_at", "odds")
@@ -40,19 +40,15 @@ def run(root: Path, options: Options, progress: Progress) -> Result:
     submitted = models.load(config, options, destination.model_id, destination.is_in(config))
     file_format = submission.file_format(config, submitted, options)
     truth = Truth.load(submitted.calendar, options)
-    experts = submitted.roster.experts
-    prior = dict(zip(experts, priors(options.prior, experts) or (), strict=False))
     loss_for = _losses(options.loss, set(submitted.rows[TYPE].unique()))
 
     calendar = submitted.calendar
     combined, tracks = {}, {}
     for part in parts.split(submitted, truth, options):
-        own = {name: weight for name, weight in prior.items() if name in part.facts.experts}
-        chosen = replace(options, loss=loss_for[part.output_type], prior=own or None)
-        combined[part.name], tracks[part.name] = (
-            part,
-            learn_part(part, rule, promise, chosen, calendar, progress),
-        )
+        own = among(options, submitted.roster.experts, part.facts.experts)
+        own = replace(own, loss=loss_for[part.output_type])
+        combined[part.name] = part
+        tracks[part.name] = learn_part(part, rule, promise, own, calendar, progress)
 
     frames, chances, notes = [], None, [*submitted.roster.notes, *truth.notes()]
     if sampled := {name: part.samples for name, part in combined.items() if part.samples is not None}:

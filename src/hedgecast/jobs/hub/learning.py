@@ -2,13 +2,11 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from hedgecast.compiled import Floats
-from hedgecast.engine import Promise, Run, play
-from hedgecast.jobs.learning import Progress, learn
+from hedgecast.engine import Promise
+from hedgecast.jobs.learning import Progress, afresh, learn
 from hedgecast.messages import Message
 from hedgecast.rules import Rule
 from hedgecast.tables.hub.calendar import Calendar
@@ -26,13 +24,7 @@ def learn_part(
     kept, limits = _promised(promise, part, calendar)
     panel = Panel.of(part.facts, options, rule.pooled)
     panel = replace(panel, timing=(part.timing,), warnings=(*panel.warnings, *limits))
-    return learn(panel, rule, options, progress, partial(_after, part.standing), kept)[FORECAST]
-
-
-def _after(standing: Floats | None, name: str, *arguments: Any, **keywords: Any) -> Run:
-    """Play a part's rounds, of which some may have been issued already."""
-    keywords["issued"] = standing
-    return play(*arguments, **keywords)
+    return learn(panel, rule, options, progress, partial(afresh, issued=part.standing), kept)[FORECAST]
 
 
 def _promised(

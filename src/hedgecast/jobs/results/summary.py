@@ -5,13 +5,14 @@ from dataclasses import asdict
 
 import numpy as np
 
+from hedgecast.engine import Target
 from hedgecast.hindsight import Verdict
 from hedgecast.hindsight.summary import Summary as Summary
 from hedgecast.hindsight.summary import intervals_judged, judged, judged_without
 from hedgecast.jobs.intervals import missed_level
 from hedgecast.jobs.results import set_aside
 from hedgecast.messages import Message, listing, strict
-from hedgecast.tables.panel import Panel
+from hedgecast.tables.facts import Facts
 from hedgecast.tables.values.codes import count
 from hedgecast.tracks import FORECAST, INTERVALS, LEARNED, Totals, Track, Tracks
 
@@ -50,16 +51,22 @@ def assembled(setting: Summary, totals: Totals, verdicts: dict[str, Verdict]) ->
 def setting(tracks: Tracks) -> Summary:
     """What was combined, how, and under which assumptions."""
     panel, (aside, guarded) = tracks[FORECAST].panel, set_aside.found(tracks[FORECAST])
+    facts, bands = panel.facts, tracks.get(LEARNED, tracks[FORECAST]).panel.facts.bands
     return {
         "rounds": len(panel.rounds.outcomes),
         "series": count(panel.facts.series),
         "experts": len(panel.experts),
         "kind": panel.target.kind,
         "rule": str(tracks[FORECAST].rule),
-        "loss_name": panel.target.loss.name if panel.target.kind == "quantile" else str(panel.target.loss),
-        **assumed(panel),
+        "loss_name": loss_name(panel.target),
+        "roles": _roles(facts),
+        "levels": bands.levels if bands else () if facts.classes else facts.levels,
+        "classes": facts.classes,
+        "reference": facts.reference and facts.reference.name,
+        "by": panel.by,
+        "pool": panel.pool,
+        "timing": panel.timing,
         "set_aside": aside,
-        **({"levels": tracks[LEARNED].panel.target.levels} if LEARNED in tracks else {}),
         "quantiles_from": [
             *(["experts"] if INTERVALS in tracks or panel.target.kind == "quantile" else []),
             *(["errors"] if LEARNED in tracks else []),
@@ -67,6 +74,11 @@ def setting(tracks: Tracks) -> Summary:
         "notes": [note for track in tracks.values() for note in track.panel.notes],
         "warnings": [*panel.warnings, *guarded, *_unpromised(tracks[FORECAST])],
     }
+
+
+def loss_name(target: Target) -> str:
+    """The loss with its setting, unless each quantile level is a setting of its own."""
+    return target.loss.name if target.kind == "quantile" else str(target.loss)
 
 
 def _unpromised(track: Track) -> list[Message]:
@@ -101,27 +113,14 @@ def certified(totals: Totals, experts: Sequence[str]) -> Summary:
     }
 
 
-def assumed(panel: Panel) -> Summary:
-    """The roles and the timing that were taken, and whatever else the user should know."""
-    facts, roles = panel.facts, panel.facts.roles
+def _roles(facts: Facts) -> Summary:
+    roles = facts.roles
+    named = ("layout", "outcome", "time", "origin", "known_at", "sample_weight", "series")
     return {
-        "roles": {
-            "layout": roles.layout,
-            **{
-                role: getattr(roles, role)
-                for role in ("outcome", "time", "origin", "known_at", "sample_weight")
-            },
-            "series": roles.series,
-            **{role.rstrip("_"): getattr(roles, role) for role in ("expert", "value", "quantile", "class_")},
-            "experts": facts.experts,
-            "unused": [*roles.rest, *roles.ignored],
+        **{
+            role.rstrip("_"): getattr(roles, role)
+            for role in (*named, "expert", "value", "quantile", "class_")
         },
-        "levels": facts.bands.levels if facts.bands else () if facts.classes else facts.levels,
-        "classes": facts.classes,
-        "reference": facts.reference and facts.reference.name,
-        "by": panel.by,
-        "pool": panel.pool,
-        "timing": panel.timing,
-        "notes": panel.notes,
-        "warnings": panel.warnings,
+        "experts": facts.experts,
+        "unused": [*roles.rest, *roles.ignored],
     }

@@ -52,7 +52,7 @@ def _table(
     )
     past = _spread(panel, keys[rows], weights[rows]).with_columns(*columns, next=False)
     roles = panel.facts.roles
-    timed = {roles.time or "round", roles.origin, *keys.columns[-1:] * ("event" in panel.keys)}
+    timed = {roles.time or "round", roles.origin, keys.columns[-1] if "event" in panel.keys else None}
     streams = pl.DataFrame([key for key in keys[firsts(panel.rounds.stream)] if key.name not in timed])
     return pl.concat([past, _spread(panel, streams, upcoming).with_columns(next=True)], how="diagonal")
 

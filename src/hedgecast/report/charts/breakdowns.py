@@ -121,7 +121,7 @@ def _profile(view: View, title: str, values: pl.Series, axis: dict[str, Any]) ->
         axis | {"showgrid": False, "zeroline": False} | ({"dtick": 1} if np.ptp(x[kept]) < 10 else {}),
         style.titled(loss_title(view)),
         360,
-        {"hovermode": "x unified"},
+        style.ONE_HOVER,
     )
 
 

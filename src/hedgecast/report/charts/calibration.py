@@ -67,7 +67,7 @@ def coverage(view: View) -> Chart | None:
 
 def _events(view: View) -> dict[str, tuple[Floats, Floats]]:
     """For each class that is drawn, or for the one event: our probabilities, and whether it happened."""
-    if not (view.whole.binary or view.target.kind == "class") or not view.scored.any():
+    if not view.whole.probabilities or not view.scored.any():
         return {}
     ours, outcomes = view.ours[view.scored], view.outcomes[view.scored]
     if view.whole.binary:

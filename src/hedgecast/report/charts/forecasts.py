@@ -21,14 +21,14 @@ FAN = (0.5, 0.8, 0.95)
 
 def whole(view: View) -> Chart:
     rows = _freshest(view)
-    if view.whole.binary or view.target.kind == "class":
+    if view.whole.probabilities:
         return _averaged(view, rows)
     return _lines(view, rows, "The whole record")
 
 
 def latest(view: View) -> Chart | None:
     rows = _freshest(view)
-    if view.whole.binary or view.target.kind == "class":
+    if view.whole.probabilities:
         return _events(view, rows[-LATEST_EVENTS:])
     return (
         _lines(view, rows[-min(rows.size // 3, LATEST) :], "The latest forecasts")

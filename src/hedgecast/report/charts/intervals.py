@@ -33,7 +33,7 @@ def _chart(title: str, caption: str, traces: list[Trace], y: dict[str, Any]) -> 
         return None
     x = style.titled("Horizon (place among an origin's forecasts)", showgrid=False, zeroline=False)
     x |= {"dtick": 1} if len(traces[0]["x"]) <= 10 else {}
-    return Chart(title, caption, traces, x, y, 360, {"hovermode": "x unified"})
+    return Chart(title, caption, traces, x, y, 360, style.ONE_HOVER)
 
 
 def coverage_by_horizon(view: View) -> Chart | None:
@@ -60,12 +60,7 @@ def interval_weights(view: View) -> Chart | None:
     sums = np.column_stack([view.periods.sums(one) for one in view.whole.weights_in_ends[view.rows].T])
     layers = layers_of(view, sums[:, :-1], sums.sum(1))
     layers.append(("learned from errors", style.OURS, ratio(sums[:, -1], sums.sum(1))))
-    return Chart(
-        "Weights in the intervals",
-        "How much the experts' own intervals counted, beside the widths that were learned from our errors.",
-        stacked(view, layers, ".1%"),
-        view.axis.layout,
-        style.titled("Weight", tickformat=".0%"),
-        360,
-        {"hovermode": "x unified"},
+    caption = (
+        "How much the experts' own intervals counted, beside the widths that were learned from our errors."
     )
+    return stacked(view, "Weights in the intervals", caption, layers)

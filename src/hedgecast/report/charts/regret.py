@@ -35,7 +35,7 @@ def regret(view: View) -> Chart | None:
         times, regrets = by_period(view)
         traces = [style.ours(view.axis.shown(times), regrets, "regret")]
     y = style.titled(f"Regret, in summed {view.summary['loss_name']} loss", rangemode="tozero")
-    return Chart(title, caption, traces, view.axis.layout, y, layout={"hovermode": "x unified"})
+    return Chart(title, caption, traces, view.axis.layout, y, layout=style.ONE_HOVER)
 
 
 def by_period(view: View) -> tuple[Floats, Floats]:
@@ -93,5 +93,5 @@ def promise(view: View) -> Chart | None:
         ],
         view.axis.layout,
         style.titled("Summed loss so far, against the reference", tickformat="+.3~%"),
-        layout={"hovermode": "x unified"},
+        layout=style.ONE_HOVER,
     )

@@ -17,6 +17,7 @@ SAMPLED_CELLS = 1 << 22
 NEGLIGIBLE = 1e-9
 SLIGHT = 1e-5  # offsets below this share of the forecasts are only rounding, of probabilities say
 _POINTS = {0.05: "lowerfence", 0.25: "q1", 0.5: "median", 0.75: "q3", 0.95: "upperfence"}  # of a box
+Layer = tuple[str, str, Floats]  # a name, a colour, and a value for each period
 
 
 def _over(view: View) -> str:
@@ -34,7 +35,7 @@ def _shifted(view: View) -> bool:
     return bool(np.abs(view.trust.offsets).sum() > SLIGHT * np.abs(view.trust.shares).sum())
 
 
-def layers_of(view: View, sums: Floats, rounds: Floats) -> list[tuple[str, str, Floats]]:
+def layers_of(view: View, sums: Floats, rounds: Floats) -> list[Layer]:
     """Means by period for each expert who has a colour, and for the rest together."""
     layers = [(view.whole.legend[i], colour, sums[:, i]) for i, colour in view.colours.items()]
     if rest := [i for i in range(sums.shape[1]) if i not in view.colours]:
@@ -42,9 +43,10 @@ def layers_of(view: View, sums: Floats, rounds: Floats) -> list[tuple[str, str, 
     return [(name, colour, ratio(values, rounds)) for name, colour, values in layers]
 
 
-def stacked(view: View, layers: list[tuple[str, str, Floats]], spelling: str) -> list[Trace]:
+def stacked(view: View, title: str, caption: str, layers: list[Layer], y: str = "Weight") -> Chart:
     """Areas piled up from zero: upward where they are positive, and downward where they are negative."""
     x, traces = view.axis.shown(view.periods.edges), []
+    spelling, ticks = (".1%", {"tickformat": ".0%"}) if y == "Weight" else (",.4~r", {})
     for index, (name, colour, by_period) in enumerate(layers):
         values = np.nan_to_num(style.finite(view.periods.spread(by_period)))
         values = np.append(values, values[-1])
@@ -58,7 +60,7 @@ def stacked(view: View, layers: list[tuple[str, str, Floats]], spelling: str) ->
             traces.append(
                 style.line(name, x, values.clip(None, 0), colour, stackgroup="down", **area, **silent)
             )
-    return traces
+    return Chart(title, caption, traces, view.axis.layout, style.titled(y, **ticks), 360, style.ONE_HOVER)
 
 
 def weights(view: View) -> Chart:
@@ -71,15 +73,7 @@ def weights(view: View) -> Chart:
         caption += " The rule also adds an offset to the weighted experts."
     if (view.periods.cells < 0).any():
         caption += " White stretches had no rounds."
-    return Chart(
-        "Weights over time",
-        caption,
-        stacked(view, layers, ".1%"),
-        view.axis.layout,
-        style.titled("Weight", tickformat=".0%"),
-        360,
-        {"hovermode": "x unified"},
-    )
+    return stacked(view, "Weights over time", caption, layers)
 
 
 def presence(view: View) -> Chart | None:
@@ -102,16 +96,9 @@ def presence(view: View) -> Chart | None:
     top = float(np.nanquantile(np.abs(cells), 0.98)) or 1.0
     signed = bool((cells < -NEGLIGIBLE).any())
     scale = [style.WORSE, "#E4EDFF", style.OURS] if signed else ["#CFDFFF", style.OURS, "#071F55"]
-    key = {
-        "orientation": "h",
-        "thickness": 10,
-        "len": 160,
-        "lenmode": "pixels",
-        "x": 0,
-        "xref": "container",
-        "xanchor": "left",
-    }
-    key |= {"y": 1, "yanchor": "bottom", "ypad": 8, "tickformat": ".2~%", "nticks": 4, "outlinewidth": 0}
+    key = {"orientation": "h", "thickness": 10, "len": 160, "lenmode": "pixels", "outlinewidth": 0}
+    key |= {"x": 0, "xref": "container", "xanchor": "left", "y": 1, "yanchor": "bottom", "ypad": 8}
+    key |= {"tickformat": ".2~%", "nticks": 4}
     heat: Trace = {
         "type": "heatmap",
         "x": view.axis.shown(periods.edges),
@@ -272,12 +259,4 @@ def contributions(view: View) -> Chart | None:
     if _shifted(view):
         layers.append(("offset", style.OURS, ratio(trust.offsets, trust.centred)))
         caption += " The offset is what the rule adds to the weighted experts, such as a correction for recent errors."
-    return Chart(
-        "What each expert contributed",
-        caption,
-        stacked(view, layers, ",.4~r"),
-        view.axis.layout,
-        style.titled("Weight times forecast"),
-        360,
-        {"hovermode": "x unified"},
-    )
+    return stacked(view, "What each expert contributed", caption, layers, "Weight times forecast")

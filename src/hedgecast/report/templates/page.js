@@ -36,7 +36,7 @@ async function draw(view) {
   });
   // A legend that wraps takes its room from the page, not from the chart.
   const extra = (plot.querySelector(".legend")?.getBBox().height ?? 0) - 40;
-  if (extra > 10) await Plotly.relayout(plot, { height: layout.height + extra - 40 * narrow() });
+  if (extra > 10) await Plotly.relayout(plot, { height: layout.height + extra - (narrow() ? 40 : 0) });
   if (view.closest("[data-name=by_series]")) {
     await Plotly.relayout(plot, { hovermode: "y" }); // so that a short bar is as easy to hit as a long one
     plot.on("plotly_click", ({ points }) => {

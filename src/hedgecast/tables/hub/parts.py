@@ -31,9 +31,7 @@ class Part:
     rows: pl.DataFrame  # as in the layout: one for each round and level or class
     timing: str
     samples: pl.DataFrame | None  # for the sample type, the models' own rows; `facts` has their quantiles
-    rivals: dict[str, Floats] = field(
-        default_factory=dict
-    )  # (T, K), of the models that are only compared with
+    rivals: dict[str, Floats] = field(default_factory=dict)  # (T, K), of models that are not combined
     standing: Floats | None = None  # (T, K), what the ensemble issued before the round that is due
 
     @property
