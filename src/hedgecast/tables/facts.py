@@ -11,7 +11,8 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.rules.target import Kind
 from hedgecast.tables.roles import Roles
 from hedgecast.tables.survey import Survey
-from hedgecast.tables.values.codes import Numbers, codes
+from hedgecast.tables.values import clock
+from hedgecast.tables.values.codes import Numbers, codes, firsts
 
 OUTCOME_COLUMNS = ["series", "time", "known_at", "y"]
 
@@ -109,6 +110,17 @@ class Facts:
     def slots(self) -> Numbers:
         """Each round's series and time as one number, from 0, in the order of series and then time."""
         return codes(self.series, self.keys["time"])
+
+    def slotted_reports(self) -> pl.DataFrame:
+        """The reports, with their `slot`. It is null where there is no such round."""
+        assert self.reports is not None
+        first, heads = firsts(self.slots), firsts(self.series)
+        ours, theirs = clock.alike(self.keys["time"].gather(first), self.reports["time"])
+        labels, numbers = self.keys["series"].gather(heads).cast(pl.String), pl.Series(self.series[heads])
+        number = pl.col("series").cast(pl.String).replace_strict(labels, numbers, default=None)
+        timeline = pl.DataFrame({"series": self.series[first], "time": ours, "slot": self.slots[first]})
+        reports = self.reports.with_columns(number.cast(pl.Int32), time=theirs)
+        return reports.join(timeline, on=["series", "time"], how="left", maintain_order="left")
 
     def noting(self, *notes: str) -> "Facts":
         return replace(self, notes=(*self.notes, *notes))

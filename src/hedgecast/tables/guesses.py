@@ -100,4 +100,4 @@ def is_horizon(table: Table, column: str) -> bool:
 
 
 def _has_fractions(values: pl.Series) -> bool:
-    return values.dtype.is_float() and bool((values.head(1000).fill_nan(None) % 1 > 0).any())
+    return values.dtype.is_float() and bool((values.fill_nan(None) % 1 > 0).any())

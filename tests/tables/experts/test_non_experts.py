@@ -74,6 +74,24 @@ def test_forecasts_from_earlier_outcomes_stay_experts(seed):
     assert experts(frame) == frame.columns[2:]
 
 
+def test_a_moving_average_is_found_behind_a_flat_series_and_in_every_layout():
+    varied = monthly(40).drop_nulls().with_columns(series=pl.lit("b"), C=y.rolling_mean(3))
+    frame = pl.concat([varied.with_columns(series=pl.lit("a"), y=100.0, C=100.0), varied])
+    long = frame.unpivot(index=["series", "time", "y"], variable_name="model")
+    apart = {"outcome_file": frame.select("series", "time", "y")}
+    assert experts(frame) == experts(long, **cured(long)) == ["A", "B"]
+    assert experts(frame.drop("y"), **cured(frame.drop("y"), **apart)) == ["A", "B"]
+
+
+def test_dates_that_begin_far_down_a_column_are_not_overlooked():
+    frame = pl.DataFrame(
+        {"time": pl.date_range(pl.date(2020, 1, 1), pl.date(2023, 1, 1), eager=True), "y": 1, "A": 2}
+    )
+    made = pl.when(pl.int_range(pl.len()) > 1050).then(pl.col("time").dt.offset_by("-9d").cast(str))
+    with pytest.raises(hc.HedgecastError, match="'made' of the table holds dates"):
+        combined(frame.with_columns(made=made))
+
+
 def test_medians_alone_are_points():
     result = combined(monthly().rename({"B": "B_p50"}))
     assert result.forecasts.columns[-1] == "hedgecast" and "missing-intervals" not in codes(result, "note")

@@ -98,6 +98,8 @@ def _spread(outcomes: pl.Series) -> pl.Series:
     """Some rows that have an outcome, from all over the table."""
     step = 1 + len(outcomes) // FIRST_ROWS
     rows = outcomes.gather_every(step).is_finite().arg_true() * step
+    if len(rows) < _ROWS:  # Outcomes may be rare, or on just the rows that were passed over.
+        rows = outcomes.is_finite().arg_true()
     return rows.gather_every(1 + len(rows) // _ROWS)
 
 

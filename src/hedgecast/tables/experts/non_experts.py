@@ -15,7 +15,7 @@ from hedgecast.tables.experts import copies, leaks, over_time
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options, names, passing
 from hedgecast.tables.roles import plain
-from hedgecast.tables.values import clock
+from hedgecast.tables.values.codes import count, per_code
 
 SAMPLE_ROWS = 2000
 _FEWEST_ROWS = 6  # fewer numbers than this fall into a pattern by chance
@@ -44,9 +44,11 @@ def judged(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> Judgement:
     times, step = keys["time"], 1 + keys.height // SAMPLE_ROWS
     certain = {name: what for name in columns if (what := never_an_expert(name))}
     columns = {name: values for name, values in columns.items() if name not in certain}
-    certain |= over_time.found(columns, keys) | leaks.scores(columns, keys["y"])
-    sampled = pl.DataFrame({name: values for name, values in columns.items() if name not in certain})
-    sample = dict(zip(sampled.columns, sampled.gather_every(step).to_numpy().T, strict=True))
+    frame, rows = pl.DataFrame(columns), over_time.telling_rows(keys)
+    certain |= over_time.found(_arrays(frame, rows), keys["y"].gather(rows).to_numpy())
+    certain |= leaks.scores(columns, keys["y"])
+    sample = _arrays(frame, slice(None, None, step))
+    sample = {name: values for name, values in sample.items() if name not in certain}
     whole = {name: columns[name].to_numpy() for name, values in sample.items() if _is_whole(values)}
     years = times.head(SAMPLE_ROWS).dt.year().to_numpy() if times.dtype.is_temporal() else None
     patterned = {name: what for name, values in whole.items() if (what := _by_pattern(values, years))}
@@ -97,18 +99,25 @@ def judged(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> Judgement:
     return Judgement(certain, leaking, doubtful)
 
 
+def _arrays(frame: pl.DataFrame, rows: pl.Series | slice) -> dict[str, Floats]:
+    return dict(zip(frame.columns, frame[rows].to_numpy().T, strict=True)) if frame.width else {}
+
+
 def refuse_leaks(facts: Facts, options: Options) -> None:
     """Refuse an expert that leaks, where no column could be `judged`: in a long table, or beside an outcome file."""
     if facts.classes or options.experts is not None or not facts.keys.height:
         return
-    step = 1 + facts.keys.height // leaks.FIRST_ROWS
-    y, sample, found = _outcomes(facts, step), facts.forecasts[::step], {}
+    keys, found = facts.keys.with_columns(y=_outcomes(facts)), {}
+    y = keys["y"].to_numpy()
     if facts.kind == "point":
-        given = zip(facts.experts, sample[:, 0].T, strict=True)
-        found = leaks.scores({name: pl.Series(values, nan_to_null=True) for name, values in given}, y)
-    if copies.agreeing(sample, y.to_numpy()):
-        copied = copies.proven(facts.forecasts, _outcomes(facts, 1).to_numpy(), facts.experts, options)
-        found = dict.fromkeys(copied, "identical to the outcome") | found
+        points, rows = facts.forecasts[:, 0], over_time.telling_rows(keys).to_numpy()
+        found = over_time.found(dict(zip(facts.experts, points[rows].T, strict=True)), y[rows])
+        step = 1 + keys.height // leaks.FIRST_ROWS
+        sample = zip(facts.experts, points[::step].T, strict=True)
+        columns = {name: pl.Series(values, nan_to_null=True) for name, values in sample}
+        found |= leaks.scores(columns, keys["y"].gather_every(step))
+    copied = copies.proven(facts.forecasts, y, facts.experts, options)
+    found |= {name: "identical to the outcome" for name in copied if name not in found}
     vouched = {*map(plain, facts.survey.trusted), plain(options.reference or "")}
     if leaking := [name for name in found if plain(name) not in vouched]:
         raise InputError(
@@ -117,18 +126,13 @@ def refuse_leaks(facts: Facts, options: Options) -> None:
         )
 
 
-def _outcomes(facts: Facts, step: int) -> pl.Series:
-    """The outcome of every so many rounds, be it on the round's own row or reported apart."""
-    rounds = facts.keys.gather_every(step).select(pl.col("series").cast(pl.String), "time", "y")
+def _outcomes(facts: Facts) -> pl.Series:
+    """Each round's outcome, be it on the round's own row or the last that was reported apart."""
     if facts.reports is None:
-        return rounds["y"]
-    ours, theirs = clock.alike(rounds["time"], facts.reports["time"])
-    told = facts.reports.select(pl.col("series").cast(pl.String), time=theirs, told="y")
-    told = told.filter(pl.col("time").is_in(ours.implode())).unique(["series", "time"], keep="last")
-    rounds = rounds.with_columns(time=ours).join(
-        told, on=["series", "time"], how="left", maintain_order="left"
-    )
-    return rounds["y"].fill_null(rounds["told"])
+        return facts.keys["y"]
+    told = facts.slotted_reports().drop_nulls("slot")
+    by_slot = per_code(told["slot"].to_numpy(), told["y"].to_numpy(), count(facts.slots))[0]
+    return facts.keys["y"].fill_null(pl.Series(by_slot[facts.slots], nan_to_null=True))
 
 
 def never_an_expert(name: str) -> str | None:

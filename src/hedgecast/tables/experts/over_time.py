@@ -14,12 +14,20 @@ _ROWS = 96
 _WINDOWS = (*range(2, 15), 24, 28, 30)
 
 
-def found(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> dict[str, str]:
-    """Those columns, each with what it is."""
-    head = keys.head(FIRST_ROWS).with_row_index("row").drop_nulls("y")
-    head = head.filter(pl.col("series") == pl.col("series").first()).sort("time", "row")
-    head = head.filter(pl.col("time").is_first_distinct()).head(_ROWS)
-    y = head["y"].to_numpy()
+def telling_rows(keys: pl.DataFrame) -> pl.Series:
+    """The first rows with an outcome `y` of one `series`, in the order of `time`. It is one whose outcomes vary."""
+    rows = keys.select("series", "time", "y").with_row_index("row")
+    spread = rows.gather_every(1 + keys.height // FIRST_ROWS).filter(pl.col("y").is_not_null())
+    variety = spread.group_by("series", maintain_order=True).agg(pl.n_unique("y"))
+    series = (
+        variety["series"].gather(variety["y"].arg_max() or 0) if variety.height else keys["series"].head(1)
+    )
+    own = rows.filter(keys["series"] == series).drop_nulls("y").sort("time", "row")
+    return own.filter(pl.col("time").is_first_distinct())["row"].head(_ROWS)
+
+
+def found(columns: Mapping[str, Floats], y: Floats) -> dict[str, str]:
+    """Those columns, each with what it is, given their values and the outcomes in the `telling_rows`."""
     if not columns or not np.isfinite(y).all() or len(np.unique(np.diff(y, 2))) < FEWEST_ROWS:
         return {}
     total = np.cumsum([0, *y])
@@ -46,9 +54,8 @@ def found(columns: Mapping[str, pl.Series], keys: pl.DataFrame) -> dict[str, str
             return "a later outcome"
         return None
 
-    given = pl.DataFrame(dict(columns))[head["row"]].to_numpy().T
     with np.errstate(all="ignore"):
-        return {name: kind for name, column in zip(columns, given, strict=True) if (kind := what(column))}
+        return {name: kind for name, column in columns.items() if (kind := what(column))}
 
 
 def _smooths(column: Floats, y: Floats) -> bool:

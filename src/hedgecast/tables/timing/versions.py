@@ -11,7 +11,7 @@ from hedgecast.errors import InputError
 from hedgecast.messages import listed
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.values import clock
-from hedgecast.tables.values.codes import count, firsts, per_code
+from hedgecast.tables.values.codes import count, per_code
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ def settle(facts: Facts) -> Settled:
     told = keys.select(name for name in ("known_at", "y") if name in keys).with_columns(slot=slots)
     unmatched = None
     if facts.reports is not None:
-        reports = _slotted(facts)
+        reports = facts.slotted_reports()
         unmatched = facts.reports.filter(reports["slot"].is_null()).select("series", "time")
         parts = [told, reports.drop("series", "time").drop_nulls("slot")]
         if all("known_at" in part for part in parts):
@@ -47,21 +47,6 @@ def settle(facts: Facts) -> Settled:
         at = differ.argmax()
         raise _in_slot(facts, slot[at], y[at], by_slot[slot[at]])
     return Settled(by_slot[slots], unmatched=unmatched)
-
-
-def _slotted(facts: Facts) -> pl.DataFrame:
-    """The reports with their slots, which are null where there is no such round."""
-    assert facts.reports is not None
-    first = firsts(facts.slots)
-    ours, theirs = clock.alike(facts.keys["time"].gather(first), facts.reports["time"])
-    heads = firsts(facts.series)
-    labels = facts.keys["series"].gather(heads).cast(pl.String)
-    number = (
-        pl.col("series").cast(pl.String).replace_strict(labels, pl.Series(facts.series[heads]), default=None)
-    )
-    timeline = pl.DataFrame({"series": facts.series[first], "time": ours, "slot": facts.slots[first]})
-    reports = facts.reports.with_columns(number.cast(pl.Int32), time=theirs)
-    return reports.join(timeline, on=["series", "time"], how="left", maintain_order="left")
 
 
 def _versioned(facts: Facts, told: pl.DataFrame) -> Settled:

@@ -52,7 +52,7 @@ _FORMAT_CURE = "Correct the cell, or give the spelling with --date-format, such 
 def holds_dates(values: pl.Series) -> bool:
     """Whether most of a column's first cells are dates."""
     if values.dtype.is_integer():  # as in 20240305, or in seconds since 1970
-        stamps = values.head(100).drop_nulls().unique().sort()
+        stamps = values.drop_nulls().head(100).unique().sort()
         if len(stamps) < 4 or stamps[0] < 10**7:
             return False
         gaps = stamps.diff().drop_nulls()
@@ -60,7 +60,7 @@ def holds_dates(values: pl.Series) -> bool:
         return bool(unix) or are_dates(stamps, None)
     if values.dtype not in TEXT:
         return values.dtype in (pl.Date, pl.Datetime)
-    sample = values.head(1000).drop_nulls().cast(pl.String)
+    sample = values.drop_nulls().head(1000).cast(pl.String)
     if len(sample) and all(map(_ISO_DAY.match, sample.head(100))):
         return True
     sample = sample.filter(~numerals.is_missing(sample)).head(100)
