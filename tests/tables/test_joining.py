@@ -8,6 +8,8 @@ import xlsxwriter
 from combining import refused
 from people import codes, combined, cured, experts, given, monthly, values
 
+from hedgecast import HedgecastError
+
 CLEAN = monthly()
 A, B = CLEAN.drop("B"), CLEAN.drop("A")
 
@@ -173,3 +175,16 @@ def test_snapshots_of_a_sheet():
     ours = combined(frame, origin="Snapshot").forecasts.filter(Row="hedgecast")
     assert ours["2024-03"].to_list() == [0.5, 0]
     refused("row 1 of the table and row 6", pl.concat([frame, frame[:1]]), origin="Snapshot")
+
+
+def test_an_outcome_file_that_spells_a_series_otherwise_is_called_out():
+    frame = monthly().with_columns(series=pl.lit("north"))
+    outcomes = frame.select("time", "y", series=pl.Series(["NORTH"] + ["north"] * 13))
+    assert "'NORTH', 'north'" in combined(frame.drop("y"), outcome_file=outcomes).summary["warnings"][0]
+
+
+def test_serial_days_beside_another_files_dates_are_named_as_the_fault():
+    frame = monthly()
+    serial = frame.select(pl.col("time").cast(int) + 25_569, "y", "A")
+    with pytest.raises(HedgecastError, match="'45292' is not a date"):
+        combined([serial, frame.drop("A")])

@@ -201,7 +201,10 @@ def _counts(table: Table, column: str) -> bool:
     values = table.column(column)
     if values.dtype.is_numeric():
         return True
-    text = numerals.tidy(values.drop_nulls().head(100).cast(pl.String))
+    given = values.drop_nulls().cast(pl.String)
+    text = numerals.tidy(pl.concat([given.head(100), given.tail(100)]))
+    if dates.are_days(text).any():  # Then the numbers are the bad cells, such as another file's serial days.
+        return False
     return 2 * (numerals.fits(text, ".") | numerals.fits(text, ",")).sum() >= text.count()
 
 

@@ -18,7 +18,7 @@ from hedgecast.tables.options import Options, passing
 from hedgecast.tables.timing.assign import Timing, assign_times
 from hedgecast.tables.timing.ticks import ticks
 from hedgecast.tables.values import clock
-from hedgecast.tables.values.codes import Numbers, codes, count, firsts
+from hedgecast.tables.values.codes import Numbers, codes, count, distinct, firsts
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +109,9 @@ def _doubts(facts: Facts, outcomes: Floats) -> Iterator[Message]:
     for name in () if facts.classes else copies.found(facts.forecasts, outcomes, facts.experts):
         text = f"Expert {name!r} is identical to the outcome, which is likely a leak."
         yield Message("copy-of-outcome", f"{text} If it is no forecast, pass {passing('ignore', name)}.")
-    series = facts.keys["series"].unique().cast(pl.String).sort()
+    named = [part["series"] for part in (facts.keys, facts.reports) if part is not None]
+    series = pl.concat(distinct(one) if one.dtype == pl.Enum else one.unique() for one in named)
+    series = series.unique().sort() if len(named) > 1 or named[0].dtype != pl.Enum else series
     experts = pl.Series(facts.experts if facts.roles.expert else (), dtype=pl.String)
     for what, labels in (("series", series), ("experts", experts)):
         if alike := _lookalikes(labels):

@@ -100,17 +100,17 @@ class Folded:
 def fold(rows: pl.DataFrame, reporting: Mask) -> Folded:
     """Group the rows by series, time and origin. Those marked `reporting` hold an outcome and no round."""
     kept = np.flatnonzero(~reporting)
-    key = rows.select(name for name in ("series", "time", "origin", "event") if name in rows).filter(
-        ~reporting
-    )
-    number, first = by_appearance(codes(*key))
-    round, first = np.full(rows.height, -1), kept[first]
-    round[kept] = number
+    key = rows.select(name for name in ("series", "time", "origin", "event") if name in rows)
+    number, first = by_appearance(codes(*(key.filter(~reporting) if reporting.any() else key)))
+    round = number
+    if reporting.any():
+        round, first = np.full(rows.height, -1), kept[first]
+        round[kept] = number
     told = rows.select(name for name in OUTCOME_COLUMNS if name in rows)
     differs = pl.Series(reporting)
     if len(first):
         for column in told.drop("series", "time"):
-            differs |= column.ne_missing(column.gather(first[round]))
+            differs |= column.ne_missing(column.gather(first).gather(np.maximum(round, 0)))
     reports = told.filter(differs & told["y"].is_not_null()).unique(maintain_order=True)
     keys = rows[first]
     if "weight" in rows:

@@ -16,13 +16,13 @@ _WINDOWS = (*range(2, 15), 24, 28, 30)
 
 def telling_rows(keys: pl.DataFrame) -> pl.Series:
     """The first rows with an outcome `y` of one `series`, in the order of `time`. It is one whose outcomes vary."""
-    rows = keys.select("series", "time", "y").with_row_index("row")
-    spread = rows.gather_every(1 + keys.height // FIRST_ROWS).filter(pl.col("y").is_not_null())
-    variety = spread.group_by("series", maintain_order=True).agg(pl.n_unique("y"))
-    series = (
-        variety["series"].gather(variety["y"].arg_max() or 0) if variety.height else keys["series"].head(1)
-    )
-    own = rows.filter(keys["series"] == series).drop_nulls("y").sort("time", "row")
+    known = keys.select("series", "y").head(FIRST_ROWS).drop_nulls("y")
+    if known.is_empty():
+        known = keys.select("series", "y").drop_nulls("y").head(FIRST_ROWS)
+    variety = known.group_by("series", maintain_order=True).agg(pl.n_unique("y"))
+    series = variety["series"][variety["y"].arg_max() or 0] if variety.height else None
+    rows = (keys["series"].eq_missing(series) & keys["y"].is_not_null()).arg_true()
+    own = pl.DataFrame({"row": rows, "time": keys["time"].gather(rows)}).sort("time", "row")
     return own.filter(pl.col("time").is_first_distinct())["row"].head(_ROWS)
 
 

@@ -78,9 +78,14 @@ def alike(*columns: pl.Series) -> list[pl.Series]:
     first = filled[0]
     for other in filled[1:]:
         if other.dtype.is_temporal() != first.dtype.is_temporal():
+            which = (
+                f"{first.name!r} of two tables"
+                if first.name == other.name
+                else f"{first.name!r} and {other.name!r}"
+            )
             raise InputError(
-                f"Columns {first.name!r} and {other.name!r} cannot be compared: one holds dates and the "
-                "other plain numbers. Give both as dates, or both as numbers."
+                f"Columns {which} cannot be compared: one holds dates and the other plain numbers. "
+                "Give both as dates, or both as numbers."
             )
     stamped = sorted((column for column in filled if column.dtype == pl.Datetime), key=lambda c: not zone(c))
     if stamped and zone(stamped[0]) and not zone(stamped[-1]):
