@@ -202,6 +202,16 @@ def the_days_after_a_holiday_or_a_promotion(rng):
     return worst
 
 
+@at_most(1.5)
+def a_foreseen_collapse(rng):
+    """Experts who are 4% too high foresee a fall to a tenth. Figure: our loss from then on, over the plain mean's."""
+    time = np.arange(100)
+    level = rng.uniform(50, 500, (40, 1)) * (1 + 0.2 * np.sin(time)) * np.where(time < 80, 1, 0.1)
+    y, experts = noisy(rng, level, 0.03), {name: noisy(rng, 1.04 * level, 0.04) for name in "abcd"}
+    ours = hc.combine(panel(y, **experts)).forecasts["hedgecast"].to_numpy().reshape(y.shape)
+    return ((ours - y)[:, 80:] ** 2).sum() / ((np.mean(list(experts.values()), 0) - y)[:, 80:] ** 2).sum()
+
+
 @at_most(0.15)
 def a_seasons_first_peak(rng):
     """After a quiet summer, all foresee a wave of 30 times the level. Figure: our error in it, as a share."""

@@ -139,7 +139,7 @@ class Series:
         self.peak, self.last, self.negative, self.outcomes, self.batch = 0.0, 0.0, False, [], []
         self.polys = [rules.MLPoly(np.ones(auto.n), None, None) for _ in auto.levels]
         self.running_error, self.level, self.last_outcome = Running(0.9), Running(0.3), 0.0
-        self.jumped = False
+        self.jumped, self.height = False, Running(0.97)
         self.horizon_error, self.horizon_last = defaultdict(lambda: Running(0.9)), defaultdict(float)
         self.origin, self.age, self.waits = None, 0, []
 
@@ -236,6 +236,8 @@ class Auto:
             fade = (
                 0.0 if low == high == 0 else 1 / (r * max(1, own.age / (min(own.waits[-2:]) + 2)) ** 2) ** 2
             )
+            if min(own.outcomes) >= 0 and own.height.mean > 0 <= blend - width:
+                fade *= min(1, (blend - width) / (0.6 * own.height.mean)) ** 2
             theta = self.correction.coefficients(series, horizon)
             estimate = 0.0 if theta is None else fade * theta @ inputs
         corrected = blend + self.belief * estimate
@@ -390,6 +392,7 @@ class Auto:
         if central := self.central(cells):
             own.running_error.add(np.mean([error for _, error in central]))
             own.level.add(level := np.mean([c.first for c, _ in central]))
+            own.height.add(np.mean([c.first - error for c, error in central]))
             own.jumped = any(c.made.jump for c, _ in central)
             own.level.mean = level if own.jumped else own.level.mean
             for horizon in sorted({c.horizon for c, _ in central}):

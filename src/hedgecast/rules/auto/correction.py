@@ -35,7 +35,8 @@ _update_pool, _update_series = updating(_solve)
 class Correction(Inputs, LeastSquares):
     """The one member's forecast, plus a regression's estimate of its error.
 
-    Three things guard that estimate. It fades where its inputs are unlike those it has learned from. It is
+    Three things guard that estimate. It fades where its inputs are unlike those it has learned from, or
+    the level is far below the usual. It is
     believed only as far as its own past estimates, made before their outcomes, were borne out. And it stays
     in the outcomes' domain: it goes no further below 0 than the member until an outcome is negative, and no
     further above the outcomes while they are all 0 or one other value, as events are.
@@ -54,7 +55,6 @@ class Correction(Inputs, LeastSquares):
     tested = Scalar()  # the batches in that record
     open_h = Scalar()
     open_b = Scalar()
-    negative = Scalar("series")  # whether an outcome has been
     varied = Scalar("series")  # whether two positive outcomes have differed
     top = Scalar("series")
     fade = Scalar("round")
@@ -77,8 +77,6 @@ class Correction(Inputs, LeastSquares):
 
     def observe(self, now: Advice, y: float, z: float, loss: Any) -> float:
         outcome, base = now.context.outcome, now.x[0]
-        if outcome < 0.0:
-            self.negative = 1.0
         if outcome > 0.0 and self.top > 0.0 and outcome != self.top:
             self.varied = 1.0
         self.top = max(self.top, outcome)

@@ -13,9 +13,11 @@ from hedgecast.rules.base import Advice, Array, Scalar, central
 
 ERROR, HORIZON_LAST, HORIZON_ERROR, LAST, LEVEL, SPREAD, SIZE, POOL_ERROR, INPUTS = range(9)
 
-KEEP_ERROR, KEEP_LEVEL, KEEP_RANGE = 0.9, 0.3, 0.99  # the share of the past that each batch keeps
+# The shares of the past that each batch keeps.
+KEEP_ERROR, KEEP_LEVEL, KEEP_HEIGHT, KEEP_RANGE = 0.9, 0.3, 0.97, 0.99
 RANGE = 5.0  # Inputs up to this many times their root mean square count in full.
 AFTER_JUMP = 4.0  # A jump often goes back, so the squared distance from `level` then counts this many times.
+LOW = 0.6  # Below this share of the usual forecast, the errors of the past are likely to be too large.
 FAINT = 1e-100
 GRACE = 2.0  # Outcomes may stay away for this many origins longer than is usual.
 
@@ -28,6 +30,8 @@ class Inputs:
     last = Scalar("series")  # the outcome at the furthest horizon of the last batch
     jumped = Scalar("series")  # whether the last batch had a jump
     open_jumped = Scalar("series")
+    height = Scalar("series")  # the slow running mean of the forecasts
+    negative = Scalar("series")  # whether an outcome has been
     known_batches = Scalar("series")
     horizon_last = Array("horizons", per="series")
     horizon_error = Array("horizons", per="series")
@@ -81,8 +85,11 @@ def gather(state: Any, now: Advice, horizon: int, forecast: float) -> float:
     # When every expert says exactly 0, as for a closed shop, no error of the past applies.
     if context.low == context.high == 0.0:
         return 0.0
+    share = 1.0
+    if not state.negative and 0.0 <= forecast - width < LOW * state.height:
+        share = (forecast - width) / (LOW * state.height)
     overdue = larger(state.age / (state.usual_age + GRACE), 1.0)
-    return 1.0 / (excess * overdue**2) ** 2
+    return (share / (excess * overdue**2)) ** 2
 
 
 @piece
@@ -101,6 +108,8 @@ def split(d: Floats, theta: Floats, share: float, parts: Floats) -> None:
 @piece
 def observe(state: Any, now: Advice, horizon: int, forecast: float) -> None:
     first, reach, usual = now.context.first, now.context.reach, state.usual
+    if now.context.outcome < 0.0:
+        state.negative = 1.0
     if now.part == now.table.shape[0] // 2 and first == first:
         error = clip(first - forecast, -reach, reach)
         state.open_errors[horizon] += error
@@ -152,6 +161,8 @@ def update_series(state: Any) -> None:
         state.jumped, state.open_jumped = state.open_jumped, 0.0
         share = 1.0 if state.jumped else larger(1.0 - KEEP_LEVEL, 1.0 / (state.known_batches + 1.0))
         state.level += share * (outcomes / count - state.level)
+        share = larger(1.0 - KEEP_HEIGHT, 1.0 / (state.known_batches + 1.0))
+        state.height += share * ((outcomes - errors) / count - state.height)
         state.usual_age = smaller(state.age, state.last_age) if state.known_batches else state.age
         state.known_batches, state.last_age, state.age = state.known_batches + 1.0, state.age, 0.0
 
