@@ -1,4 +1,4 @@
-"""How learned intervals compare with split conformal ones around the same points, and what they cost.
+"""How learned intervals compare with split conformal ones around the same points.
 
     python benchmarks/intervals.py [FOLDER]
 
@@ -8,7 +8,7 @@ sets in which no series has a second origin. So is each `<set>_intervals.parquet
 
 import argparse
 import json
-import time
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -23,28 +23,33 @@ KEYS = ("series", "time", "origin", "y")
 SEEDS = 3
 
 
+def conformal_ends(
+    frame: pl.DataFrame, floor: np.ndarray, groups: np.ndarray | None = None, window: int = sys.maxsize
+) -> np.ndarray:
+    """Split conformal ends, from the latest `window` absolute errors of a round's group, by default its series."""
+    groups = frame["series"].rank("dense").to_numpy() if groups is None else groups
+    times, origins = (frame[name].to_physical().to_numpy() for name in ("time", "origin"))
+    point = frame["hedgecast"].to_numpy()
+    errors, half = abs(frame["y"].to_numpy() - point), np.full((len(point), 2), np.nan)
+    for group in np.unique(groups):
+        rows = np.flatnonzero(groups == group)
+        past = rows[np.argsort(times[rows], kind="stable")]
+        known = times[past].searchsorted(origins[rows], "right")
+        for count in np.unique(known[known > 0]).tolist():
+            seen = errors[past[max(count - window, 0) : count]]
+            levels = np.minimum(np.array([0.95, 0.8]) * (1 + 1 / len(seen)), 1)
+            half[rows[known == count]] = np.quantile(seen, levels)
+    return np.maximum(point[:, None] + np.hstack([-half, half[:, ::-1]]), floor[:, None])
+
+
 def split_conformal(frame: pl.DataFrame, floor: np.ndarray) -> list[np.ndarray]:
     """Three methods' ends, from the absolute errors of a series: all, those at one horizon, and the latest."""
     series = frame["series"].rank("dense").to_numpy()
-    times, origins = (frame[name].to_physical().to_numpy() for name in ("time", "origin"))
     horizon = frame.select(pl.col("time").rank("dense").over("series", "origin"))["time"].to_numpy()
-    point = frame["hedgecast"].to_numpy()
-    errors = abs(frame["y"].to_numpy() - point)
-
-    def ends(groups: np.ndarray, window: int) -> np.ndarray:
-        half = np.full((len(point), 2), np.nan)
-        for group in np.unique(groups):
-            rows = np.flatnonzero(groups == group)
-            past = rows[np.argsort(times[rows], kind="stable")]
-            known = times[past].searchsorted(origins[rows], "right")
-            for count in np.unique(known[known > 0]):
-                seen = errors[past[max(count - window, 0) : count]]
-                levels = np.minimum(np.array([0.95, 0.8]) * (1 + 1 / len(seen)), 1)
-                half[rows[known == count]] = np.quantile(seen, levels)
-        return np.maximum(point[:, None] + np.hstack([-half, half[:, ::-1]]), floor[:, None])
-
-    whole, apart = ends(series, len(point)), ends(series * (horizon.max() + 1) + horizon, len(point))
-    return [whole, np.where(np.isnan(apart), whole, apart), ends(series, max(100, 10 * int(horizon.max())))]
+    whole = conformal_ends(frame, floor)
+    apart = conformal_ends(frame, floor, series * (horizon.max() + 1) + horizon)
+    latest = conformal_ends(frame, floor, window=max(100, 10 * int(horizon.max())))
+    return [whole, np.where(np.isnan(apart), whole, apart), latest]
 
 
 def combined(frame: pl.DataFrame, loss: str) -> pl.DataFrame:
@@ -186,26 +191,6 @@ def synthetic() -> Iterator[tuple[str, pl.DataFrame, list[float]]]:
         yield name, frame, np.mean([judged(draw[name], "squared") for draw in draws], 0).tolist()
 
 
-def cost() -> None:
-    rng = np.random.default_rng(0)
-    y, x = rng.normal(20, 1, (10_000, 3, 12)), rng.normal(20, 1, (10_000, 3, 12, 5))
-    frame = as_table(y, x)
-    jobs = {
-        "`combine`, 10,000 series of 36 rounds": lambda level: (
-            hc.combine(frame, level=level, threads=1).forecasts
-        ),
-        "`replay`, 360,000 rounds": lambda level: hc.replay(x.reshape(-1, 5), y.ravel(), level=level),
-    }
-    print("| job, 5 experts | CPU time with two levels / without |\n|---|--:|")
-    for name, job in jobs.items():
-        times = np.empty((5, 2))
-        for repeat, with_levels in np.ndindex(times.shape):
-            start = time.process_time()
-            job(LEVELS if with_levels else None)
-            times[repeat, with_levels] = time.process_time() - start
-        print(f"| {name} | {times[:, 1].min() / times[:, 0].min():.2f} |")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path)
@@ -213,4 +198,3 @@ if __name__ == "__main__":
         table(real(folder))
         with_their_intervals(folder)
     table(synthetic())
-    cost()

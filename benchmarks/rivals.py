@@ -9,6 +9,7 @@ Weights are fitted again at up to 80 origins.
 import json
 import sys
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,22 +70,41 @@ def greedy(data: Set, x: np.ndarray, past: np.ndarray, importance: np.ndarray) -
     return best[1]
 
 
-def forecasts(data: Set) -> dict[str, np.ndarray]:
+def filled(data: Set) -> tuple[np.ndarray, np.ndarray]:
+    """The plain mean, and the forecasts with that mean in place of sleepers."""
     with warnings.catch_warnings(action="ignore"):
-        mean, median = np.nanmean(data.x, 2), np.nanmedian(data.x, 2)
-    x = np.where(np.isnan(data.x), mean[..., None], data.x)
-    costs, usual, count = data.cost(x), data.cost(mean), data.series.max() + 1
-    out = {name: mean.copy() for name in ("best_so_far", "inverse_loss", "greedy")}
+        mean = np.nanmean(data.x, 2)
+    return mean, np.where(np.isnan(data.x), mean[..., None], data.x)
+
+
+def refits(data: Set) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each fit, the rounds that it learns from, and those that it forecasts."""
     origins = np.unique(data.origin)
-    refits = origins[np.unique((np.linspace(0, 1, 2 * REFITS) ** 2 * (len(origins) - 1)).astype(int))]
-    refits = origins if len(origins) <= REFITS else refits[:: -(-len(refits) // REFITS)]
-    for start, stop in zip(refits, [*refits[1:], np.inf], strict=True):
-        past, now = (
-            np.flatnonzero(data.time <= start),
-            np.flatnonzero((data.origin >= start) & (data.origin < stop)),
-        )
-        if not len(past):
-            continue
+    starts = origins[np.unique((np.linspace(0, 1, 2 * REFITS) ** 2 * (len(origins) - 1)).astype(int))]
+    starts = origins if len(origins) <= REFITS else starts[:: -(-len(starts) // REFITS)]
+    for start, stop in zip(starts, [*starts[1:], np.inf], strict=True):
+        if len(past := np.flatnonzero(data.time <= start)):
+            yield past, np.flatnonzero((data.origin >= start) & (data.origin < stop))
+
+
+def selected(data: Set) -> np.ndarray:
+    """The forecasts of greedy selection, in which each series counts alike."""
+    (out, x), count = filled(data), data.series.max() + 1
+    usual = data.cost(out)
+    for past, now in refits(data):
+        series = data.series[past]
+        scale = np.bincount(series, usual[past], count) / np.maximum(np.bincount(series, None, count), 1)
+        out[now] = x[now] @ greedy(data, x, past, 1 / np.maximum(scale, 1e-6 * scale.mean())[series])
+    return out
+
+
+def forecasts(data: Set) -> dict[str, np.ndarray]:
+    mean, x = filled(data)
+    with warnings.catch_warnings(action="ignore"):
+        median = np.nanmedian(data.x, 2)
+    costs, count = data.cost(x), data.series.max() + 1
+    out = {"best_so_far": mean.copy(), "inverse_loss": mean.copy(), "greedy": selected(data)}
+    for past, now in refits(data):
         summed = np.zeros((count, x.shape[2]))
         np.add.at(summed, data.series[past], costs[past])
         own = summed[data.series[now]] + 1e-300
@@ -93,12 +113,6 @@ def forecasts(data: Set) -> dict[str, np.ndarray]:
             ("inverse_loss", own.min(1, keepdims=True) / own),
         ):
             out[name][now] = np.einsum("rle,re->rl", x[now], w / w.sum(1, keepdims=True))
-        scale = np.bincount(data.series[past], usual[past], count) / np.maximum(
-            np.bincount(data.series[past], None, count), 1
-        )
-        out["greedy"][now] = x[now] @ greedy(
-            data, x, past, 1 / np.maximum(scale, 1e-6 * scale.mean())[data.series[past]]
-        )
     return {name: np.sort(f, 1) for name, f in {"mean": mean, "median": median, **out}.items()}
 
 

@@ -13,9 +13,11 @@ from functools import partial
 from pathlib import Path
 
 import daily
+import intervals
 import numpy as np
 import peers
 import polars as pl
+import rivals
 from measure import Row, arrays, duration, fastest, panel, peak_memory, python
 
 import hedgecast as hc
@@ -69,6 +71,25 @@ def against_peers() -> Iterator[Row]:
             yield Row(f"{name}, {experts} experts", f"{duration(theirs / 500)} a round", ratio, "our ML-Poly")
 
 
+def against_rivals() -> Iterator[Row]:
+    """Each rival is given arrays or a sorted frame, and ours is the whole job on a frame, with its verdict."""
+    table = panel(500, 200, 8).with_columns(origin=pl.col("time") - pl.duration(days=1))
+    table.write_parquet(source := FOLDER / "rivals.parquet")
+    data, combine = rivals.load(str(source), "squared"), partial(hc.combine, table, lag=0)
+    points = combine().forecasts
+    ours, with_levels = fastest(lambda: combine().forecasts, lambda: combine(level=[80, 95]).forecasts)
+    greedy, conformal = fastest(
+        partial(rivals.selected, data),
+        partial(intervals.conformal_ends, points, np.zeros(len(points))),
+        repeats=2,
+    )
+    yield Row(
+        "greedy ensemble selection, 500 series of 200 rounds", duration(greedy), greedy / ours, "`auto`"
+    )
+    job, added = "split conformal intervals at two levels, the same", with_levels - ours
+    yield Row(job, duration(conformal), conformal / added, "what `--level` adds")
+
+
 def streaming() -> Iterator[Row]:
     x, y = arrays(20_000, 10)
     rows, outcomes = [dict(enumerate(row)) for row in x.tolist()], y.tolist()
@@ -107,19 +128,20 @@ def on_panels() -> Iterator[Row]:
         )
         yield Row("its peak memory", f"{peak / 1e9:.1f} GB", peak / size, "the table", 4)
 
-    x, y = arrays(CELLS, 8)
-    series, time = np.divmod(np.arange(CELLS), 200)
-    rounds = Rounds(x[:, None], y, time, time + 1, series.astype(np.int32), np.arange(50_000, dtype=np.int32))
-    for rule in ("mlpoly", "auto"):
+
+def on_threads() -> Iterator[Row]:
+    x, y = arrays(CELLS // 10, 8)
+    series, time = np.divmod(np.arange(y.size), 200)
+    for rule, name, pools, target in (
+        ("mlpoly", "no pool", np.arange(5_000), 1 / 1.7),
+        ("auto", "no pool", np.arange(5_000), 1 / 1.7),
+        ("auto", "one pool", np.zeros(5_000), 0.7),
+    ):
+        rounds = Rounds(x[:, None], y, time, time + 1, series.astype(np.int32), pools.astype(np.int32))
         learn = partial(play, rounds, Target.of("squared"), hc.rules.resolve(rule))
-        one, two = fastest(partial(learn, threads=1), partial(learn, threads=2), repeats=3)
-        yield Row(
-            f"its learning step on two threads, {rule}, no pool",
-            duration(two),
-            two / one,
-            "one thread",
-            1 / 1.7,
-        )
+        one, two = fastest(partial(learn, threads=1), partial(learn, threads=2), repeats=7)
+        job = f"learning 5,000 series of 200 rounds on two threads, {rule}, {name}"
+        yield Row(job, duration(two), two / one, "one thread", target)
 
 
 def other_shapes() -> Iterator[Row]:
@@ -140,6 +162,30 @@ def other_shapes() -> Iterator[Row]:
     }.items():
         (time,) = fastest(run, repeats=3)
         yield Row(f"the same, {name}", duration(time), time / plain, "that frame")
+
+
+def features() -> Iterator[Row]:
+    table, models = panel(2_000, 200, 8), pl.col("^model_.$")
+    widths = {"lo-95": -3, "lo-80": -2, "hi-80": 2, "hi-95": 3}
+    banded = table.with_columns((models + width).name.suffix(f"-{end}") for end, width in widths.items())
+    weighted = table.with_columns(revenue=pl.col("y").mean().over("series"))
+
+    def combine(frame: pl.DataFrame, **options: object) -> object:
+        return hc.combine(frame, **options).forecasts
+
+    for rule in ("auto", "mlpoly"):
+        jobs = {
+            "experts with two intervals each": (partial(combine, banded), 4),
+            "`--level 80,95`": (partial(combine, table, level=[80, 95]), None),
+            "`--never-worse-than 5%`": (partial(combine, table, never_worse_than=0.05), None),
+            "`--sample-weight`": (partial(combine, weighted, sample_weight="revenue"), None),
+            "`compare --without-each`": (lambda rule: hc.compare(table, [rule], without_each=True), None),
+        }
+        runs = [partial(combine, table), *(run for run, _ in jobs.values())]
+        plain, *times = fastest(*(partial(run, rule=rule) for run in runs), repeats=3)
+        yield Row(f"a frame of 2,000 series, 200 rounds, 8 experts, {rule}", duration(plain), 1, "itself")
+        for (name, (_, target)), time in zip(jobs.items(), times, strict=True):
+            yield Row(f"the same, {name}", duration(time), time / plain, "that frame", target)
 
 
 def csv_to_csv() -> Iterator[Row]:
@@ -260,9 +306,12 @@ SECTIONS = {
     for section in (
         on_arrays,
         against_peers,
+        against_rivals,
         streaming,
         on_panels,
+        on_threads,
         other_shapes,
+        features,
         csv_to_csv,
         scaling,
         command,
