@@ -16,10 +16,11 @@ from hedgecast.tables import cells, outcome_file, reading, rows
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts.base import Layout
 from hedgecast.tables.options import Options, names
-from hedgecast.tables.roles import Roles, assign, plain
+from hedgecast.tables.roles import Roles, assign
 from hedgecast.tables.table import CellError, Table
 from hedgecast.tables.timing.steps import Steps
 from hedgecast.tables.values.codes import labelled
+from hedgecast.tables.vocabulary import plain
 
 _COLUMNS = ("outcome", "time", "origin", "known_at")
 

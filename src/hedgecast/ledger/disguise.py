@@ -14,8 +14,8 @@ from hedgecast.ledger.stored import SAME
 from hedgecast.tables import cells, rows
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
-from hedgecast.tables.roles import plain
 from hedgecast.tables.table import Table
+from hedgecast.tables.vocabulary import plain
 
 _AN_OUTCOME = (
     r"(actuals?|obs|observed|measured|real|true)(_.*)?|.*_(actuals?|obs)|sales|demand|load|units|qty|value"

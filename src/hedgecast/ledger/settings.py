@@ -15,9 +15,9 @@ from hedgecast.ledger.store import Ledger
 from hedgecast.messages import flag
 from hedgecast.tables import cells
 from hedgecast.tables.options import Options, priors
-from hedgecast.tables.roles import plain
 from hedgecast.tables.table import Table
 from hedgecast.tables.values.clock import Span, time_of_day
+from hedgecast.tables.vocabulary import plain
 
 # What is learned depends on these, so they never change.
 FIXED: tuple[str, ...] = ("rule", "loss", "prior", "ahead", "issued_at", "lag", "by", "pool", "odds")

@@ -27,7 +27,7 @@ def refuse(table: Table, roles: "Roles", options: Options) -> None:
             f"experts with --expert-column and that of forecasts with --value-column, "
             f"or pass {passing('ignore', levels[0])}."
         )
-    timed = roles.origin or options.ahead is not None or options.issued_at is not None
+    timed = roles.origin or options.states_origins
     if not (roles.time and timed):
         for name in roles.rest:
             if dates.holds_dates(table.column(name)):

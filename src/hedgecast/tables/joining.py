@@ -18,10 +18,11 @@ from hedgecast.tables import cells, rows, vocabulary
 from hedgecast.tables.experts import expert_columns, quantile_columns
 from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.options import Options, names
-from hedgecast.tables.roles import Roles, assign, plain
+from hedgecast.tables.roles import Roles, assign
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import dates
 from hedgecast.tables.values.codes import Mask, by_appearance, codes, count, per_code
+from hedgecast.tables.vocabulary import plain
 
 _UNNAMED = vocabulary.ROLES["value"] | {*vocabulary.POINTS}  # what a forecast is called if not by its model
 

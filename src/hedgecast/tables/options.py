@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 Names = str | Sequence[str]  # a list of names, or one text with commas between them
 Path = str | PathLike[str]
-HUB_OPTIONS = ("model_id", "file_format", "round", "baseline")
+_OF_A_SUBMISSION = ("model_id", "file_format", "round")
+HUB_OPTIONS = (*_OF_A_SUBMISSION, "baseline")
 _TYPES: tuple[tuple[tuple[type, ...], str, str], ...] = (
     (
         (str,),
@@ -35,19 +36,8 @@ _TYPES: tuple[tuple[tuple[type, ...], str, str], ...] = (
     ((Integral,), "a whole number", "threads"),
 )
 # `compare` writes no forecasts and keeps nothing, so it takes none of these.
-NOT_FOR_COMPARE: tuple[str, ...] = (
-    "rule",
-    "level",
-    "state",
-    "weights",
-    "report",
-    "cluster",
-    "model_id",
-    "file_format",
-    "round",
-    "baseline",
-)
-NOT_FOR_COMPARE += ("dry_run", "reissue", "fail_on_warning")
+NOT_FOR_COMPARE: tuple[str, ...] = ("rule", "level", "weights", "report", "cluster", "fail_on_warning")
+NOT_FOR_COMPARE += ("state", "dry_run", "reissue", *_OF_A_SUBMISSION)
 
 
 def option(value: str, help: str) -> Any:
@@ -179,6 +169,10 @@ class Options:
         for name in fields:
             if (given := getattr(self, name, None)) is not None and given is not False:
                 raise SettingError(f"{flag(name)} cannot be used with {beside}. Drop it.")
+
+    @property
+    def states_origins(self) -> bool:
+        return self.ahead is not None or self.issued_at is not None
 
     @property
     def dialect(self) -> "Dialect":

@@ -112,7 +112,7 @@ def gather(
 
 
 def _warnings(table: Table, roles: Roles, options: Options, experts: Sequence[str]) -> Iterator[Message]:
-    if roles.nixtla and roles.outcome and not roles.origin and options.ahead is options.issued_at is None:
+    if roles.nixtla and roles.outcome and not roles.origin and not options.states_origins:
         yield Message(
             "fitted-values",
             "This Nixtla frame has outcomes but no cutoff. If it holds fitted values, the models saw those "

@@ -12,7 +12,8 @@ from hedgecast.engine import Target, checks
 from hedgecast.errors import InputError, RoundError
 from hedgecast.tables.facts import Facts, Reference
 from hedgecast.tables.options import Options, names
-from hedgecast.tables.roles import Roles, find, plain
+from hedgecast.tables.roles import Roles
+from hedgecast.tables.vocabulary import find, plain
 
 
 def admitted(roles: Roles, options: Options) -> tuple[Roles, Options]:

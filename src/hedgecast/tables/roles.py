@@ -9,10 +9,7 @@ from hedgecast.tables.options import Options, names, passing
 from hedgecast.tables.table import TEXT, Table
 from hedgecast.tables.values import dates
 from hedgecast.tables.values.codes import distinct, labelled
-from hedgecast.tables.vocabulary import COMBINED as COMBINED
-from hedgecast.tables.vocabulary import find as find
-from hedgecast.tables.vocabulary import is_ours as is_ours
-from hedgecast.tables.vocabulary import plain as plain
+from hedgecast.tables.vocabulary import find, is_ours, plain
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from hedgecast.tables.hub.config import MODEL, ROUND, TYPE, Config
 from hedgecast.tables.hub.models import Submitted
 from hedgecast.tables.hub.parts import Part
 from hedgecast.tables.hub.submission import Destination, Files
-from hedgecast.tables.roles import COMBINED
+from hedgecast.tables.vocabulary import COMBINED
 from hedgecast.tracks import FORECAST, Track
 
 ROUNDING = 1e-9

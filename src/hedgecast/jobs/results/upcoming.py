@@ -6,7 +6,7 @@ import polars as pl
 from hedgecast.jobs.results.result import Result
 from hedgecast.messages import count, number, safe
 from hedgecast.report.wording.terminal import labelled, table
-from hedgecast.tables.roles import COMBINED
+from hedgecast.tables.vocabulary import COMBINED
 from hedgecast.tracks import ends
 
 MOST_ROWS = 12

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from hedgecast.compiled import Floats, Ints
 from hedgecast.rules.base import OFFSET_PARTS
 from hedgecast.tables.panel import Panel
-from hedgecast.tables.roles import COMBINED
 from hedgecast.tables.values.codes import firsts
+from hedgecast.tables.vocabulary import COMBINED
 from hedgecast.tracks import INTERVALS, LEARNED, Tracks, main, weights_in_ends
 
 _OURS: tuple[str, ...] = ("quantile", "class", "expert", "weight", "offset", "next")

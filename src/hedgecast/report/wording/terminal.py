@@ -7,7 +7,7 @@ from hedgecast.hindsight.summary import Summary
 from hedgecast.messages import count, listed, safe
 from hedgecast.report.wording import assumptions, findings, guarantees, rankings
 from hedgecast.report.wording.rankings import MOST_EXPERTS
-from hedgecast.tables.roles import COMBINED
+from hedgecast.tables.vocabulary import COMBINED
 
 WIDTH = 100
 

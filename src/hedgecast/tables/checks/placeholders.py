@@ -121,9 +121,8 @@ def _without_future_zeros(facts: Facts) -> Facts:
     if last.is_empty() or not (future := told["time"] > last).any():
         return facts
     late = (times[0] > last).to_numpy()
-    if not _unlike_the_past(told.filter(~future), told.filter(future)) or not _stay_up(
-        facts, late, times[0] <= told["time"].top_k(1)
-    ):
+    within = times[0] <= told["time"].top_k(1)
+    if not (_unlike_the_past(told.filter(~future), told.filter(future)) and _stay_up(facts, late, within)):
         return facts
     text = (
         "Every outcome after {last} is 0, unlike those before and the forecasts. They were taken for outcomes "

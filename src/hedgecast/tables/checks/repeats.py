@@ -12,10 +12,11 @@ from hedgecast.errors import InputError
 from hedgecast.messages import Message, listed
 from hedgecast.tables import cells, vocabulary
 from hedgecast.tables.options import passing
-from hedgecast.tables.roles import Roles, plain
+from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import Table, is_opaque
 from hedgecast.tables.values import clock, dates, time_parts
 from hedgecast.tables.values.codes import Numbers, codes, count, firsts, ranks
+from hedgecast.tables.vocabulary import plain
 
 _MOST_COLUMNS = 4  # that together tell rows apart
 

@@ -18,10 +18,11 @@ from hedgecast.messages import Message, listed
 from hedgecast.tables import cells, limits, rows
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options, names, passing
-from hedgecast.tables.roles import COMBINED, Roles, find, plain
+from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import numerals
 from hedgecast.tables.values.codes import Mask
+from hedgecast.tables.vocabulary import COMBINED, find, plain
 
 MARGINS = (0.95, 1.6)  # what inverse odds typically sum to; the best prices of many books can be under 1
 SAMPLE_ROWS = 2000

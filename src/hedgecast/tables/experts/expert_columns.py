@@ -12,8 +12,9 @@ from hedgecast.tables import cells, limits, vocabulary
 from hedgecast.tables.experts import copies, non_experts, quantile_columns
 from hedgecast.tables.experts.quantile_columns import Edge
 from hedgecast.tables.options import Options, names, passing
-from hedgecast.tables.roles import Roles, is_ours, plain
+from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import Table
+from hedgecast.tables.vocabulary import is_ours, plain
 
 _LEFT_OUT = "so it was left out. Pass {ignore} to confirm that, or list it in --experts."
 _FINDINGS = {

@@ -9,8 +9,8 @@ from hedgecast.compiled import Floats
 from hedgecast.errors import InputError
 from hedgecast.tables import vocabulary
 from hedgecast.tables.options import passing
-from hedgecast.tables.roles import plain
 from hedgecast.tables.values.codes import Mask
+from hedgecast.tables.vocabulary import plain
 
 _ROWS = 48  # are enough to know a formula by
 FEWEST_ROWS = 5  # fewer could fit one by chance
@@ -119,7 +119,8 @@ def fits(column: Floats, rounding: float, expected: Floats, slack: Floats | floa
         return np.zeros(gap.shape[:-1], bool)
     rounded = np.where(both, rounding + slack, 0)
     spread = abs(given - np.median(given)).mean() if len(given) else 0
-    rounded *= rounded.sum(axis=-1, keepdims=True) < spread * both.sum(axis=-1, keepdims=True) / 4
+    slight = rounded.sum(axis=-1, keepdims=True) < spread * both.sum(axis=-1, keepdims=True) / 4
+    rounded = np.where(slight, rounded, 0)
     return ~(both & (gap > exact + rounded)).any(axis=-1) & (2 * both.sum(axis=-1) > max(len(given), 4))
 
 

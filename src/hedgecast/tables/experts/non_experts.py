@@ -14,8 +14,8 @@ from hedgecast.tables import vocabulary
 from hedgecast.tables.experts import copies, leaks, over_time
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options, names, passing
-from hedgecast.tables.roles import plain
 from hedgecast.tables.values.codes import count, per_code
+from hedgecast.tables.vocabulary import plain
 
 SAMPLE_ROWS = 2000
 _FEWEST_ROWS = 6  # fewer numbers than this fall into a pattern by chance

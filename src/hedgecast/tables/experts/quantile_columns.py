@@ -11,9 +11,9 @@ from hedgecast.errors import InputError
 from hedgecast.tables import cells, vocabulary
 from hedgecast.tables.facts import Bands
 from hedgecast.tables.options import passing
-from hedgecast.tables.roles import plain
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import numerals
+from hedgecast.tables.vocabulary import plain
 
 _COLUMN = re.compile(r"(?i)(?P<model>.+)(?P<join>[-_. ])(?P<side>lo|hi|q)(?P=join)(?P<percent>\d+(\.\d+)?)")
 # Other spellings: neuralforecast's A_ql0.9, A_p90, A_q0.9, A_lo80, and without a model AutoGluon's 0.9.

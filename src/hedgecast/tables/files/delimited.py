@@ -133,13 +133,10 @@ def _regularity(rows: list[list[str]]) -> int:
 
 def _one_column(rows: list[list[str]]) -> bool:
     """Whether the commas below a lone name are decimal commas."""
-    return (
-        len(rows[0]) == 1
-        and any(len(row) == 2 for row in rows)
-        and all(
-            len(row) <= 2 and (grid.is_value(",".join(row)) or row[0] in numerals.MISSING) for row in rows[1:]
-        )
+    numbers = (
+        len(row) <= 2 and (grid.is_value(",".join(row)) or row[0] in numerals.MISSING) for row in rows[1:]
     )
+    return len(rows[0]) == 1 and any(len(row) == 2 for row in rows) and all(numbers)
 
 
 def _spaced(lines: Iterable[str]) -> bool:

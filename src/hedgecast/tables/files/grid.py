@@ -28,8 +28,7 @@ def is_value(cell: str) -> bool:
 def find_header(rows: Sequence[Sequence[str]], lines: Sequence[int]) -> int:
     """Which of the first rows, none of them empty, names the columns. `lines` shows where empty ones were."""
     filled = [{i for i, cell in enumerate(row) if cell.strip()} for row in rows]
-    start = _below_other_blocks(rows, lines, filled)
-    return start or _below_titles(rows, filled)
+    return _below_other_blocks(rows, lines, filled) or _below_titles(rows, filled)
 
 
 def _below_other_blocks(rows: Sequence[Sequence[str]], lines: Sequence[int], filled: list[set[int]]) -> int:
@@ -84,9 +83,7 @@ def assemble(table: Table, header: Sequence[str], lines: pl.Series, at: int, uni
     frame, notes = table.frame, table.notes
     if at > 1:
         notes += (
-            Message(
-                "above-header", f"The header of {table.name} is {unit} {at}; what is above it was left out."
-            ),
+            Message("above-header", f"The header of {name} is {unit} {at}; what is above it was left out."),
         )
         table = replace(table, omitted="what is above the header")
     if all(column.has_nulls() for column in frame):
@@ -133,10 +130,9 @@ def name_columns(table: Table, names: Sequence[str]) -> Table:
         else:
             dated = cells.str.contains(r"^\d+[-/.]\d+[-/.]\d+|^\d{4}([-:]\d\d|Q\d)$").all()
             name = "time" if dated and "time" not in map(str.lower, names) else "row_name"
-            name += "_" * (name in names)
-            notes.append(
-                Message("unnamed-column", f"The unnamed column of {table.name} is called {name!r} here.")
-            )
+            name = f"{name}_" if name in names else name
+            text = f"The unnamed column of {table.name} is called {name!r} here."
+            notes.append(Message("unnamed-column", text))
             columns.append(values.alias(name))
     return replace(table, frame=pl.DataFrame(columns), notes=tuple(notes), omitted=omitted)
 
@@ -154,7 +150,7 @@ def _refuse_totals(table: Table) -> None:
 
 
 def with_types(table: Table, floats: bool) -> Table:
-    """Make numbers of the columns whose numbers spell every cell back: 06 or 1969.10 keep one text."""
+    """Convert the columns of text that lose nothing as numbers. One with the id 06 or the month 1969.10 stays text."""
     cell = pl.all()
     present = pl.when(~cell.is_in(numerals.MISSING)).then(cell).name.keep()
     whole, real = cell.cast(pl.Int64, strict=False), cell.cast(pl.Float64, strict=False)
@@ -163,7 +159,7 @@ def with_types(table: Table, floats: bool) -> Table:
         (pl.Float64, real.cast(pl.String).str.strip_suffix(".0").eq_missing(cell.str.strip_suffix(".0"))),
     ]
 
-    def passing(text: pl.DataFrame, test: pl.Expr) -> pl.DataFrame:
+    def columns_that_pass(text: pl.DataFrame, test: pl.Expr) -> pl.DataFrame:
         for rows in (SAMPLE_ROWS, None):  # Most columns that fail do so early.
             passed = text[:rows].select(test.all())
             text = pl.DataFrame([column for column, ok in zip(text, passed, strict=True) if ok[0]])
@@ -172,9 +168,9 @@ def with_types(table: Table, floats: bool) -> Table:
     text = table.frame.select(pl.col(pl.String)).select(present)
     text = pl.DataFrame([column for column in text if column.null_count() < len(column)])
     typed: dict[str, pl.Series] = {}
-    for dtype, test in tests[: 1 + floats]:
+    for dtype, test in tests if floats else tests[:1]:
         rest = pl.DataFrame([column for column in text if column.name not in typed])
-        typed |= passing(rest, test).cast(dtype).to_dict()
+        typed |= columns_that_pass(rest, test).cast(dtype).to_dict()
     return replace(table, frame=pl.DataFrame([typed.get(column.name, column) for column in table.frame]))
 
 

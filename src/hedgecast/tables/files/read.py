@@ -32,14 +32,11 @@ _ARROW_STREAM = b"\xff\xff\xff\xff"
 
 def read(source: str | Path, dialect: Dialect = Dialect()) -> Table:
     """The table in a file, or on standard input for "-". Its first bytes tell the format."""
-    name = "standard input" if str(source) == "-" else str(source)
+    piped = str(source) == "-"
+    name = "standard input" if piped else str(source)
     try:
-        with (
-            nullcontext(sys.stdin.buffer)
-            if str(source) == "-"
-            else Path(source).open("rb", buffering=0) as file
-        ):
-            in_place = str(source) != "-" and file.seekable()
+        with nullcontext(sys.stdin.buffer) if piped else Path(source).open("rb", buffering=0) as file:
+            in_place = not piped and file.seekable()
             return _read(_unpacked(file if in_place else io.BytesIO(file.read()), name), name, dialect)
     except IsADirectoryError:
         raise InputError(

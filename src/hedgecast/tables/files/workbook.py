@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_CELLS = 50_000_000  # A sheet is held as a full rectangle, however few of its cells are filled.
 _DRIFT = timedelta(milliseconds=100)  # Hours that were filled down a sheet are off by less than this.
+_DATE_CELL = r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?$"  # as fastexcel spells one
 _KINDS: tuple["DType", ...] = ("string", "float")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 
@@ -114,10 +115,7 @@ def _in_full(shown: pl.Series, exact: pl.Series) -> pl.Series:
 
 def _dated(text: pl.Series) -> pl.Series:
     """A column of date cells as Date or Datetime; any other as it is."""
-    if (
-        not text.count()
-        or not text.drop_nulls().str.contains(r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?$").all()
-    ):
+    if not (text.count() and text.drop_nulls().str.contains(_DATE_CELL).all()):
         return text
     times = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
     if times.count() < text.count():
@@ -167,9 +165,7 @@ def write(frame: pl.DataFrame, path: Path, name: str) -> None:
 def _date_style(column: pl.Series) -> str:
     if column.dtype == pl.Date:
         return "yyyy-mm-dd"
-    return (
-        "yyyy-mm-dd hh:mm:ss.000" if (literal(column).dt.millisecond() > 0).any() else "yyyy-mm-dd hh:mm:ss"
-    )
+    return "yyyy-mm-dd hh:mm:ss" + (".000" if (literal(column).dt.millisecond() > 0).any() else "")
 
 
 def _for_sheet(column: pl.Series) -> pl.Series:

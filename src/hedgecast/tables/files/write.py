@@ -41,9 +41,8 @@ def check(path: str | Path, table: bool = True) -> None:
         _format(path)
     if not os.access(target.parent, os.F_OK):
         raise SettingError(f"Cannot write {path}: there is no folder {target.parent}. Create it first.")
-    if not os.access(target.parent, os.W_OK) or (
-        os.access(target, os.F_OK) and not os.access(target, os.W_OK)
-    ):
+    read_only = os.access(target, os.F_OK) and not os.access(target, os.W_OK)
+    if read_only or not os.access(target.parent, os.W_OK):
         raise SettingError(f"Cannot write {path}: permission denied. Choose another path.")
 
 
@@ -192,12 +191,13 @@ def _sync(path: Path) -> None:
 
 
 def _without_formulas(frame: pl.DataFrame, name: str) -> tuple[pl.DataFrame, list[Message]]:
+    """The frame with `formulas.escaped` cells and names, and a note if any had to change."""
     examples: list[str] = []
 
     def escaped(values: pl.Series) -> pl.Series:
         text = values.cast(pl.String)
         if (safe := formulas.escaped(text)) is not text:
-            examples.append(text.filter(safe != text)[0])
+            examples.append(repr(text.filter(safe != text)[0][:60]))
         return safe
 
     frame = each(frame, escaped, TEXT)
@@ -207,9 +207,7 @@ def _without_formulas(frame: pl.DataFrame, name: str) -> tuple[pl.DataFrame, lis
         "before it. hedgecast reads it back without."
     )
     file = "the output" if name == "-" else name
-    return frame, [
-        Message("formula-as-text", note, file=file, example=repr(one[:60])) for one in examples[:1]
-    ]
+    return frame, [Message("formula-as-text", note, file=file, example=one) for one in examples[:1]]
 
 
 def _write_table(frame: pl.DataFrame, path: Path, kind: str, name: str, dialect: Dialect) -> None:
@@ -239,7 +237,7 @@ def _write_table(frame: pl.DataFrame, path: Path, kind: str, name: str, dialect:
 
 def _for_text(column: pl.Series) -> pl.Series:
     if isinstance(column.dtype, pl.Datetime):
-        return column.dt.to_string("%Y-%m-%d %H:%M:%S%.f" + "%:z" * bool(column.dtype.time_zone))
+        return column.dt.to_string("%Y-%m-%d %H:%M:%S%.f" + ("%:z" if column.dtype.time_zone else ""))
     if column.dtype.is_float():
         return numerals.without_nan(column)
     return numerals.spell(column) if column.dtype == pl.Duration else column

@@ -16,9 +16,10 @@ from hedgecast.tables.hub.models import Submitted, label
 from hedgecast.tables.hub.truth import ORIGIN, SERIES, TIME, Truth
 from hedgecast.tables.layouts import long
 from hedgecast.tables.options import Options
-from hedgecast.tables.roles import Roles, find
+from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import Table
 from hedgecast.tables.values.codes import Mask
+from hedgecast.tables.vocabulary import find
 
 DIGITS = 14  # Significant digits that are written. Further ones would be rounding noise.
 

@@ -8,7 +8,7 @@ from hedgecast.tables.hub import metadata
 from hedgecast.tables.hub.config import Config
 from hedgecast.tables.hub.metadata import DESIGNATED, HUB_ENSEMBLE
 from hedgecast.tables.options import Options, names
-from hedgecast.tables.roles import COMBINED, find
+from hedgecast.tables.vocabulary import COMBINED, find
 
 ALL_DESIGNATED = "designated"  # a word for --experts; it cannot be a model id, which has a hyphen
 

@@ -20,7 +20,7 @@ from hedgecast.tables.hub.calendar import Calendar
 from hedgecast.tables.hub.config import ID, RANK, ROUND, TASK, TYPE, VALUE, Config
 from hedgecast.tables.hub.models import EXTENSION, Submitted, table_in
 from hedgecast.tables.options import Options
-from hedgecast.tables.roles import COMBINED
+from hedgecast.tables.vocabulary import COMBINED
 
 DEFAULT_MODEL = f"{COMBINED}-ensemble"
 FORMATS = ("csv", "parquet", "arrow")

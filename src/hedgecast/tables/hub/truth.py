@@ -17,9 +17,9 @@ from hedgecast.tables.hub.calendar import Calendar
 from hedgecast.tables.hub.config import ID, ROW, TYPE
 from hedgecast.tables.hub.models import SUFFIXES, as_text, table_in
 from hedgecast.tables.options import Options
-from hedgecast.tables.roles import find
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import clock, numerals
+from hedgecast.tables.vocabulary import find
 
 TIME, ORIGIN, SERIES, AS_OF, Y = ".time", ".origin", ".series", ".as_of", ".y"
 CATEGORY = ".category"

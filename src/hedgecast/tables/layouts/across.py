@@ -17,10 +17,10 @@ from hedgecast.tables import cells, vocabulary
 from hedgecast.tables.layouts.base import Ends
 from hedgecast.tables.layouts.wide import Wide
 from hedgecast.tables.options import Options, names
-from hedgecast.tables.roles import find, is_ours, plain
 from hedgecast.tables.table import TEXT, Table, headers, is_opaque
 from hedgecast.tables.values import dates, numerals
 from hedgecast.tables.values.codes import Numbers, by_appearance, codes, count, distinct, firsts, labelled
+from hedgecast.tables.vocabulary import find, is_ours, plain
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -16,10 +16,11 @@ from hedgecast.tables.experts import class_columns, leaks, non_experts, quantile
 from hedgecast.tables.facts import Bands, Facts
 from hedgecast.tables.layouts.base import Ends, Layout
 from hedgecast.tables.options import Options, names
-from hedgecast.tables.roles import COMBINED, Roles, find, is_ours, plain
+from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import FILL_IN, Table
 from hedgecast.tables.values import numerals
 from hedgecast.tables.values.codes import Mask, by_appearance, codes, distinct, firsts, labelled, ranks
+from hedgecast.tables.vocabulary import COMBINED, find, is_ours, plain
 
 LEVEL_DIGITS = 6  # 0.1 matches 1 - 0.9, and a Float32's 0.1
 
@@ -60,11 +61,11 @@ class Long(Layout):
         if (part_column := roles.quantile or roles.class_) and values.has_nulls():
             speaking &= ~(values.is_null() & numerals.is_missing(cells.labels(table, part_column))).to_numpy()
         kind, part, levels, classes = _parts(table, roles, speaking)
-        keys = rows.keyed(
-            table, replace(roles, outcome=None) if roles.outcome_rows else roles, options, classes
-        )
         if roles.outcome_rows:
+            keys = rows.keyed(table, replace(roles, outcome=None), options)
             keys = _with_outcomes(keys, values.set(~reporting, None))
+        else:
+            keys = rows.keyed(table, roles, options, classes)
         if not roles.time:
             keys = keys.with_columns(time=pl.lit(0, pl.Int64))
         folded = rows.fold(keys, ~speaking)
@@ -84,17 +85,15 @@ class Long(Layout):
             notes = repeats.check(table, roles, keys, at[present], cell[present], given[present, None])
 
         def locate(in_round: int, of_expert: int | None) -> str:
-            return table.place(
-                at[np.argmax((round == in_round) & ((expert == of_expert) | (of_expert is None)))]
-            )
+            own = round == in_round if of_expert is None else (round == in_round) & (expert == of_expert)
+            return table.place(at[own.argmax()])
 
         opening = by_appearance(codes(round, part))[1]
         facts = Facts(folded.keys, forecasts, experts, roles, kind, levels, classes)
         facts = replace(facts, reports=folded.reports, notes=notes, locate=locate, survey=table.survey)
         non_experts.refuse_leaks(facts, options)
-        if aside := [
-            name for name in everyone if _is_no_forecast(name) and name not in (*experts, roles.outcome)
-        ]:
+        aside = [name for name in everyone if _is_no_forecast(name) and name not in (*experts, roles.outcome)]
+        if aside:
             text = "The rows of {names} hold outcomes or errors, and were left out. "
             text += "If they are forecasts, list them in --experts."
             facts = facts.noting(Message("not-an-expert", text, names=aside))

@@ -16,9 +16,10 @@ from hedgecast.tables.experts import class_columns, expert_columns, quantile_col
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.layouts.base import Choice, Ends, Layout
 from hedgecast.tables.options import Options, names
-from hedgecast.tables.roles import COMBINED, Roles
+from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import Table, is_opaque
 from hedgecast.tables.values.codes import Mask, codes, count, firsts
+from hedgecast.tables.vocabulary import COMBINED
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +36,8 @@ class Wide(Layout):
         found = class_columns.found(table, roles, options)
         facts, numbers = _classes(table, roles, options, found) if found else _points(table, roles, options)
         used = set(numbers)
-        facts = replace(
-            facts,
-            roles=replace(roles, rest=tuple(name for name in roles.rest if name not in used)),
-            locate=lambda round, _: table.place(round),
-        )
+        unused = replace(roles, rest=tuple(name for name in roles.rest if name not in used))
+        facts = replace(facts, roles=unused, locate=lambda round, _: table.place(round))
         if found and roles.outcome and not roles.known_at and options.outcome_file is None:
             facts = _events(table, facts)
         keys = facts.keys

@@ -62,10 +62,9 @@ def assign_times(
         by_lag = steps.moved(lag.steps)
         due = by_lag.clear() if stored is None else steps.moved_from(stored, lag.steps)
     else:
-        by_lag, due = (
-            clock.shifted(column, lag, True, "--lag") if lag else column
-            for column in (times, times.clear() if stored is None else stored["time"])
-        )
+        by_lag, due = times, times.clear() if stored is None else stored["time"]
+        if lag:
+            by_lag, due = (clock.shifted(column, lag, True, "--lag") for column in (by_lag, due))
 
     versions = settled.versions
     given = [by_lag.clear(len(times)) if settled.known_at is None else settled.known_at]
@@ -154,7 +153,7 @@ class _Origins:
         origin = facts.keys.get_column("origin", default=times.clear(len(times)))
         ahead = pl.repeat(None, len(times), dtype=pl.Int64, eager=True)
         asked = "--issued-at" if options.issued_at is not None else "--ahead"
-        stated = options.issued_at is not None or options.ahead is not None
+        stated = options.states_origins
         notes: list[str] = []
         if column:
             text = f"Each round uses the outcomes known at its origin, in column {column!r}."
@@ -170,10 +169,8 @@ class _Origins:
             self._refuse_empty(lacking & facts.keys["y"].is_not_null().to_numpy(), "that has an outcome")
         if not stated and (frame := self._forecast_frame(lacking)).height:
             origin, now = clock.alike(origin, frame["origin"])
-            origin, ahead = (
-                origin.clone().scatter(frame["at"], now),
-                ahead.scatter(frame["at"], frame["ahead"]),
-            )
+            origin = origin.clone().scatter(frame["at"], now)
+            ahead = ahead.scatter(frame["at"], frame["ahead"])
             lacking = origin.is_null().to_numpy()
             text = "Rounds that still await their outcomes are forecast together, from all earlier outcomes: {rounds}."
             notes.append(Message("forecast-frame", text, rounds=frame.height))
@@ -190,9 +187,7 @@ class _Origins:
     @property
     def _may_have_periods(self) -> bool:
         """Whether origins are stated, and no --lag says when outcomes are known."""
-        options = self.options
-        stated = self.facts.roles.origin or options.issued_at is not None or options.ahead is not None
-        return bool(stated) and options.lag is None
+        return bool(self.facts.roles.origin or self.options.states_origins) and self.options.lag is None
 
     @cached_property
     def _periods(self) -> Periods | None:
@@ -215,7 +210,7 @@ class _Origins:
         # A Nixtla cutoff is a label, even if the windows are a week apart and one day long.
         if origin.count() and periods.are_moments(origin, sparse=facts.roles.nixtla):
             return periods
-        if not origin.has_nulls() or options.ahead is options.issued_at is None:
+        if not origin.has_nulls() or not options.states_origins:
             return None
         assumed, counted, _ = self._assumed
         within = options.issued_at is not None or (not counted and periods.are_moments(assumed))
@@ -262,11 +257,8 @@ class _Origins:
         rounds = facts.keys.select("series", "time")
         stored = self.stored if self.stored is None else self.stored.filter("believed")
         seen = [rounds.filter(~pending), self.settled.unmatched, stored]
-        ends = [
-            part.group_by("series").agg(pl.max("time")).cast({"series": pl.String})
-            for part in seen
-            if part is not None
-        ]
+        ends = [part.group_by("series").agg(pl.max("time")) for part in seen if part is not None]
+        ends = [part.cast({"series": pl.String}) for part in ends]
         asked = rounds.with_row_index("at").filter(lacking & pending).cast({"series": pl.String})
         times, *lasts = clock.alike(asked["time"], *(part["time"] for part in ends))
         last = pl.concat(part.select("series", last=time) for part, time in zip(ends, lasts, strict=True))

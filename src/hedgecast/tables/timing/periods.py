@@ -12,10 +12,10 @@ import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Ints
-from hedgecast.tables.roles import plain
 from hedgecast.tables.timing.steps import Steps
 from hedgecast.tables.values import clock
 from hedgecast.tables.values.codes import Mask, count
+from hedgecast.tables.vocabulary import plain
 
 HOUR, DAY = 3600, 86_400
 _ISSUE_DATE = (
@@ -75,7 +75,7 @@ class Periods:
             like = np.where(several, np.arange(len(days)), np.where(several, days, none).argmin())
             days, months, closing = days[like], months[like], closing[like] & (months[like] > 0)
         else:
-            days, months, closing = np.full_like(days, given.dtype == pl.Date), 0 * months, closing & False
+            days = np.full_like(days, 1 if given.dtype == pl.Date else 0)  # A lone date is a day.
         return cls(steps, days, months, closing, labels) if days.any() else None
 
     def ends(self, rows: pl.DataFrame | None = None) -> pl.Series:
@@ -85,18 +85,13 @@ class Periods:
             times, series = steps.rounds["time"].head(steps.size), steps.series[: steps.size]
         else:
             times, series = rows["time"], steps.numbered(rows["series"], default=int(self.days.argmin()))
-        lengths = pl.select(
-            pl.when(pl.Series(self.closing))
-            .then(pl.lit("1d"))
-            .when(pl.Series(self.months > 0))
-            .then(pl.Series(self.months).cast(pl.String) + "mo")
-            .otherwise(pl.Series(self.days).cast(pl.String) + "d")
-        ).to_series()
+        unit, number = np.where(self.months > 0, "mo", "d"), np.where(self.months > 0, self.months, self.days)
+        lengths = (pl.Series(number).cast(pl.String) + pl.Series(unit)).set(pl.Series(self.closing), "1d")
         by = lengths[0] if lengths.n_unique() == 1 else lengths.gather(series)
         margin = _margin(times)
-        return (
-            clock.offset(times + margin, by, later=True) - margin if margin else clock.offset(times, by, True)
-        )
+        if margin:
+            return clock.offset(times + margin, by, later=True) - margin
+        return clock.offset(times, by, later=True)
 
     def are_moments(self, origins: pl.Series, sparse: bool = False) -> bool:
         """Whether any origin has a time of day or lies between two labels. A null counts as the round's own label.
@@ -112,17 +107,14 @@ class Periods:
             second, slack = _per_second(times), HOUR if clock.zone(times) == "UTC" else 0
             hours = (shown[0].to_physical().to_numpy() - shown[1].to_physical().to_numpy()) % (DAY * second)
             at = np.flatnonzero(hours)
-            if (
-                ~np.isin(hours[at], (slack * second, (DAY - slack) * second)) & (self.days > 0)[series[at]]
-            ).any():
+            clock_change = np.isin(hours[at], (slack * second, (DAY - slack) * second))
+            if (~clock_change & (self.days > 0)[series[at]]).any():
                 return True
 
         # A few times far apart prove no long step, and neither does a sparse series among denser ones.
         weekly = self.days % 7 == 0
-        spaced = (
-            (self.days > 1) & (self.days == self.days.min()) & (weekly | (self.labels > 7)) & (not sparse)
-        )
-        judged = (self.months > 0) | spaced
+        spaced = (self.days > 1) & (self.days == self.days.min()) & (weekly | (self.labels > 7))
+        judged = self.months > 0 if sparse else (self.months > 0) | spaced
         if not judged.any():
             return False
         at = np.flatnonzero(judged[series])
@@ -143,13 +135,9 @@ class Periods:
         labels = pl.DataFrame({"series": steps.series, "day": _dates(steps.rounds["time"])})[steps.distinct]
         gaps = pl.col("day").diff().dt.total_days()
         shapes = labels.group_by("series").agg(first=pl.min("day"), uneven=(gaps % gaps.min() != 0).any())
-        doubtful = pl.DataFrame({"series": series, "day": origin, "monthly": self.months[series] > 0}).filter(
-            off
-        )
-        between = doubtful.join(labels, on=["series", "day"], how="anti").join(shapes, on="series")
-        return not between.filter(
-            pl.col("monthly") | ~pl.col("uneven") | (pl.col("day") > pl.col("first"))
-        ).is_empty()
+        issued = pl.DataFrame({"series": series, "day": origin, "monthly": self.months[series] > 0})
+        between = issued.filter(off).join(labels, on=["series", "day"], how="anti").join(shapes, on="series")
+        return (between["monthly"] | ~between["uneven"] | (between["day"] > between["first"])).any()
 
 
 def _per_second(times: pl.Series) -> int:

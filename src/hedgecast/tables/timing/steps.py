@@ -76,16 +76,14 @@ class Steps:
     def moved_from(self, starts: pl.DataFrame, steps: int) -> pl.Series:
         """The same from any `series` and `time`; null where there is no such round."""
         known = self.rounds.select(pl.col("series").cast(pl.String), "time", moved=self._moved(steps))
-        return starts.join(known[self.distinct], on=["series", "time"], how="left", maintain_order="left")[
-            "moved"
-        ]
+        found = starts.join(known[self.distinct], on=["series", "time"], how="left", maintain_order="left")
+        return found["moved"]
 
     def numbered(self, names: pl.Series, default: int) -> Numbers:
         """The numbers of the series that have these names."""
         known = self.rounds["series"].gather(firsts(self.series)).cast(pl.String)
-        return names.replace_strict(
-            known, range(len(known)), default=default, return_dtype=pl.Int64
-        ).to_numpy()
+        numbers = names.replace_strict(known, range(len(known)), default=default, return_dtype=pl.Int64)
+        return numbers.to_numpy()
 
     def under_a_day(self) -> bool:
         """Whether any step is that short. Large whole numbers are taken for Unix time, in s, ms, us or ns."""
@@ -95,9 +93,8 @@ class Steps:
             microseconds = 1e6 / 1000 ** int(np.log10(low / UNIX_FROM) // 3)
         elif times.dtype != pl.Datetime:
             return False
-        return (
-            _shortest(self.series[self.distinct], times.gather(self.distinct)) * microseconds < SHORTEST_DAY
-        )
+        shortest = _shortest(self.series[self.distinct], times.gather(self.distinct))
+        return shortest * microseconds < SHORTEST_DAY
 
     def horizons(self, origins: pl.Series) -> pl.Series:
         """The steps from each origin to its time: months or business days if the table runs on those."""
@@ -159,12 +156,12 @@ def _on_the_calendar(series: Numbers, times: pl.Series, origins: pl.Series) -> t
         return times.dt.year() * 12 + times.dt.month(), origins.dt.year() * 12 + origins.dt.month()
     weekdays = pl.concat([days, issued]).dt.weekday()
     if (weekdays <= 5).all() and weekdays.n_unique() > 1:
-        epoch = pl.date(1970, 1, 1)
-        counted = pl.select(
-            pl.business_day_count(epoch, t.dt.date()).alias(str(i)) for i, t in enumerate((times, origins))
-        )
-        return counted["0"], counted["1"]
+        return _business_days(times), _business_days(origins)
     return times, origins
+
+
+def _business_days(times: pl.Series) -> pl.Series:
+    return pl.select(pl.business_day_count(pl.date(1970, 1, 1), times.dt.date())).to_series()
 
 
 def _whole_days(times: pl.Series, origins: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -173,7 +170,7 @@ def _whole_days(times: pl.Series, origins: pl.Series) -> tuple[pl.Series, pl.Ser
 
     def moved(instants: pl.Series) -> pl.Series:
         off = (instants.dt.epoch("s") - usual + 3600) % 86400 - 3600
-        return instants - (off * (off.abs() == 3600) * 1000).cast(pl.Duration("ms"))
+        return instants - (1000 * off.set((off.abs() != 3600).fill_null(False), 0)).cast(pl.Duration("ms"))
 
     return moved(times), moved(origins)
 

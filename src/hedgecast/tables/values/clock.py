@@ -1,6 +1,7 @@
 """Arithmetic on times: one type for all of them, spans such as 36h, and the wall clock."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from datetime import time as ClockTime
@@ -21,6 +22,8 @@ _UNITS = {
     "q": "q quarter",
     "y": "y yr year",
 }
+_SPELLINGS = {word + s: unit for unit, words in _UNITS.items() for word in words.split() for s in ("", "s")}
+del _SPELLINGS["ms"]  # which is no plural of minutes
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
 _TERM = r"(\d+)\s*([a-z]+)\s*"
 
@@ -44,16 +47,11 @@ class Span:
             given = given.astype("m8[us]").item()
         text = f"{given:.0f}" if isinstance(given, Real) and given % 1 == 0 else str(given).strip()
         if isinstance(given, timedelta) and given >= timedelta(0):
-            return cls(
-                text, None, f"{given.days}d" * bool(given.days), (given % timedelta(1)).total_seconds()
-            )
+            days = f"{given.days}d" if given.days else ""
+            return cls(text, None, days, (given % timedelta(1)).total_seconds())
         if text.isdecimal() and len(text) < 10:
-            return cls(f"{int(text)} step{'s' * (int(text) != 1)}", int(text))
-        spellings = {
-            word + s: unit for unit, words in _UNITS.items() for word in words.split() for s in ("", "s")
-        }
-        del spellings["ms"]
-        terms = [(int(number), spellings.get(word)) for number, word in re.findall(_TERM, text.lower())]
+            return cls("1 step" if int(text) == 1 else f"{int(text)} steps", int(text))
+        terms = [(int(number), _SPELLINGS.get(word)) for number, word in re.findall(_TERM, text.lower())]
         unclear = re.search(r"\dM\b", text)  # minutes or months?
         fits = re.fullmatch(f"({_TERM})+", text.lower()) and not unclear
         if not fits or any(unit is None or number >= 10**5 for number, unit in terms):
@@ -123,11 +121,9 @@ def _in_zone(shown: pl.Series, where: str | None, later: bool) -> pl.Series:
         )
 
     instants = placed(shown)
-    return (
-        instants.fill_null(placed(shown + timedelta(hours=1 if later else -1)))
-        if instants.has_nulls()
-        else instants
-    )
+    if instants.has_nulls():  # These fall in the hour that spring skips.
+        return instants.fill_null(placed(shown + timedelta(hours=1 if later else -1)))
+    return instants
 
 
 def offset(times: pl.Series, by: str | pl.Series, later: bool) -> pl.Series:
@@ -151,14 +147,10 @@ def shifted(times: pl.Series, span: Span, later: bool, option: str) -> pl.Series
 
 
 def time_of_day(given: str | ClockTime) -> ClockTime:
-    try:
-        at = (
-            given
-            if isinstance(given, ClockTime)
-            else ClockTime.fromisoformat(re.sub(r"^(\d:)", r"0\1", given))
-        )
-    except (TypeError, ValueError):
-        at = None
+    at = given if isinstance(given, ClockTime) else None
+    if isinstance(given, str):
+        with suppress(ValueError):
+            at = ClockTime.fromisoformat(re.sub(r"^(\d:)", r"0\1", given))
     if at is None or at.tzinfo:
         raise SettingError(f"--issued-at takes a time of day, such as 09:00, but got {given!r}.")
     return at
@@ -188,12 +180,8 @@ def day_before(keys: pl.DataFrame, given: str | ClockTime, timeline: pl.DataFram
         earlier = pl.concat([stored.drop_nulls().cast(earlier.schema), earlier])
     earlier = earlier.sort("issued")
     firsts = earlier.unique("series", keep="first").select("series", first="then")
-    frame = (
-        frame.with_row_index()
-        .join(firsts, on="series")
-        .sort("issued")
-        .join_asof(earlier, on="issued", by="series", check_sortedness=False)
-    )
+    frame = frame.with_row_index().join(firsts, on="series").sort("issued")
+    frame = frame.join_asof(earlier, on="issued", by="series", check_sortedness=False)
     utc = pl.col("issued") - pl.max_horizontal(pl.coalesce("then", "first"), "offset")
     return frame.sort("index").select(utc.dt.replace_time_zone("UTC")).to_series()
 

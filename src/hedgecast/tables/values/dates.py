@@ -80,10 +80,8 @@ def are_days(text: pl.Series) -> pl.Series:
     if not maybe.any():
         return maybe.fill_null(False)
     month = pl.coalesce("m", "n", pl.min_horizontal("a", "b"), 1)
-    dated = pl.col("y").is_not_null() & month.is_between(1, 12) & ~pl.col("y").is_between(100, 1599)
-    return (maybe & _split(text.fill_null("")).select(dated & (pl.col("y") < 2300)).to_series()).fill_null(
-        False
-    )
+    dated = month.is_between(1, 12) & ((pl.col("y") < 100) | pl.col("y").is_between(1600, 2299))
+    return (maybe & _split(text.fill_null("")).select(dated).to_series()).fill_null(False)
 
 
 def range_ends(table: Table, column: str) -> pl.Series | None:
@@ -165,9 +163,8 @@ def _formatted(text: pl.Series, spelling: str, local: bool = False) -> pl.Series
         if not any(code in spelling for code in ("%H", "%I", "%T", "%R", "%s", "%+")):
             parsed = text.str.to_date(spelling, strict=False)
         elif local and spelling.endswith("z"):
-            parsed = text.str.to_datetime(
-                spelling.rpartition("%")[0], time_unit="us", strict=False, exact=False
-            )
+            without_offset = spelling.rpartition("%")[0]
+            parsed = text.str.to_datetime(without_offset, time_unit="us", strict=False, exact=False)
         else:
             parsed = text.str.to_datetime(spelling, time_unit="us", strict=False)
     except pl.exceptions.PolarsError:
@@ -273,9 +270,7 @@ class _Reading:
 
     def refuse_missing_years(self, parts: pl.DataFrame, days: pl.Series) -> None:
         """Mar-25 is a month, unless the column reads like days: Mar-25, Mar-26, Mar-27."""
-        short = (parts["n"].is_not_null() & parts["d"].is_null() & parts["y"].is_between(1, 31)).fill_null(
-            False
-        )
+        short = parts["n"].is_not_null() & parts["d"].is_null() & parts["y"].is_between(1, 31)
         gaps = days.filter(short).unique().sort().diff().drop_nulls().dt.total_days()
         whole_months = parts["y"].filter(short).n_unique() == 31
         if short.all() and (whole_months or 2 * (gaps > 100).sum() > len(gaps)):
