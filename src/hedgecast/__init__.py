@@ -7,7 +7,8 @@ from hedgecast.errors import HedgecastError
 
 if TYPE_CHECKING:
     from hedgecast import losses, rules, theory
-    from hedgecast.engine import Combiner, allocate, replay
+    from hedgecast.engine import allocate, replay
+    from hedgecast.engine.combiner import Combiner
     from hedgecast.hindsight import best_in_hindsight
     from hedgecast.jobs import combine
     from hedgecast.jobs.comparison import compare
@@ -28,7 +29,7 @@ __all__ = [
 
 # Loaded on first use, so that `hedgecast --help` does not wait for Numba or Polars.
 _HOMES = {
-    "Combiner": "engine",
+    "Combiner": "engine.combiner",
     "allocate": "engine",
     "replay": "engine",
     "best_in_hindsight": "hindsight",

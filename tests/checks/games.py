@@ -7,7 +7,8 @@ import numpy as np
 
 from checks.tasks import TASKS, Task
 from hedgecast import rules
-from hedgecast.engine import Combiner, Rounds, play
+from hedgecast.engine import Rounds, play
+from hedgecast.engine.combiner import Combiner
 from hedgecast.errors import SettingError
 from hedgecast.rules import Stack
 

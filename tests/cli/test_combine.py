@@ -183,8 +183,10 @@ def test_a_loss_of_ones_own_is_imported():
     assert pl.read_csv("out.csv")["hedgecast"].to_list() == pytest.approx([1 / 2, 1 / 5])
 
 
-def test_a_plain_run_imports_only_the_rule_that_it_uses():
+def test_a_plain_run_imports_only_what_it_uses():
     command = [sys.executable, "-v", "-m", "hedgecast", "combine", "in.csv", "--rule", "median"]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split("'")
     assert "hedgecast.rules.median" in imported
-    assert not {"hedgecast.rules.vovk", "hedgecast.rules.squint", "scipy.optimize", "plotly"} & set(imported)
+    assert not {"hedgecast.rules.vovk", "hedgecast.engine.combiner", "scipy.optimize", "plotly"} & set(
+        imported
+    )

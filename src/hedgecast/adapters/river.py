@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from hedgecast import losses, rules
-from hedgecast.engine import Combiner
+from hedgecast.engine.combiner import Combiner
 from hedgecast.errors import MissingExtraError, SettingError
 
 try:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgecast.compiled import Floats
-from hedgecast.engine import Combiner, Run, replay
+from hedgecast.engine import Run, replay
+from hedgecast.engine.combiner import Combiner
 from hedgecast.errors import MissingExtraError
 from hedgecast.losses import LossLike
 from hedgecast.rules import RuleLike

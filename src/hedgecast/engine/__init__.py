@@ -13,7 +13,6 @@ checks          refusing bad numbers
 
 from hedgecast.engine.arrays import allocate, replay
 from hedgecast.engine.certificate import Certificate
-from hedgecast.engine.combiner import Combiner
 from hedgecast.engine.driver import drive
 from hedgecast.engine.intervals import Levels
 from hedgecast.engine.learner import Learner
@@ -25,7 +24,6 @@ from hedgecast.rules.target import Target
 __all__ = [
     "Audit",
     "Certificate",
-    "Combiner",
     "Learner",
     "Levels",
     "Promise",

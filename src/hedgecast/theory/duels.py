@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgecast.compiled import Floats
-from hedgecast.engine import Combiner, replay
+from hedgecast.engine import replay
+from hedgecast.engine.combiner import Combiner
 from hedgecast.errors import SettingError
 from hedgecast.losses import LossLike
 from hedgecast.rules import Rule, RuleLike, Vovk, resolve
