@@ -184,7 +184,7 @@ def test_a_loss_of_ones_own_is_imported():
 
 
 def test_a_plain_run_imports_only_what_it_uses():
-    command = [sys.executable, "-v", "-m", "hedgecast", "combine", "in.csv", "--rule", "median"]
+    command = [sys.executable, "-v", "-m", "hedgecast", "combine", "in.csv", "--rule=median", "-o", "o.csv"]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split("'")
     assert "hedgecast.rules.median" in imported
     assert not {"hedgecast.rules.vovk", "hedgecast.engine.combiner", "scipy.optimize", "plotly"} & set(

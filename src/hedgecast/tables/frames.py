@@ -77,6 +77,8 @@ def with_columns(obj: Any, new_columns: pl.DataFrame | Mapping[str, Any] | Itera
 
 
 def _is_pandas(obj: Any) -> bool:
+    if isinstance(obj, pl.DataFrame):  # This spares a run on a file the import.
+        return False
     from narwhals.dependencies import is_pandas_dataframe
 
     return is_pandas_dataframe(obj)

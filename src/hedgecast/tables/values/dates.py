@@ -45,7 +45,7 @@ _HOURS = r"^(.*[ t]\d\d?:\d\d)-(\d\d?:\d\d)$"
 _FIELDS = ("y", "m", "d", "n", "q", "w", "p", "a", "b")
 # What programs write, which can skip the splitting.
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(:\d\d(?:\.\d+)?)?)?")
-_ISO_DAY = re.compile(r"(19|20)\d\d-(0[1-9]|1[0-2])-\d\d([T ]\d\d:\d\d(:\d\d)?)?$")
+_ISO_DAY = r"^(19|20)\d\d-(0[1-9]|1[0-2])-\d\d([T ]\d\d:\d\d(:\d\d)?)?$"
 _FORMAT_CURE = "Correct the cell, or give the spelling with --date-format, such as --date-format %d/%m/%Y."
 
 
@@ -61,8 +61,6 @@ def holds_dates(values: pl.Series) -> bool:
     if values.dtype not in TEXT:
         return values.dtype in (pl.Date, pl.Datetime)
     sample = values.drop_nulls().head(1000).cast(pl.String)
-    if len(sample) and all(map(_ISO_DAY.match, sample.head(100))):
-        return True
     sample = sample.filter(~numerals.is_missing(sample)).head(100)
     return 2 * are_days(sample).sum() > len(sample)
 
@@ -73,6 +71,8 @@ def are_days(text: pl.Series) -> pl.Series:
     >>> are_days(pl.Series(["Jan-24", "2024 Q1", "25.3.2024 05:00", "2024.1", "SKU-24", "2024-77"])).to_list()
     [True, True, True, False, False, False]
     """
+    if (iso := text.str.contains(_ISO_DAY)).all():
+        return iso.fill_null(False)
     number = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     maybe = text.str.contains(r"\d\d") & number.is_null()
     if maybe.any():  # Most ids fail here, which spares the splitting.
