@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from hedgecast import rules
-from hedgecast.engine import Promise, Rounds, Run, Target, play
+from hedgecast.engine import Levels, Promise, Rounds, Run, Target, play
 from hedgecast.engine.intervals import around
 from hedgecast.errors import InputError, RoundError, SettingError
 from hedgecast.jobs.intervals import at_ends, levels_of, scored_on
@@ -78,7 +78,7 @@ def learn(
     points = track(FORECAST, panel, rule, promise or promise_of(options))
     tracks, theirs = {FORECAST: points}, None
     if panel.facts.bands:
-        theirs = track(INTERVALS, *_for_quantiles(panel.banded(), rule))
+        theirs = track(INTERVALS, *_for_quantiles(panel.banded(), rule, levels))
         issued = panel.facts.bands.around(theirs.predictions, points.predictions)
         tracks[INTERVALS] = theirs = replace(theirs, predictions=issued)
     if learner_of_ends:
@@ -92,8 +92,11 @@ def learn(
     return tracks
 
 
-def _for_quantiles(panel: Panel, rule: Rule) -> tuple[Panel, Rule]:
-    """The rule if it can combine this panel of quantiles, and else `auto`, with a note."""
+def _for_quantiles(panel: Panel, rule: Rule, learned: Levels) -> tuple[Panel, Rule]:
+    """The rule that combines the experts' own intervals, and their panel with any note on that."""
+    # Where the result only guides the learned intervals, all of `auto` takes longer and does no better.
+    if isinstance(rule, rules.Auto) and set(panel.target.levels) <= set(learned.ends):
+        return panel, rules.RecentSkill(shared=True, local=rule.local)
     try:
         rule.wire(panel.target, len(panel.experts))
     except SettingError:

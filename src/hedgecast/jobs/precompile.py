@@ -56,10 +56,14 @@ def _kinds(loss: Loss) -> list[str]:
 
 
 def _compile(rule: rules.Rule, kind: str, loss: Loss) -> None:
-    def job(**keywords: Any) -> None:
-        dispatch.run(TABLES[kind], Options.of(rule=rule, loss=loss, **keywords))
+    def job(table: pl.DataFrame = TABLES[kind], **keywords: Any) -> None:
+        dispatch.run(table, Options.of(rule=rule, loss=loss, **keywords))
 
     with always_compiling():
         job(level=[80] if kind == "points" else None)
+        if kind == "points" and isinstance(
+            rule, rules.Auto
+        ):  # It has a rule of its own for the experts' intervals.
+            job(TABLES[kind].with_columns(**{"A-lo-80": 1.0, "A-hi-80": 1.0}))
         with suppress(SettingError):  # Not every loss allows a promise.
             job(never_worse_than=0.05)
