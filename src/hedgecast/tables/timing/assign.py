@@ -172,7 +172,7 @@ class _Origins:
             origin = origin.clone().scatter(frame["at"], now)
             ahead = ahead.scatter(frame["at"], frame["ahead"])
             lacking = origin.is_null().to_numpy()
-            text = "Rounds that still await their outcomes are forecast together, from all earlier outcomes: {rounds}."
+            text = "Rounds after their series' last outcome are forecast at once, from all outcomes so far: {rounds}."
             notes.append(Message("forecast-frame", text, rounds=frame.height))
         if not lacking.any():
             return origin, ahead, notes
