@@ -1,7 +1,7 @@
 """One interior-point method for the linear and quadratic programs of a best mix.
 
 Its steps cost O(cells x experts^2). It is kept in place of SciPy's solvers for two measured reasons: importing
-`scipy.optimize` would nearly double a small run, and HiGHS takes ten times as long on 32,768 cells of 8 experts.
+`scipy.optimize` would add a third to a small run, and HiGHS takes ten times as long on 32,768 cells of 8 experts.
 Among tied optima it tends to the centre, so copies of an expert share their weight in any order.
 """
 

@@ -94,14 +94,17 @@ class Overview:
     @cached_property
     def ongoing(self) -> Mask:
         """By series, whether it is still forecast: its next origin was not yet due at the latest of all."""
-        ongoing = np.ones(len(self.series_names), bool)
-        if ongoing.size > 1:
-            rounds = pl.DataFrame({"series": self.panel.facts.series, "at": self.timeline.issued})
-            rounds = rounds.filter(~np.isnan(np.fmax.reduce(self.track.predictions, 1)))
-            at, latest = pl.col("at"), rounds["at"].max()
-            behind = rounds.filter(at.max().over("series") < latest).group_by("series")
-            ended = behind.agg(due=at.max() + ((at.max() - at.min()) / (at.n_unique() - 1)).fill_nan(0))
-            ongoing[ended.filter(pl.col("due") <= latest)["series"]] = False
+        forecast = ~np.isnan(np.fmax.reduce(self.track.predictions, 1))
+        series, issued = self.panel.facts.series[forecast], self.timeline.issued[forecast]
+        last = np.full(len(self.series_names), -np.inf)
+        np.maximum.at(last, series, issued)
+        behind, at = (last < last.max())[series], pl.col("at")
+        rounds = pl.DataFrame({"series": series[behind], "at": issued[behind]})
+        ended = rounds.group_by("series").agg(
+            due=at.max() + ((at.max() - at.min()) / (at.n_unique() - 1)).fill_nan(0)
+        )
+        ongoing = np.ones(last.size, bool)
+        ongoing[ended.filter(pl.col("due") <= last.max())["series"].to_numpy()] = False
         return ongoing
 
     @cached_property

@@ -180,24 +180,30 @@ class View:
         """The last time of each period that has scores, as it is shown."""
         return self.axis.shown(self.periods.last[self.counts > 0])
 
+    def _filled(self, forecast: Floats) -> Floats:
+        """A forecast as the verdict scores it: the mean stands in wherever it is missing."""
+        filled = np.array(forecast)
+        np.copyto(filled, self.mean, where=np.isnan(filled) | np.isnan(self.mean))
+        return filled
+
+    @cached_property
+    def _coloured(self) -> dict[int, Floats]:
+        return {i: self._expert(i) for i in self.colours}
+
+    def _expert(self, position: int) -> Floats:
+        return self._filled(self.whole.judged.forecasts[self.rows, :, position])
+
     def lines(
         self, x: Any, line: Callable[[Floats], Floats], experts: Iterable[int] | None = None
     ) -> list[style.Trace]:
-        """What `line` makes of each forecast: the experts' with a colour, any reference, the mean and ours.
-
-        As in the verdict, the mean stands in wherever a forecast is missing.
-        """
-
-        def filled(forecast: Floats) -> Floats:
-            return line(np.where(np.isnan(forecast) | np.isnan(self.mean), self.mean, forecast))
-
-        given, names = self.whole.judged.forecasts, self.whole.legend
+        """What `line` makes of each forecast: the experts' with a colour, any reference, the mean and ours."""
+        given = self._coloured if experts is None else {i: self._expert(i) for i in experts}
         traces = [
-            style.line(names[i], x, filled(given[self.rows, :, i]), self.colours.get(i, style.OTHERS))
-            for i in (self.colours if experts is None else experts)
+            style.line(self.whole.legend[i], x, line(forecast), self.colours.get(i, style.OTHERS))
+            for i, forecast in given.items()
         ]
         if self.reference is not None:
-            traces.append(style.reference(x, filled(self.reference)))
+            traces.append(style.reference(x, line(self._filled(self.reference))))
         return [*traces, style.plain(x, line(self.mean)), style.ours(x, line(self.ours))]
 
     @cached_property
