@@ -12,6 +12,7 @@ from hedgecast.engine import Rounds, Target
 from hedgecast.hindsight import (
     Scores,
     baselines,
+    blas,
     finish,
     round_losses,
     sample,
@@ -412,3 +413,15 @@ def test_the_reference_is_compared_on_the_rounds_that_it_forecast():
     assert (found.rounds, found.combined, found.rival, found.result) == (1, 1, 4, "won")
     # Beside the others it is scored on all rounds, with the mean standing in.
     assert (v.against_mean, v.reference, v.metrics["reference"].bias) == ("lost", 12, 12)
+
+
+def test_the_limit_on_blas_lasts_until_its_last_user_leaves():
+    def threads():
+        return {one["num_threads"] for one in blas._controller().select(user_api="blas").info()}
+
+    with blas._controller().limit(limits=2, user_api="blas"):
+        before, first, second = threads(), blas.one_thread(10**6), blas.one_thread(10**6)
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert threads() <= {1}
+        second.__exit__(None, None, None)
+        assert threads() == before

@@ -11,7 +11,8 @@
     best        `best_in_hindsight`
 
 The best fixed weights come from `mixes`, which solves by `interior_point` or `descent`. A verdict on a large
-run fits them to a `sample`. `shifting` finds the best sequence of experts.
+run fits them to a `sample`. `shifting` finds the best sequence of experts. `blas` limits the threads
+of matrix products.
 """
 
 from hedgecast.hindsight.best import best_in_hindsight

@@ -5,9 +5,12 @@ is what the lower quantiles and the median lie above the outcome, underpredictio
 and dispersion, the weighted width of the intervals, is the rest.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.hindsight.coverage import central_intervals
@@ -45,11 +48,8 @@ class League:
         errors, tau = quantiles[..., usual] - outcomes[known, None], np.array(levels)[usual]
         losses = 2 * Pinball()(0.0, errors, tau).mean(axis=2)
         skill = dict(zip(self.forecasts, relative_skill(losses.T), strict=True))
-        models = {
-            name: _breakdown(own[present], tau, wis[present].mean())
-            for name, own, wis in zip(self.forecasts, errors, losses, strict=True)
-            if (present := ~np.isnan(wis)).any()
-        }
+        entries = zip(self.forecasts, _entries(errors, tau, losses), strict=True)
+        models = {name: entry for name, entry in entries if entry["rounds"]}
         baseline = self.baseline if self.baseline in models else None
         unit = 1.0 if baseline is None else skill[baseline]
         order = sorted(models, key=skill.__getitem__)
@@ -57,16 +57,25 @@ class League:
         return strict({"baseline": baseline, "models": ranked})
 
 
-def _breakdown(errors: Floats, tau: Floats, wis: float) -> Summary:
-    """One model's entry, from its quantiles less the outcomes."""
+def _entries(errors: Floats, tau: Floats, losses: Floats) -> Iterator[Summary]:
+    """Each model's entry, from its quantiles less the outcomes (N, T, K) and its WIS in each round (N, T)."""
+    present = ~np.isnan(losses)
+    rounds, ends = present.sum(axis=1), central_intervals(tau.tolist())
+
+    def mean(values: NDArray[Any]) -> Floats:
+        return np.sum(values, axis=1, where=present, dtype=float) / np.maximum(rounds, 1)
+
     # Each level's share of the overprediction. The median is both a lower and an upper end.
     lower = (np.sign(0.5 - tau) + 1) / 2
-    over, under = 2 * (errors.clip(0) * lower).mean(), 2 * ((-errors).clip(0) * (1 - lower)).mean()
-    ends = central_intervals(tau.tolist())
-    symmetric = 2 * len(ends) + (0.5 in tau) == tau.size
-    parts = (max(wis - over - under, 0.0), over, under) if symmetric else (None,) * 3
-    coverage = {
-        f"{100 * level:.6g}": ((errors[:, low] <= 0) & (errors[:, high] >= 0)).mean()
+    wis, over = mean(losses), 2 * mean(np.einsum("ntk,k->nt", errors.clip(0), lower / tau.size))
+    under = 2 * mean(np.einsum("ntk,k->nt", (-errors).clip(0), (1 - lower) / tau.size))
+    parts = np.column_stack([(wis - over - under).clip(0), over, under])
+    if 2 * len(ends) + (0.5 in tau) < tau.size:  # The levels do not pair up.
+        parts[:] = np.nan
+    inside = {
+        f"{100 * level:.6g}": mean((errors[..., low] <= 0) & (errors[..., high] >= 0)).tolist()
         for level, (low, high) in ends.items()
     }
-    return {"rounds": len(errors), "wis": wis, **dict(zip(PARTS, parts, strict=True)), "coverage": coverage}
+    for i, own in enumerate(parts.tolist()):
+        coverage = {interval: shares[i] for interval, shares in inside.items()}
+        yield {"rounds": rounds[i], "wis": wis[i], **dict(zip(PARTS, own, strict=True)), "coverage": coverage}

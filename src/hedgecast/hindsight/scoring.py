@@ -15,7 +15,7 @@ from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds, Target
 from hedgecast.engine.driver import cores
 from hedgecast.errors import InputError
-from hedgecast.hindsight import skill
+from hedgecast.hindsight import blas, skill
 from hedgecast.hindsight.cells import Block, Cells, round_losses
 from hedgecast.hindsight.coverage import interval_sums, sides
 from hedgecast.hindsight.guarded import Guarded
@@ -134,11 +134,12 @@ class _Chunk:
 def _spread(work: Callable[[range], Sum], rounds: Rounds, threads: int | None) -> Sum:
     total = rounds.outcomes.size
     count = min(threads or cores(), rounds.forecasts.size // (CHUNK * CHUNKS_PER_THREAD))
-    if count <= 1:
-        return work(range(total))
-    spans = [range(total * i // count, total * (i + 1) // count) for i in range(count)]
-    with ThreadPoolExecutor(count) as pool:
-        return reduce(operator.add, pool.map(work, spans))
+    with blas.one_thread(rounds.forecasts.size):
+        if count <= 1:
+            return work(range(total))
+        spans = [range(total * i // count, total * (i + 1) // count) for i in range(count)]
+        with ThreadPoolExecutor(count) as pool:
+            return reduce(operator.add, pool.map(work, spans))
 
 
 def _slices(rounds: Rounds, span: range) -> list[slice]:

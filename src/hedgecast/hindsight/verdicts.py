@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds, Target
-from hedgecast.hindsight import coverage
+from hedgecast.hindsight import blas, coverage
 from hedgecast.hindsight.guarded import Guarded
 from hedgecast.hindsight.matchups import Comparison, Series, means
 from hedgecast.hindsight.measures import Metrics
@@ -166,12 +166,14 @@ def _best_mix(
     weights, estimated = np.zeros(scores.awake.size), False
     if fitted.sample is None:
         assert fitted.gram is not None
-        share, exact = convex_from_gram(fitted.gram)
+        with blas.one_thread(fitted.gram.size):
+            share, exact = convex_from_gram(fitted.gram)
         weights[present], used = share, share > 0
         total = max(float(share[used] @ fitted.gram[np.ix_(used, used)] @ share[used]), 0.0)
     else:
         cells = fitted.sample.weighted()
-        weights[present], exact = good_convex(cells, target.loss)
+        with blas.one_thread(cells.forecasts.size):
+            weights[present], exact = good_convex(cells, target.loss)
         total = cells.total(target.loss, weights[present])
         if not fitted.sample.complete:
             exact, estimated = False, rescore is None

@@ -146,9 +146,10 @@ class View:
             return overall
         own = judged(self._full_verdict, experts) | {"quantiles": intervals_judged(self.intervals)}
         own["set_aside"] = overall["set_aside"] | {"verdict": judged_without(self._full_verdict, experts)}
+        own = strict(own)
         if (league := self.whole.track.league) and own["scored"]:
             own["league"] = league.scores(self.panel.rounds.outcomes, self.target.levels, self.rows)
-        return overall | strict(own) | {"rounds": self.outcomes.size, "series": 1}
+        return overall | own | {"rounds": self.outcomes.size, "series": 1}
 
     @cached_property
     def summary(self) -> Summary:
