@@ -16,7 +16,6 @@ from hedgecast.jobs.learning import learn, promise_of, rule_of, silent
 from hedgecast.jobs.results.result import Result
 from hedgecast.jobs.results.summary import Summary, summarise
 from hedgecast.ledger import file, notices, settings
-from hedgecast.ledger.file import FORMAT
 from hedgecast.ledger.history import History
 from hedgecast.ledger.store import Ledger
 from hedgecast.messages import strict
@@ -38,7 +37,10 @@ def track_record(state: str | os.PathLike[str], **keywords: Any) -> Result:
     path = os.fspath(state)
     with file.reading(path) as db:
         ledger = Ledger(db, path, check=True)
-        options, history = settings.settle(ledger, Options.of(**keywords)), History.of(ledger)
+        options, history = (
+            settings.settle(ledger, Options.of(**keywords)),
+            History(ledger, ledger.everything()),
+        )
     return replayed(history, options)  # A writer need not wait for this.
 
 
@@ -74,10 +76,10 @@ def summary(history: History, tracks: Tracks, lately: Recent) -> Summary:
     warnings = (*panel.warnings, *lately.warnings(panel.experts, panel.target, unit, final))
     tracks = tracks | {FORECAST: replace(main, panel=replace(panel, warnings=warnings))}
     return summarise(tracks) | {
-        "rounds": history.total,
-        "series": history.streams["series"].n_unique(),
+        "rounds": history.ledger.total,
+        "series": history.ledger.stream_keys["series"].n_unique(),
         "recent": strict(lately.summary(panel.experts) | {"unit": unit}),
-        "state": {"path": history.ledger.path, "format": FORMAT},
+        "state": {"path": history.ledger.path, "format": file.FORMAT},
     }
 
 

@@ -3,7 +3,8 @@
 import hashlib
 import io
 import sqlite3
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import hedgecast
 
 _SOURCES = ("compiled", "engine", "rules", "losses", "hindsight", "ledger", "jobs/daily")
 _HEADER = 2**17  # bytes, which is ample for the names and shapes of the arrays
-Arrays = dict[str, Any]
+Arrays = dict[str, Any]  # arrays, numbers, and further such dicts
 
 
 @cache
@@ -30,12 +31,16 @@ def get(db: sqlite3.Connection, table: str, number: int) -> Arrays | None:
     if value is None or digest != _digest(number, value):
         return None
     record = np.load(io.BytesIO(value), allow_pickle=False, max_header_size=len(value))
-    return {name: record[name].copy() for name in record.dtype.names}
+    arrays: Arrays = {}
+    for path in record.dtype.names:
+        *outer, name = path.split("/")
+        reduce(lambda inner, key: inner.setdefault(key, {}), outer, arrays)[name] = record[path].copy()[()]
+    return arrays
 
 
 def put(db: sqlite3.Connection, table: str, number: int, arrays: Arrays, *more: int) -> None:
     """Keep the arrays as the fields of one record, which is far quicker to open than an archive."""
-    arrays = {name: np.asarray(value) for name, value in arrays.items()}
+    arrays = dict(_flattened(arrays))
     if sum(array.nbytes for array in arrays.values()) > db.getlimit(sqlite3.SQLITE_LIMIT_LENGTH) - _HEADER:
         return  # A later run works them out again.
     fields = [(name, array.dtype, array.shape) for name, array in arrays.items()]
@@ -43,6 +48,14 @@ def put(db: sqlite3.Connection, table: str, number: int, arrays: Arrays, *more: 
     value = buffer.getvalue()
     row = (number, *more, _digest(number, value), value)
     db.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+
+
+def _flattened(arrays: Arrays, outer: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in arrays.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{outer}{name}/")
+        else:
+            yield outer + name, np.asarray(value)
 
 
 def _digest(number: int, value: bytes) -> bytes:

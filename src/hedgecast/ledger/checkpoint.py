@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from hedgecast.compiled import Floats, Ints
-from hedgecast.hindsight import Scores
 from hedgecast.ledger import cache
 from hedgecast.ledger.cache import Arrays
 from hedgecast.ledger.store import Ledger
@@ -33,13 +32,10 @@ class Checkpoint:
     streams: int
     horizons: int
     memories: dict[str, Floats]
-    scores: dict[str, Scores]
-    columns: dict[str, Ints]  # the track's columns in a pending round's row of notes
+    scores: dict[str, Arrays]
     recent: Arrays  # the losses of the latest periods
     waiting: Ints  # rounds that are scored but not learned: their outcomes are known after the latest origin
-    parked: (
-        Ints  # rounds that the memory has not forecast: their origins are after the latest that is believed
-    )
+    parked: Ints  # rounds that are not forecast yet: their origins are after the latest that is believed
     banks: Any  # those of a promise; empty without one
 
 
@@ -70,9 +66,8 @@ class Checkpoints:
 
     def __init__(self, ledger: Ledger) -> None:
         self.db, self.runs = ledger.db, ledger.run
-        self.numbers = [
-            number for (number,) in self.db.execute("SELECT stage FROM checkpoint ORDER BY stage")
-        ]
+        rows = self.db.execute("SELECT stage FROM checkpoint ORDER BY stage")
+        self.numbers: list[int] = [number for (number,) in rows]
 
     def latest(self) -> Checkpoint | None:
         kept = self._checkpoint(self.numbers[-1]) if self.numbers else None
@@ -97,67 +92,41 @@ class Checkpoints:
     def add(self, stages: list[tuple[Stage, Checkpoint]], rounds: int) -> None:
         """Put these after the checkpoint that the run went on from. The file then has so many `rounds`."""
         last = self.numbers[-1] if self.numbers else -1
-        for table in ("checkpoint", "stages"):
-            self.db.execute(f"DELETE FROM {table} WHERE stage > ?", (last,))
+        self._drop(">", last)
         for number, (stage, kept) in enumerate(stages, last + 1):
-            arrays = {name: value for name, value in vars(kept).items() if not isinstance(value, dict)}
-            arrays |= {f"recent.{name}": array for name, array in kept.recent.items()}
-            for name, scores in kept.scores.items():
-                arrays |= {f"memory.{name}": kept.memories[name], f"columns.{name}": kept.columns[name]}
-                arrays |= {f"scores.{name}.{key}": array for key, array in scores.to_arrays().items()}
-            cache.put(self.db, "checkpoint", number, arrays)
+            cache.put(self.db, "checkpoint", number, vars(kept))
             if self.numbers:
                 self._put_stage(self.numbers[-1], number, stage)
             self.numbers.append(number)
         self._thin(rounds)
 
     def _thin(self, rounds: int) -> None:
-        sizes = dict(self.db.execute("SELECT stage, size FROM stages"))
+        """Drop the checkpoints that lie too close together, and those that are too large for what they spare."""
+        sizes = dict(self.db.execute("SELECT stage, size FROM stages WHERE typeof(size) = 'integer'"))
         lengths = dict(self.db.execute("SELECT stage, length(value) FROM checkpoint"))
-        numbers, newer = self.numbers, 0
-        at = len(numbers) - 1
-        while at > 0:  # `newer` counts the rounds in the stages after the one at this position.
-            size = sizes.get(numbers[at])
-            spared = rounds - newer - (size or 0) / 2  # A round is in about two stages.
-            if not isinstance(size, int) or lengths.get(numbers[at - 1], 0) > max(
-                SLIGHT, ROUND_BYTES * spared
-            ):
-                self.db.execute("DELETE FROM checkpoint WHERE stage < ?", (numbers[at],))
-                self.db.execute("DELETE FROM stages WHERE stage <= ?", (numbers[at],))
+        numbers, newer = self.numbers, 0  # `newer` counts the rounds in the stages after the one at hand.
+        for at in range(len(numbers) - 1, 0, -1):
+            number, previous = numbers[at], numbers[at - 1]
+            spared = rounds - newer - sizes.get(number, 0) / 2  # A round is in about two stages.
+            if number not in sizes or lengths.get(previous, 0) > max(SLIGHT, ROUND_BYTES * spared):
+                self.db.execute("DELETE FROM checkpoint WHERE stage < ?", (number,))
+                self.db.execute("DELETE FROM stages WHERE stage <= ?", (number,))
                 return
-            before = sizes.get(numbers[at - 1]) if at > 1 else None
-            close = isinstance(before, int) and before + size <= (SPACING - 1) * newer
+            close = sizes.get(previous, np.inf) + sizes[number] <= (SPACING - 1) * newer
             if close and (one := self._stage(at - 1)) and (other := self._stage(at)):
-                self._put_stage(numbers[at - 2], numbers[at], one + other)
-                sizes[numbers[at]] = (one + other).size
-                for table in ("checkpoint", "stages"):
-                    self.db.execute(f"DELETE FROM {table} WHERE stage = ?", (numbers[at - 1],))
-                del numbers[at - 1]
+                self._put_stage(numbers[at - 2], number, one + other)
+                sizes[number] = (one + other).size
+                self._drop("=", numbers.pop(at - 1))
             else:
-                newer += size
-            at -= 1
+                newer += sizes[number]
+
+    def _drop(self, relation: str, number: int) -> None:
+        for table in ("checkpoint", "stages"):
+            self.db.execute(f"DELETE FROM {table} WHERE stage {relation} ?", (number,))
 
     def _checkpoint(self, number: int) -> Checkpoint | None:
         arrays = cache.get(self.db, "checkpoint", number)
-        if arrays is None:
-            return None
-
-        def under(prefix: str) -> Arrays:
-            return {
-                key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)
-            }
-
-        plain = {
-            name: array if array.ndim else array.item() for name, array in arrays.items() if "." not in name
-        }
-        scores = {name: Scores.from_arrays(under(f"scores.{name}.")) for name in under("memory.")}
-        return Checkpoint(
-            **plain,
-            memories=under("memory."),
-            scores=scores,
-            columns=under("columns."),
-            recent=under("recent."),
-        )
+        return Checkpoint(**arrays) if arrays else None
 
     def _stage(self, at: int) -> Stage | None:
         """The stage that leads to the checkpoint at this position, if it starts from the one before."""

@@ -1,6 +1,7 @@
 """A new column that is the outcome under another name. As an expert it would leak, and win all the weight."""
 
 import re
+import shlex
 from contextlib import suppress
 
 import numpy as np
@@ -11,6 +12,7 @@ from hedgecast.errors import InputError
 from hedgecast.ledger.slots import SLOT
 from hedgecast.ledger.store import Ledger
 from hedgecast.ledger.stored import SAME
+from hedgecast.messages import Message
 from hedgecast.tables import cells, rows
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
@@ -27,12 +29,9 @@ def outcomes_among(ledger: Ledger, table: Table, facts: Facts, options: Options,
 
     They are looked for among the experts that would join and, if no outcome came, the columns that are not used.
     """
-    known = {*ledger.roster.experts, *ledger.settings["roles"]["rest"]}
-    joining = [
-        name
-        for name in facts.experts
-        if name not in known and name in table.frame and options.experts is None
-    ]
+    known = {*ledger.roster.experts, *ledger.roles.rest}
+    columns_given = [name for name in facts.experts if name in table.frame] if options.experts is None else []
+    joining = [name for name in columns_given if name not in known]
     unused = [] if told else [name for name in facts.roles.rest if name not in known]
     columns = {}
     for name in (*joining, *unused) if not facts.classes else ():
@@ -72,3 +71,13 @@ def outcomes_among(ledger: Ledger, table: Table, facts: Facts, options: Options,
         )
 
     return [name for name, values in columns.items() if is_outcome(name, values)]
+
+
+def warning(ledger: Ledger, column: str) -> Message:
+    outcome = ledger.roles.outcome
+    text = (
+        f"The new column {column!r} behaves like the outcome{f' {outcome!r}' if outcome else ''}, so it did not join "
+        f"as an expert, and nothing was taken from it. If it is the outcome, run again with --outcome "
+        f"{shlex.quote(column)}. If it is a forecast, list the experts with --experts."
+    )
+    return Message("outcome-in-disguise", text)

@@ -24,7 +24,7 @@ def export(path: str) -> pl.DataFrame:
         ledger = Ledger(db, path, check=True)
         stored, roster, streams = ledger.everything(), ledger.roster, ledger.streams().select("group", "pool")
         releases, replaced = pl.Series(ledger.journal.releases()), _replaced(ledger, stored)
-    options, roles = ledger.settings["options"], ledger.settings["roles"]
+    options, roles = ledger.settings["options"], vars(ledger.roles)
     own = roster.levels or (None,) * roster.width
     parts = pl.DataFrame(
         {"quantile": [*own, *roster.band_levels], "class": roster.classes or [None] * len(roster.parts)},

@@ -1,38 +1,25 @@
 """Read what `state export` wrote, so that a history can start again under another rule."""
 
 import json
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from hedgecast import losses
-from hedgecast.errors import InputError, SettingError
+from hedgecast.errors import InputError
+from hedgecast.ledger.settings import FIXED, reads_back
 from hedgecast.messages import Message, flag
 from hedgecast.tables import cells
 from hedgecast.tables.options import Options
 from hedgecast.tables.table import Table
 
-_CARRIED: tuple[str, ...] = (
-    "loss",
-    "prior",
-    "ahead",
-    "issued_at",
-    "lag",
-    "by",
-    "reference",
-    "never_worse_than",
-)
-_CARRIED += ("sample_weight", "level")
+# The options that an export carries over are those that a file fixes, and its levels, but for these.
+_NOT_CARRIED = ("rule", "pool", "odds", "promise_each_series")
+_CARRIED = [name for name in (*FIXED, "level") if name not in _NOT_CARRIED]
 _FACTS = ["setting", "forecast", "reference", "issued", "issued interval", "outcome"]
-_FACTS += [
-    "replaced forecast",
-    "replaced issued",
-    "replaced interval",
-    "forecast set aside",
-    "doubted outcome",
-]
+_FACTS += ["replaced forecast", "replaced issued", "replaced interval"]
+_FACTS += ["forecast set aside", "doubted outcome"]
 
 
 def is_export(table: Table) -> bool:
@@ -67,9 +54,8 @@ def restored(table: Table, given: Options) -> tuple[Table, Options]:
         "origin" in stored or rounds.select(slot).is_duplicated().any() or (together and not assumed)
     )
     if with_origin and not ("origin" in stored or assumed):
-        stored.setdefault(
-            "lag", "0"
-        )  # Such an origin lies just before a time, and is no moment within a period.
+        # Such an origin lies just before a time, and is no moment within a period.
+        stored.setdefault("lag", "0")
 
     frame = _forecasts(facts, rounds, keys)
     outcomes = facts.filter(fact="outcome").select(
@@ -103,7 +89,7 @@ def restored(table: Table, given: Options) -> tuple[Table, Options]:
     if pooled:
         carried["pool"] = stored["pool"]
     carried |= {"prior": json.loads(carried["prior"])} if "prior" in carried else {}
-    if not _is_built_in(carried.get("loss")):
+    if not reads_back(losses.resolve, carried.get("loss", "")):
         carried.pop("loss", None)
     carried = {name: value for name, value in carried.items() if getattr(given, name) is None}
     if given.ahead is not None or given.issued_at is not None:
@@ -143,9 +129,3 @@ def _forecasts(facts: pl.DataFrame, rounds: pl.DataFrame, keys: list[str]) -> pl
         said = said.with_columns(pl.concat_str("expert", end, ignore_nulls=True))
     wide = said.pivot("expert", index=keys, values="value")
     return rounds.join(wide, on=keys, how="left", nulls_equal=True, maintain_order="left")
-
-
-def _is_built_in(loss: str | None) -> bool:
-    with suppress(SettingError):
-        return loss is not None and bool(losses.resolve(loss))
-    return False

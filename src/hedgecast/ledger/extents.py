@@ -1,6 +1,7 @@
 """What every run must know of the whole history. It is cached, so that a daily run need not read that history."""
 
 import sqlite3
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,33 +19,29 @@ class Extents:
     latest: pl.Series  # each stream's latest origin
     revised: Any  # when the last correction became known, or None
     # A block of rounds and one of their outcomes. Every run needs these, and they may be of any age.
-    at_hand: tuple[Block, Block] | None = None
+    at_hand: Sequence[Block] = ()
 
     @classmethod
     def load(cls, db: sqlite3.Connection, runs: int, number: type[pl.DataType]) -> "Extents | None":
         """Those that were saved when the file had so many runs."""
         if (arrays := cache.get(db, "extents", runs)) is None:
             return None
-        rounds, outcomes = ((Form.loads(form), arrays[form]) for form in arrays["forms"].tolist())
-        return cls(
-            Spans(*arrays["rounds"]),
-            Spans(*arrays["outcomes"]),
-            as_column("latest", arrays["latest"], number),
-            next(iter(arrays["revised"].tolist()), None),
-            (rounds, outcomes),
-        )
+        spans = Spans(**arrays["rounds"]), Spans(**arrays["outcomes"])
+        at_hand = [(Form.loads(block["form"]), block["records"]) for block in arrays["at hand"].values()]
+        revised = next(iter(arrays["revised"].tolist()), None)
+        return cls(*spans, as_column("latest", arrays["latest"], number), revised, at_hand)
 
     def save(self, db: sqlite3.Connection, runs: int) -> None:
-        blocks = {form.dumps(): records for form, records in self.at_hand or ()}
+        blocks = [{"form": form.dumps(), "records": records} for form, records in self.at_hand]
         arrays = {
-            "rounds": [self.rounds.low, self.rounds.high],
-            "outcomes": [self.outcomes.low, self.outcomes.high],
+            "rounds": vars(self.rounds),
+            "outcomes": vars(self.outcomes),
             "latest": as_array(self.latest),
             "revised": [] if self.revised is None else [self.revised],
-            "forms": list(blocks),
+            "at hand": dict(zip(("rounds", "outcomes"), blocks, strict=True)),
         }
         db.execute("DELETE FROM extents")
-        cache.put(db, "extents", runs, arrays | blocks)
+        cache.put(db, "extents", runs, arrays)
 
     def revise(self, outcomes: pl.DataFrame) -> None:
         """Take note of the corrections that were known later than the version before them."""

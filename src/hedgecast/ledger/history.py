@@ -8,11 +8,10 @@ import polars as pl
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.engine import Rounds, Target, Versions
-from hedgecast.ledger.delivery import stored_roles
 from hedgecast.ledger.slots import SLOT, located
 from hedgecast.ledger.store import Ledger
 from hedgecast.ledger.stored import END, WEIGHT, Stored
-from hedgecast.tables.facts import Bands, Facts, Reference
+from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.timing.ticks import ticks
@@ -22,16 +21,10 @@ from hedgecast.tracks import FORECAST, INTERVALS, LEARNED
 
 @dataclass(frozen=True, eq=False)
 class History:
+    """Nothing here reads the file."""
+
     ledger: Ledger
     stored: Stored
-    streams: pl.DataFrame
-    total: int  # rounds in the file
-
-    @classmethod
-    def of(cls, ledger: Ledger, ids: Ints | None = None) -> "History":
-        """These rounds, or all. Nothing else here reads the file."""
-        stored = ledger.everything() if ids is None else ledger.these(ids)
-        return cls(ledger, stored, ledger.streams(), ledger.total)
 
     @cached_property
     def ids(self) -> Ints:
@@ -71,7 +64,7 @@ class History:
         last = self.versions.filter(pl.col("round").ne_missing(pl.col("round").shift(-1)))
         size = len(self.ids)
         return self.stored.rounds.with_columns(
-            self.streams["frontier"].gather(self.stored.rounds["stream"]),
+            self.ledger.streams()["frontier"].gather(self.stored.rounds["stream"]),
             known=first["known"].clear(size).scatter(first["round"], first["known"]),
             y=last["y"].clear(size).scatter(last["round"], last["y"]),
             told=pl.repeat(False, size, eager=True).scatter(first["round"], True),
@@ -87,17 +80,12 @@ class History:
         """A track's forecasts as issued, with NaN where there are none."""
         if track != LEARNED:
             return self.issued[track].copy()
-        ends = np.full((len(self.ids), target.width), np.nan)
+        # A round that has no learned end was issued with the experts' end, if there was one.
         theirs = dict(zip(self.ledger.roster.band_levels, self.issued[INTERVALS].T, strict=True))
-        for k, level in enumerate(target.levels):
-            # A round that has no learned end was issued with the experts' end, if there was one.
-            for column in (theirs.get(level), self.stored.extras.get(f"{END}{level}")):
-                if column is not None:
-                    ends[:, k] = np.where(np.isnan(column), ends[:, k], column)
-        return ends
-
-    def among(self, *ids: Ints) -> Mask:
-        return np.isin(self.ids, np.concatenate(ids))
+        learned = {level: self.stored.extra(f"{END}{level}") for level in target.levels}
+        return np.column_stack(
+            [np.where(np.isnan(end), theirs.get(level, end), end) for level, end in learned.items()]
+        )
 
     @cached_property
     def reached(self) -> Mask:
@@ -117,58 +105,44 @@ class History:
         changed = np.isin(round, round[~first])
         weighted = self.ledger.settings["options"].get("sample_weight")
         return Rounds(
-            self._split[0],
+            self.facts.forecasts,
             keys["y"].to_numpy(),
             origin,
             known,
             keys["stream"].cast(pl.Int32).to_numpy(),
-            self.streams["learner"].to_numpy(),
+            self.ledger.streams()["learner"].to_numpy(),
             Versions(round[changed], when[changed], versions["y"].to_numpy()[changed])
             if changed.any()
             else None,
-            weight=np.nan_to_num(self.stored.extras.get(WEIGHT, np.zeros(len(origin)))) if weighted else None,
+            weight=np.nan_to_num(self.stored.extra(WEIGHT)) if weighted else None,
             horizon=keys["horizon"].to_numpy() if (keys["horizon"] > 1).any() else None,
             stamp=keys["origin"].cast(pl.Float64).to_numpy().view(np.int64),
-            reference=self.reference.forecasts if self.reference else None,
+            reference=self.facts.reference.forecasts if self.facts.reference else None,
         )
 
     @cached_property
-    def reference(self) -> Reference | None:
-        return self.ledger.roster.reference_in(self.stored.believed)
+    def _named(self) -> pl.DataFrame:
+        """The keys of the panel."""
+        ledger, keys = self.ledger, self.keys
+        names = ledger.names.cast(pl.Enum(ledger.names.sort())).alias("series").gather(keys["series"])
+        times = map(ledger.calendar.times, keys.select("time", "origin", known_at="known"))
+        groups = ledger.streams()["group"].cast(pl.String if ledger.roles.by else pl.Int64, strict=False)
+        used = [(groups, ledger.settings["options"]["by"]), (ledger.streams()["pool"], ledger.roles.pool)]
+        return pl.DataFrame([names, *times, *(column.gather(keys["stream"]) for column, by in used if by)])
 
     @cached_property
-    def _split(self) -> tuple[Floats, Bands | None]:
-        return self.ledger.roster.split(self.stored.believed)
+    def facts(self) -> Facts:
+        roles = self.ledger.roles
+        keys = self._named.drop("known_at" if roles.origin else ["known_at", "origin"]).with_columns(
+            self.keys["y"]
+        )
+        roles = replace(roles, ignored=tuple(name for name in roles.ignored if name not in roles.rest))
+        return self.ledger.roster.facts(keys, self.stored.believed, roles)
 
     def panel(self, options: Options, notes: tuple[str, ...] = (), warnings: tuple[str, ...] = ()) -> Panel:
-        ledger, keys = self.ledger, self.keys
-        roster, roles, stored = ledger.roster, stored_roles(ledger), ledger.settings["options"]
-        assert roles is not None
-        by = roles.by or (stored["by"] and stored["by"].lower())
-        named = pl.DataFrame(
-            {
-                "series": ledger.names.cast(pl.Enum(ledger.names.sort())).gather(keys["series"]),
-                **{name: ledger.calendar.times(keys[name]) for name in ("time", "origin")},
-                "known_at": ledger.calendar.times(keys["known"]),
-            }
+        ledger, stored = self.ledger, self.ledger.settings["options"]
+        by = ledger.roles.by or (stored["by"] and stored["by"].lower())
+        target, timing = ledger.roster.target(options.loss), tuple(ledger.settings["timing"])
+        return Panel(
+            self.facts, self.timed(), target, self._named, by, stored["pool"], timing, notes, warnings
         )
-        if by:
-            groups = self.streams["group"].cast(pl.String if roles.by else pl.Int64, strict=False)
-            named = named.with_columns(groups.gather(keys["stream"]))
-        if roles.pool:
-            named = named.with_columns(self.streams["pool"].gather(keys["stream"]))
-        forecasts, bands = self._split
-        facts = Facts(
-            named.drop("known_at" if roles.origin else ["known_at", "origin"]).with_columns(keys["y"]),
-            forecasts,
-            roster.experts,
-            replace(roles, ignored=tuple(name for name in roles.ignored if name not in roles.rest)),
-            roster.kind,
-            roster.target_levels,
-            roster.classes,
-            bands,
-            reference=self.reference,
-        )
-        target = Target.of(options.loss, roster.kind, roster.target_levels)
-        timing = tuple(ledger.settings["timing"])
-        return Panel(facts, self.timed(), target, named, by, stored["pool"], timing, notes, warnings)

@@ -11,7 +11,7 @@ from hedgecast.ledger import file
 from hedgecast.ledger.blocks import Blocks
 from hedgecast.ledger.journal import Journal
 from hedgecast.ledger.records import Form, fields_of
-from hedgecast.ledger.roster import Roster
+from hedgecast.ledger.roster import Roster, tupled
 from hedgecast.ledger.stamps import STAMPS, Calendar
 from hedgecast.tables.timing.steps import places
 
@@ -48,7 +48,7 @@ def _write_runs(journal: Journal) -> None:
     db = journal.db
     settings = {name: json.loads(text) for name, text in _read(db, "settings").iter_rows()}
     listed = [json.loads(text) for text in _read(db, "rosters")["value"]]
-    rosters, calendar = [Roster.from_json(fields) for fields in listed], Calendar(**settings["calendar"])
+    rosters, calendar = [Roster(**tupled(fields)) for fields in listed], Calendar(**settings["calendar"])
     stamps, classes = dict.fromkeys(STAMPS, calendar.number), rosters[-1].classes
     rounds = _read(db, "rounds", **stamps, forecasts=pl.Binary, issued=pl.Binary)
     horizon = places(rounds["series"].to_numpy(), rounds["origin"], rounds["time"])

@@ -7,10 +7,14 @@ from difflib import get_close_matches
 import numpy as np
 import polars as pl
 
+from hedgecast.ledger.changes import Changes
+from hedgecast.ledger.delivery import Delivery
 from hedgecast.ledger.stamps import DAY
 from hedgecast.ledger.store import Ledger
 from hedgecast.ledger.stored import Stored
-from hedgecast.messages import Message, listed
+from hedgecast.messages import Message, code_of, listed
+from hedgecast.tables.facts import Facts
+from hedgecast.tables.values.clock import Span
 
 TIMES = 30  # the latest ones, which show the usual step
 REVISIONS = 5  # runs, of which three must revise ever later outcomes to make that a routine
@@ -55,26 +59,24 @@ def _usual_step(times: Sequence[float]) -> float:
     return float(gaps[-2] if len(gaps) >= 8 else gaps[-1])
 
 
-def changes(
-    ledger: Ledger,
-    streams: pl.DataFrame,
-    near: Stored,
-    new: Stored,
-    news: pl.DataFrame,
-    lag: tuple[int, float],
-    excused: Sequence[str],
-) -> list[Message]:
-    """Who has come or gone. `streams` and `near` are as before the run, and `new` and `news` are what it adds.
-
-    The `excused` experts came, even if none of their cells could be used.
-    """
-    found = _experts_changed(ledger, near, new, excused) if ledger.run else []
-    found += _series_changed(ledger, streams, new) if new.rounds.height else []
-    return found + _outcomes_stopped(ledger, near, news, new, lag)
+def compare(changes: Changes, delivery: Delivery, news: pl.DataFrame) -> None:
+    """Warn of who has come or gone, and of outcomes that have stopped. `news` has the new versions of outcomes."""
+    ledger, new = changes.ledger, changes.forecast.where(~changes.forecast.among(changes.reissued))
+    if ledger.run:
+        _experts_changed(changes, new, delivery.facts)
+    if new.rounds.height:
+        _series_changed(changes, new.rounds)
+    _outcomes_stopped(changes, new.rounds, news)
+    _note_revisions(ledger, news)
+    if new.rounds.height and ledger.run and not delivery.disguised:
+        ledger.settings["outcomes_inline"] = bool(delivery.facts.keys["y"].is_not_null().all())
 
 
-def _experts_changed(ledger: Ledger, near: Stored, new: Stored, excused: Sequence[str]) -> list[Message]:
+def _experts_changed(changes: Changes, new: Stored, facts: Facts) -> None:
     """The experts that are new, and those that forecast a series' previous round and none of the `new` ones."""
+    ledger, near = changes.ledger, changes.near
+    spoiled = {"unreadable-forecast", "placeholders"} & {*map(code_of, facts.warnings)}
+    excused = facts.experts if spoiled else ()  # They came, even if none of their cells could be used.
     experts = np.array(ledger.roster.experts)
     awake = ~np.isnan(new.cells[..., : len(experts)]).all(axis=(0, 1)) | np.isin(experts, excused)
     speaking = near.rounds.with_columns(spoken=np.asarray(~np.isnan(near.cells).all(axis=(1, 2))))
@@ -88,105 +90,82 @@ def _experts_changed(ledger: Ledger, near: Stored, new: Stored, excused: Sequenc
     previous = earlier.filter(pl.col("time") == pl.max("time").over("series"))["index"].to_numpy()
     was_awake = ~np.isnan(near.cells[previous][..., : len(experts)]).all(axis=(0, 1))
     joined = experts[len(ledger.rosters[-1].experts) :].tolist()
-    return _changes(
-        ledger,
-        "expert",
-        experts[was_awake & ~awake].tolist(),
-        joined,
-        "An expert is asleep until it returns.",
-    )
+    gone = experts[was_awake & ~awake].tolist()
+    _came_and_went(changes, "expert", gone, joined, "An expert is asleep until it returns.")
 
 
-def _series_changed(ledger: Ledger, streams: pl.DataFrame, new: Stored) -> list[Message]:
+def _series_changed(changes: Changes, new: pl.DataFrame) -> None:
     """The series that are new, and those that came with the previous forecasts and not with the `new` ones.
 
     Series may be sent in turns, so a table that shares none with the previous one says nothing of those.
     """
-    today = set(new.rounds["series"].unique().to_list())
-    joined = sorted(today - set(streams["series"].to_list())) if ledger.run else []
+    ledger, streams, today = changes.ledger, changes.streams, set(new["series"].unique())
+    joined = sorted(today - set(streams["series"])) if ledger.run else []
     latest, gone = streams["latest"].max(), []
-    if latest is None or (new.rounds["origin"] > latest).any():
+    if latest is None or (new["origin"] > latest).any():
         usual = set(ledger.settings.get("series_sent", ()))
         gone = sorted(usual - today) if usual & today or joined else []
-        current = (
-            new.rounds.filter(pl.col("origin").eq_missing(pl.max("origin"))) if not ledger.run else new.rounds
-        )
+        current = new if ledger.run else new.filter(pl.col("origin").eq_missing(pl.max("origin")))
         ledger.settings["series_sent"] = current["series"].unique().sort().to_list()
     names = [ledger.names.gather(numbers).to_list() for numbers in (gone, joined)]
-    return _changes(ledger, "series", names[0], names[1], "The record is kept.")
+    _came_and_went(changes, "series", names[0], names[1], "The record is kept.")
 
 
-def _changes(ledger: Ledger, kind: str, gone: list[str], joined: list[str], fate: str) -> list[Message]:
-    found = []
+def _came_and_went(changes: Changes, kind: str, gone: list[str], joined: list[str], fate: str) -> None:
     if gone:
-        found.append(
-            Message(f"{kind}-vanished", f"No new forecasts came for the {kind} {listed(gone)}. {fate}")
-        )
+        changes.warn(f"{kind}-vanished", f"No new forecasts came for the {kind} {listed(gone)}. {fate}")
     if joined:
-        found.append(Message(f"{kind}-joined", f"The {kind} {listed(joined)} joined."))
+        changes.warn(f"{kind}-joined", f"The {kind} {listed(joined)} joined.")
     folded = {name.casefold(): name for name in gone}
     for name in joined[:3]:
         alike = get_close_matches(name.casefold(), folded, 1, 0 if len(gone) == len(joined) == 1 else 0.6)
         if alike:
-            command = shlex.join(["hedgecast", "state", "rename", ledger.path, kind, folded[alike[0]], name])
-            text = (
-                f"The {kind} {name!r} may be {folded[alike[0]]!r} renamed. To keep its record, run: {command}"
-            )
-            found.append(Message("likely-rename", text))
-    return found
+            old = folded[alike[0]]
+            command = shlex.join(["hedgecast", "state", "rename", changes.ledger.path, kind, old, name])
+            text = f"The {kind} {name!r} may be {old!r} renamed. To keep its record, run: {command}"
+            changes.warn("likely-rename", text)
 
 
-def _outcomes_stopped(
-    ledger: Ledger, near: Stored, news: pl.DataFrame, new: Stored, lag: tuple[int, float]
-) -> list[Message]:
-    """The series whose last outcome is much older than is usual when they are forecast.
-
-    `lag` says how long outcomes are meant to take: in steps, and as a difference of stamps.
-    """
-    settings = ledger.settings
+def _outcomes_stopped(changes: Changes, new: pl.DataFrame, news: pl.DataFrame) -> None:
+    """The series whose last outcome is much older than is usual when they are forecast."""
+    ledger, near, settings = changes.ledger, changes.near, changes.ledger.settings
     stored = near.outcomes.group_by("series").agg(last=pl.max("time"))
     # How long the outcomes that came today were waited for.
-    waits = news.group_by("series").agg(pl.max("time")).join(stored, on="series")
-    wait = (
-        waits.filter(pl.col("time") > pl.col("last"))
-        .select((pl.col("time") - pl.col("last")).median())
-        .item()
-    )
+    ends = news.group_by("series").agg(pl.max("time")).join(stored, on="series")
+    wait = (ends["time"] - ends["last"]).filter(ends["time"] > ends["last"]).median()
     if wait is not None:
         settings["waits"] = [*settings.get("waits", []), wait][-5:]
     if len(settings["times"]) < 3 or not ledger.run:
-        return []
+        return
     told = pl.concat([near.outcomes.select("series", "time"), news.select("series", "time")])
-    origins = new.rounds.filter(pl.col("time") <= ledger.present).group_by("series").agg(pl.max("origin"))
+    origins = new.filter(pl.col("time") <= ledger.present).group_by("series").agg(pl.max("origin"))
     ages = origins.join(told.group_by("series").agg(last=pl.max("time")), on="series", how="left")
     if np.isnan(ledger.extents.outcomes.low).all() and not news.height:
         ages = ages.with_columns(last=settings["times"][0])
     step = _usual_step(settings["times"])
-    usual = max(
-        3 * step, 3 * DAY if ledger.calendar.dated else 0, 2 * float(np.median(settings.get("waits", [0])))
-    )
-    stopped = ages.filter(pl.col("origin") - pl.col("last") > usual + max(lag[0] * step, lag[1])).sort(
-        "series"
-    )
-    if not stopped.height:
-        return []
-    names = ledger.names.gather(stopped["series"]).to_list()
-    whose = f" for the series {listed(names)}" if any(names) else ""
-    text = (
-        f"No outcome has come{whose} since {ledger.calendar.show(stopped['last'][0])}, so nothing new is learned. "
-        "Check the step that sends them, and the name of their column."
-    )
-    return [Message("outcomes-stopped", text)]
+    waited = float(np.median(settings.get("waits", [0])))
+    usual = max(3 * step, 3 * DAY if ledger.calendar.dated else 0, 2 * waited)
+    # Outcomes may be meant to take a while: some steps, or until they are due.
+    due = near.outcomes.filter(version=1).select((pl.col("due") - pl.col("time")).median()).item()
+    lag = max((Span.of(changes.options.lag or 0, "--lag").steps or 0) * step, due or 0)
+    stopped = ages.filter(pl.col("origin") - pl.col("last") > usual + lag).sort("series")
+    if stopped.height:
+        names = ledger.names.gather(stopped["series"]).to_list()
+        whose = f" for the series {listed(names)}" if any(names) else ""
+        text = (
+            f"No outcome has come{whose} since {ledger.calendar.show(stopped['last'][0])}, so nothing new is learned. "
+            "Check the step that sends them, and the name of their column."
+        )
+        changes.warn("outcomes-stopped", text)
 
 
-def note_revisions(ledger: Ledger, news: pl.DataFrame) -> None:
+def _note_revisions(ledger: Ledger, news: pl.DataFrame) -> None:
     """Remember, for the last few runs that brought new outcomes, the latest time that each one revised."""
-    first = pl.col("version") == 1
-    latest, revised = news.select(
-        pl.col("time").filter(first).max(), pl.col("time").filter(~first).max().alias("r")
-    ).row(0)
-    revisions = ledger.settings.get("revisions", [])
-    if latest is not None and ledger.run:
+    revisions, revised = (
+        ledger.settings.get("revisions", []),
+        news.filter(pl.col("version") > 1)["time"].max(),
+    )
+    if ledger.run and (news["version"] == 1).any():
         revisions = [*revisions, None][-REVISIONS:]
     if revised is not None and revisions:
         revisions[-1] = max(revised, revisions[-1] or revised)

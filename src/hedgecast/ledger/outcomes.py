@@ -8,57 +8,48 @@
 | `doubted` | it is far outside the record, so it is neither learned nor scored |
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import polars as pl
 
+from hedgecast.engine.checks import check_outcomes
+from hedgecast.errors import InputError, RoundError
 from hedgecast.ledger import plausibility
-from hedgecast.ledger.delivery import Delivery
-from hedgecast.ledger.slots import CLOSES, OPENS, SLOT, beside, in_order
+from hedgecast.ledger.changes import Changes
+from hedgecast.ledger.slots import CLOSES, OPENS, SLOT, beside, in_order, located
 from hedgecast.ledger.store import Ledger
-from hedgecast.ledger.stored import SAME, Stored, matched, unmatched
+from hedgecast.ledger.stored import SAME, VERSION, Stored, matched, unmatched
 from hedgecast.messages import Message
+from hedgecast.tables.roles import Roles
 from hedgecast.tables.timing.versions import two_outcomes
 
-
-@dataclass(frozen=True, eq=False)
-class News:
-    versions: pl.DataFrame  # series, time, version, y, known_at
-    stale: int  # series and times for which only a version older than the stored one was given
-    reverted: pl.DataFrame  # those that go back to a value which a correction had replaced
-
-    def merged(self, near: Stored) -> pl.DataFrame:
-        """The first `known_at` and the latest `y` of each series and time, stored or new."""
-        both = in_order(pl.concat([near.outcomes.select(self.versions.columns), self.versions]), "version")
-        return both.filter(OPENS).select(*SLOT, "known_at").with_columns(both.filter(CLOSES)["y"])
+_WARNINGS = {
+    "outcomes-reverted": "Outcomes went back to a value that a correction had replaced ({which}). The value sent last "
+    "holds. If an old file was sent by mistake, take this run back with `hedgecast state undo`.",
+    "outcomes-doubted": "Outcomes are far outside the record ({which}). They are stored, but neither learned nor "
+    f"scored unless {plausibility.RUNS} runs in a row bring the like. If they are wrong, send the right ones.",
+}
 
 
-@dataclass(frozen=True, eq=False)
-class Written:
-    late: int  # outcomes that came after a forecast that could have used them
-    doubted: int
-    released: Stored  # those that were doubted until today, and their rounds
+def sift(changes: Changes, told: pl.DataFrame, roles: Roles) -> pl.DataFrame:
+    """The new versions in `told`. The value that was sent last holds, unless its `known_at` shows that it is older.
 
-
-def stamped(ledger: Ledger, told: pl.DataFrame) -> pl.DataFrame:
-    stamps = ledger.calendar.stamps
-    return told.with_columns(ledger.numbered(told["series"]), stamps(told["time"]), stamps(told["known_at"]))
-
-
-def sift(ledger: Ledger, delivery: Delivery, told: pl.DataFrame, near: Stored) -> News:
-    """What `told` adds. The value that was sent last holds, unless its `known_at` shows that it is older."""
+    They have series, time, version, y and known_at.
+    """
+    ledger, near = changes.ledger, changes.near
     y, stated = pl.col("y"), pl.col("known_at")
-    latest = near.outcomes.group_by(SLOT, maintain_order=True).agg(
+    stored = near.outcomes.group_by(SLOT, maintain_order=True).agg(
         pl.col("version", "doubted").last(), now=y.last(), stated=stated.max()
     )
     told = in_order(_as_stored(told, near), "known_at", "y")
-    told = beside(told.filter(OPENS | stated.ne_missing(stated.shift()) | (y != y.shift())), latest)
+    told = beside(told.filter(OPENS | stated.ne_missing(stated.shift()) | (y != y.shift())), stored)
     # Within one table, a version with no known_at comes first.
     undated = stated.is_null() & stated.is_not_null().any().over(SLOT) & pl.col("stated").is_not_null()
     old = (y != pl.col("now")) & ((stated < pl.col("stated")).fill_null(False) | undated)
-    current = told.filter(~old.fill_null(False)) if latest.height else told
-    stale = told.join(current, on=SLOT, how="anti").n_unique(SLOT) if current.height < told.height else 0
-    _refuse_doubt(ledger, delivery, current)
+    current = told.filter(~old.fill_null(False)) if stored.height else told
+    if current.height < told.height:
+        changes.counts["superseded_outcomes"] = unmatched(told, current, SLOT).n_unique(SLOT)
+    _refuse_doubt(ledger, current, roles)
 
     # What repeats the value before it is no version.
     early = (y == pl.col("now")) & (stated < pl.col("stated"))
@@ -66,8 +57,19 @@ def sift(ledger: Ledger, delivery: Delivery, told: pl.DataFrame, near: Stored) -
     current = current.filter(y.ne_missing(pl.when(OPENS).then("now").otherwise(y.shift())))
     position = pl.int_range(pl.len())
     nth = position - pl.when(OPENS).then(position).forward_fill()
-    back = matched(current.filter(pl.col("doubted").not_(), stated.is_null()), near.outcomes, [*SLOT, "y"])
-    return News(current.select(*SLOT, pl.col("version").fill_null(0) + nth + 1, y, stated), stale, back)
+    corrections = current.filter(pl.col("doubted").not_(), stated.is_null())
+    changes.reverted = matched(corrections, near.outcomes, [*SLOT, "y"])
+    try:  # An outcome that comes before its round is not played today, but must not spoil a later run.
+        check_outcomes(current["y"].to_numpy(), ledger.roster.target(changes.options.loss))
+    except RoundError as error:
+        raise InputError(error.at(ledger.place(current, error.round))) from None
+    return current.select(*SLOT, pl.col("version").fill_null(0) + nth + 1, y, stated)
+
+
+def latest(near: Stored, news: pl.DataFrame) -> pl.DataFrame:
+    """The first `known_at` and the latest `y` of each series and time, stored or new."""
+    both = in_order(pl.concat([near.outcomes.select(news.columns), news]), "version")
+    return both.filter(OPENS).select(*SLOT, "known_at").with_columns(both.filter(CLOSES)["y"])
 
 
 def _as_stored(told: pl.DataFrame, near: Stored) -> pl.DataFrame:
@@ -77,31 +79,29 @@ def _as_stored(told: pl.DataFrame, near: Stored) -> pl.DataFrame:
     return told.with_columns(told["y"].clone().scatter(pairs["index"], pairs["stored"]))
 
 
-def _refuse_doubt(ledger: Ledger, delivery: Delivery, told: pl.DataFrame) -> None:
+def _refuse_doubt(ledger: Ledger, told: pl.DataFrame, roles: Roles) -> None:
     """Two values with nothing to order them are refused as in any table."""
     tied = told.select(~OPENS & pl.col("known_at").eq_missing(pl.col("known_at").shift())).to_series()
     if tied.any():
         clashes = told.slice(tied.arg_true()[0] - 1, 2)
-        place, time = ledger.place(*clashes.select(SLOT).row(0)), ledger.named(clashes)["time"][0]
-        raise two_outcomes(ledger.spelled(clashes["y"]).to_list(), place, time, delivery.facts.roles.rest)
+        place, time = ledger.place(clashes), ledger.named(clashes)["time"][0]
+        raise two_outcomes(ledger.spelled(clashes["y"]).to_list(), place, time, roles.rest)
 
 
-def enter(
-    ledger: Ledger, news: News, near: Stored, due: pl.DataFrame, streams: pl.DataFrame, new_rounds: bool
-) -> Written:
-    """Add the news to the run. `near` and `streams` are as they were before this run.
+def enter(changes: Changes, told: pl.DataFrame, news: pl.DataFrame, due: pl.DataFrame) -> None:
+    """Add the new versions to the run, after its rounds.
 
     `due` says when the outcome of each series and time is known by the rules of timing. That can change with
-    `new_rounds`, which complete a --lag in steps or show how long a period is. So the outcomes that no
+    new rounds, which complete a --lag in steps or show how long a period is. So the outcomes that no
     forecast has used yet are timed again.
     """
-    doubted, borne_out = plausibility.doubted(ledger, news.versions, near)
-    released = borne_out.outcomes
-    versions = news.versions.with_columns(doubted)
-    passed = in_order(near.rounds.join(streams, on="stream").group_by(SLOT).agg(pl.max("frontier")))
+    ledger, near = changes.ledger, changes.near
+    doubted, released = plausibility.doubted(changes, news)
+    versions = news.with_columns(doubted)
+    passed = in_order(near.rounds.join(changes.streams, on="stream").group_by(SLOT).agg(pl.max("frontier")))
     stored = beside(near.outcomes, passed)
     unused = pl.col("known").is_null()
-    if new_rounds and ledger.settings["moments"]:
+    if changes.new.size and ledger.settings["moments"]:
         unused |= (pl.col("known") > pl.col("frontier")).fill_null(True) & pl.col("known_at").is_null()
     before = stored.filter(~unused).group_by(SLOT, maintain_order=True).agg(before=pl.max("known"))
     rows = in_order(pl.concat([stored.filter(unused).select(versions.columns), versions]), "version")
@@ -112,38 +112,35 @@ def enter(
     rows = rows.with_columns(known=pl.when(pl.col("due").is_not_null()).then(arrival))
     undated = (pl.col("version") > 1) & pl.col("known_at").is_null()  # a correction was not there at its time
     rows = rows.with_columns(due=pl.when(undated).then("known").otherwise("due"))
-    rows = unmatched(rows, near.outcomes, [*SLOT, "version", "known"])
+    rows = unmatched(rows, near.outcomes, [*VERSION, "known"])
     late = rows.filter(pl.col("version") == 1, pl.col("due") <= pl.col("frontier")).height
     rows = rows.with_columns(run=ledger.run).select(near.outcomes.columns).cast(near.outcomes.schema)
     if released.height:  # An outcome may be both timed again and borne out.
-        rows = rows.update(released.select(*SLOT, "version", "doubted"), on=[*SLOT, "version"])
-        rows = in_order(pl.concat([rows, unmatched(released, rows, [*SLOT, "version"])]), "version")
+        rows = rows.update(released.select(*VERSION, "doubted"), on=VERSION)
+        rows = in_order(pl.concat([rows, unmatched(released, rows, VERSION)]), "version")
     ledger.add(replace(near[:0], outcomes=rows))
-    return Written(late, int(doubted.sum()), borne_out)
+
+    now = ledger.with_unsaved(near)
+    ledger.extents.revise(now.outcomes)
+    first, corrected = news.filter(version=1), news.filter(pl.col("version") > 1)
+    changes.settled = matched(near.rounds, first, SLOT)["id"].to_numpy()
+    changes.correct(matched(near.rounds, unmatched(corrected, first, SLOT), SLOT))
+    changes.example = ledger.place(corrected) if corrected.height else ""
+    changes.counts.update(
+        new_outcomes=first.height,
+        late_outcomes=late,
+        corrected_outcomes=corrected.n_unique(SLOT),
+        doubted_outcomes=int(doubted.sum()),
+        borne_out_outcomes=released.height,
+        unmatched_outcomes=int((located(first, now.rounds)[1] == 0).sum()),
+    )
+    _warn(changes, "outcomes-reverted", changes.reverted)
+    _warn(changes, "outcomes-doubted", matched(now.outcomes.filter(CLOSES, "doubted"), told, SLOT))
 
 
-def warnings(ledger: Ledger, news: News, told: pl.DataFrame, now: Stored) -> list[Message]:
-    """On the outcomes in `told` that went back to an earlier value, or that are doubted as things are `now`."""
-    suspects = matched(now.outcomes, now.outcomes.filter("doubted"), SLOT)
-    doubted = suspects.filter(pl.col("version") == pl.max("version").over(SLOT), "doubted")
-    texts = {
-        "outcomes-reverted": (
-            news.reverted,
-            "Outcomes went back to a value that a correction had replaced ({which}). The value sent last holds. "
-            "If an old file was sent by mistake, take this run back with `hedgecast state undo`.",
-        ),
-        "outcomes-doubted": (
-            matched(doubted, told, SLOT),
-            "Outcomes are far outside the record ({which}). They are stored, but neither learned nor scored "
-            f"unless {plausibility.RUNS} runs in a row bring the like. If they are wrong, send the right ones.",
-        ),
-    }
-    return [
-        Message(code, text, which=_which(ledger, rows)) for code, (rows, text) in texts.items() if rows.height
-    ]
-
-
-def _which(ledger: Ledger, rows: pl.DataFrame) -> str:
-    value = ledger.spelled(rows["y"].head(1)).item()
-    shown = repr(value) if isinstance(value, str) else f"{value:.6g}"
-    return f"{rows.height:,} in all; {shown} at {ledger.place(*rows.select(SLOT).row(0))}"
+def _warn(changes: Changes, code: str, rows: pl.DataFrame) -> None:
+    if rows.height:
+        value = changes.ledger.spelled(rows["y"].head(1)).item()
+        shown = repr(value) if isinstance(value, str) else f"{value:.6g}"
+        which = f"{rows.height:,} in all; {shown} at {changes.ledger.place(rows)}"
+        changes.warnings.append(Message(code, _WARNINGS[code], which=which))

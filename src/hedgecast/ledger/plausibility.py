@@ -10,9 +10,11 @@ import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats
+from hedgecast.ledger.changes import Changes
 from hedgecast.ledger.slots import SLOT
 from hedgecast.ledger.store import Ledger
-from hedgecast.ledger.stored import Stored
+from hedgecast.ledger.stored import ASIDE, Stored, matched
+from hedgecast.messages import listed
 from hedgecast.tables.values.codes import Mask
 
 FAR = 30  # widths of the record's range
@@ -44,7 +46,32 @@ def _no_forecast(values: Floats, low: Floats, high: Floats) -> Mask:
     return np.asarray((values == 0) & (np.maximum(low, -high) > np.maximum(high - low, 1)))
 
 
-def wild_forecasts(ledger: Ledger, new: Stored, near: Stored) -> tuple[Mask, Mask]:
+def screened(changes: Changes, new: Stored) -> Stored:
+    """The rounds with their wild forecasts marked as set aside. All that are wild draw a warning."""
+    wild, aside = _wild(changes.ledger, new, changes.near)
+    names = np.array(changes.ledger.roster.forecasters)
+    for code, flags, fate in (
+        ("forecasts-set-aside", aside, "They are stored, but the expert sleeps in those rounds."),
+        ("forecasts-far-outside", wild & ~aside, "They were used, since most experts agree."),
+    ):
+        if flags.any():
+            round, expert = np.argwhere(flags)[0]
+            text = (
+                f"Forecasts of {listed(names[flags.any(axis=0)].tolist())} are far outside the record ({flags.sum():,} "
+                f"in all; {new.cells[round, 0, expert]:.6g} at {changes.ledger.place(new.rounds, round)}). {fate} "
+                "If they are in other units, send the right ones with --reissue, or take this run back with "
+                "`hedgecast state undo`."
+            )
+            changes.warn(code, text)
+    marks = {
+        ASIDE + name: np.where(flags, 1.0, new.extra(ASIDE + name))
+        for name, flags in zip(names.tolist(), aside.T, strict=True)
+        if flags.any()
+    }
+    return replace(new, extras=new.extras | marks)
+
+
+def _wild(ledger: Ledger, new: Stored, near: Stored) -> tuple[Mask, Mask]:
     """Which of the forecasts that a run brings are far outside the record, and which of those to set aside.
 
     Both have a row for each round and a column for each of the roster's forecasters. One is left in if the others
@@ -96,9 +123,10 @@ def wild_forecasts(ledger: Ledger, new: Stored, near: Stored) -> tuple[Mask, Mas
     return wild, aside
 
 
-def doubted(ledger: Ledger, news: pl.DataFrame, near: Stored) -> tuple[pl.Series, Stored]:
+def doubted(changes: Changes, news: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame]:
     """Whether each new version of an outcome is doubted, and the stored ones that these bear out."""
-    doubt, none = np.zeros(news.height, bool), replace(near[:0], outcomes=near.outcomes.clear())
+    ledger, near = changes.ledger, changes.near
+    doubt, none = np.zeros(news.height, bool), near.outcomes.clear()
     if ledger.roster.classes or not ledger.run or not news.height:
         return pl.Series("doubted", doubt), none
     forecast = ledger.with_unsaved(near)
@@ -120,10 +148,10 @@ def doubted(ledger: Ledger, news: pl.DataFrame, near: Stored) -> tuple[pl.Series
         .filter(pl.col("runs") >= RUNS, until=ledger.run)
     )
     released = record.outcomes.unique(SLOT, keep="last").join(borne_out, on="series")
-    released = released.filter("doubted", pl.col("run") >= pl.col("since")).select(none.outcomes.columns)
+    released = released.filter("doubted", pl.col("run") >= pl.col("since")).select(none.columns)
     doubt &= ~news["series"].is_in(borne_out["series"].implode()).to_numpy()
-    rounds = record.rounds.with_row_index().join(released, on=SLOT, how="semi")["index"].to_numpy()
-    return pl.Series("doubted", doubt), replace(record[rounds], outcomes=released.with_columns(doubted=False))
+    changes.correct(matched(record.rounds, released, SLOT))
+    return pl.Series("doubted", doubt), released.with_columns(doubted=False)
 
 
 def _far_outcomes(

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hedgecast.compiled import Floats, Ints
-from hedgecast.ledger.roster import Roster
+from hedgecast.ledger.roster import Roster, tupled
 from hedgecast.ledger.slots import in_order
 from hedgecast.ledger.stamps import STAMPS
 from hedgecast.ledger.stored import ROUND, VERSION, Stored, stacked
@@ -33,11 +33,10 @@ class Form:
 
     @classmethod
     def loads(cls, text: str) -> "Form":
-        fields = json.loads(text)
-        return cls(fields["real"], fields["roster"], tuple(fields["classes"]))
+        return cls(**tupled(json.loads(text)))
 
     def dumps(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(vars(self))
 
     def dtype(self, rosters: Sequence[Roster]) -> np.dtype[np.void]:
         types = _TYPES | dict.fromkeys(STAMPS, "<f8" if self.real else "<i8")

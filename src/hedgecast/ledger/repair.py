@@ -9,7 +9,6 @@ import polars as pl
 from hedgecast.errors import SettingError, StateError
 from hedgecast.ledger import file
 from hedgecast.ledger.records import GONE
-from hedgecast.ledger.slots import SLOT
 from hedgecast.ledger.store import STREAM, Ledger
 from hedgecast.ledger.stored import ASIDE, VERSION, stacked, unmatched
 from hedgecast.messages import choices
@@ -81,7 +80,7 @@ def _rename_expert(ledger: Ledger, old: str, new: str) -> None:
         if both.any():
             raise StateError(
                 f"The experts {old!r} and {new!r} forecast the same round differently "
-                f"({ledger.place(*stored.rounds.select(SLOT).row(int(both.argmax())))}), so they are not one. "
+                f"({ledger.place(stored.rounds, both.argmax())}), so they are not one. "
                 "Nothing was changed. Choose another name."
             )
 
@@ -110,7 +109,7 @@ def _merge_series(ledger: Ledger, old: int, new: int) -> None:
     """Move the rounds and outcomes of one series to another. The older stream of each group takes them all."""
     stored, both = ledger.everything(), pl.col("series").is_in([old, new])
     rounds, outcomes = stored.rounds.filter(both), stored.outcomes.filter(both)
-    issue = ["time", "origin"] if ledger.settings["roles"]["origin"] else ["time"]
+    issue = ["time", "origin"] if ledger.roles.origin else ["time"]
     twice = rounds.filter(series=old).join(rounds.filter(series=new), on=issue, nulls_equal=True)
     streams = ledger.streams().filter(both).with_columns(series=pl.lit(new, pl.Int64))
     if ledger.settings["options"]["pool"] == "none":

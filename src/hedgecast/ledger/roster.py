@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import StateError
-from hedgecast.rules.target import Kind
+from hedgecast.rules.target import Kind, Target
 from hedgecast.tables import limits
 from hedgecast.tables.facts import Bands, Facts, Reference
+from hedgecast.tables.roles import Roles
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,6 @@ class Roster:
         )
         return cls(facts.kind, facts.experts, levels, facts.classes, *bands, reference)
 
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Roster":
-        lists = {name: tuple(values) for name, values in fields.items() if name != "kind"}
-        return cls(fields["kind"], **lists)
-
     @property
     def width(self) -> int:
         """The number of parts, without the intervals."""
@@ -64,6 +61,9 @@ class Roster:
     @property
     def target_levels(self) -> tuple[float, ...]:
         return self.levels or tuple(map(float, range(len(self.classes))))
+
+    def target(self, loss: Any) -> Target:
+        return Target.of(loss, self.kind, self.target_levels)
 
     def joined(self, other: "Roster") -> "Roster":
         """The roster that holds both. New experts come last, and parts stay in order."""
@@ -115,22 +115,32 @@ class Roster:
         wider[:, _positions(old.parts, self.parts)] = values
         return wider
 
-    def split(self, cells: Floats) -> tuple[Floats, Bands | None]:
-        """The forecasts and the intervals of `Facts`."""
-        experts = cells[:, :, : len(self.experts)]
-        forecasts, edges = map(np.ascontiguousarray, np.split(experts, [self.width], axis=1))
-        return forecasts, Bands(edges, self.band_levels, self.band_suffixes) if self.band_levels else None
+    def cells_of(self, facts: Facts) -> Floats:
+        """A table's forecasts, intervals and reference, as cells under this roster."""
+        cells = (
+            np.concatenate([facts.forecasts, facts.bands.forecasts], 1) if facts.bands else facts.forecasts
+        )
+        if facts.reference:
+            cells = np.pad(cells, [(0, 0), (0, 0), (0, 1)], constant_values=np.nan)
+            cells[:, : facts.forecasts.shape[1], -1] = facts.reference.forecasts
+        return self.fit(cells, Roster.of(facts))
 
-    def reference_in(self, cells: Floats) -> Reference | None:
-        return Reference(self.reference[0], cells[:, : self.width, -1].copy()) if self.reference else None
+    def facts(self, keys: pl.DataFrame, cells: Floats, roles: Roles) -> Facts:
+        """The inverse of `cells_of`."""
+        forecasts, ends = map(
+            np.ascontiguousarray, np.split(cells[..., : len(self.experts)], [self.width], 1)
+        )
+        bands = Bands(ends, self.band_levels, self.band_suffixes) if self.band_levels else None
+        reference = (
+            Reference(self.reference[0], cells[:, : self.width, -1].copy()) if self.reference else None
+        )
+        parts = self.kind, self.target_levels, self.classes
+        return Facts(keys, forecasts, self.experts, roles, *parts, bands, reference=reference)
 
 
-def cells_of(facts: Facts) -> Floats:
-    cells = np.concatenate([facts.forecasts, facts.bands.forecasts], 1) if facts.bands else facts.forecasts
-    if facts.reference:
-        cells = np.pad(cells, [(0, 0), (0, 0), (0, 1)], constant_values=np.nan)
-        cells[:, : facts.forecasts.shape[1], -1] = facts.reference.forecasts
-    return cells
+def tupled(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a frozen dataclass, from JSON, which has made lists of its tuples."""
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
 
 
 def _positions(items: tuple[object, ...], among: tuple[object, ...]) -> Ints:

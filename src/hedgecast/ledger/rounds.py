@@ -1,6 +1,6 @@
 """Tell new rounds from those already issued, and give the new ones their times and streams."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -8,63 +8,37 @@ import polars as pl
 from hedgecast.compiled import Floats, Ints
 from hedgecast.errors import InputError, StateError
 from hedgecast.ledger import plausibility
-from hedgecast.ledger.delivery import stored_roles
-from hedgecast.ledger.roster import Roster, cells_of
+from hedgecast.ledger.changes import Changes
+from hedgecast.ledger.roster import Roster
 from hedgecast.ledger.slots import SLOT, beside
 from hedgecast.ledger.store import Ledger
-from hedgecast.ledger.stored import ASIDE, END, OFFSET, ROUND, SAME, Stored, matched, unmatched
-from hedgecast.messages import Message, listed
+from hedgecast.ledger.stored import ASIDE, END, OFFSET, ROUND, SAME, Stored, matched, stacked, unmatched
+from hedgecast.messages import code_of
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
-from hedgecast.tables.roles import Roles
 from hedgecast.tables.survey import Survey
 from hedgecast.tables.timing.assign import assign_times
 from hedgecast.tables.values import clock
 from hedgecast.tables.values.codes import firsts, ranks
 
 
-@dataclass(frozen=True, eq=False)
-class Entered:
-    ids: Ints  # of the rounds that were given, old and new
-    new: Stored  # those that are to be forecast
-    reissued: Ints  # those among them that were forecast before
-    refilled: bool  # some were stored before, without any forecast
-    backtested: int  # stored rounds that gained the forecasts of an expert who joined later
-    panel: Panel | None  # of the new rounds
-    due: pl.DataFrame  # series, time, and when the outcome is `due` by the rules of timing
-    warnings: list[Message]
-
-
 def enter(
-    ledger: Ledger,
-    facts: Facts,
-    near: Stored,
-    outcomes: pl.DataFrame,
-    options: Options,
-    pooled: bool,
-    news: bool,
-) -> Entered:
-    """Add a table's rounds to the run.
+    changes: Changes, facts: Facts, given: pl.DataFrame, outcomes: pl.DataFrame, news: bool, pooled: bool
+) -> tuple[Panel | None, pl.DataFrame]:
+    """Add a table's rounds to the run. Return the panel of any new ones, and when each of the `outcomes` is `due`.
 
-    `outcomes` has the first `known_at` and the latest `y` of each series and time, and `news` says if any is new.
+    `given` has the rounds' series, time and origin. `outcomes` has the first `known_at` and the latest `y` of each
+    series and time, and `news` says if any is new.
     """
-    calendar, roles, keys = ledger.calendar, stored_roles(ledger), facts.keys
-    assert roles is not None
-    given = pl.DataFrame(
-        {
-            "series": ledger.numbered(keys["series"]),
-            "time": calendar.stamps(keys["time"]),
-            "origin": calendar.stamps(keys.get_column("origin", default=keys["time"].clear(keys.height))),
-        }
-    ).with_row_index("at")
+    ledger, options, near = changes.ledger, changes.options, changes.near
+    calendar, roles = ledger.calendar, ledger.roles
     # Frames that forecast a time again and again are told apart by their origins, so that is settled first.
     rolling = bool(roles.origin or roles.nixtla) and options.ahead is options.issued_at is None
-    given = beside(given, outcomes).with_columns(
+    given = beside(given.with_row_index("at"), outcomes).with_columns(
         again=pl.col("origin").is_null() & pl.col("y").is_null() & rolling
     )
-    cells = ledger.roster.fit(cells_of(facts), Roster.of(facts)) if given.height else near.cells[:0]
-    pairs, merged = _pairs(ledger, facts, given, cells, near, options.reissue, news)
+    cells = ledger.roster.cells_of(facts) if given.height else near.cells[:0]
+    pairs, merged = _pairs(changes, facts, given, cells, news)
 
     repeats = pairs.filter("same").unique("at", keep="last")
     ids = np.full(given.height, -1)
@@ -72,21 +46,24 @@ def enter(
     backtests = repeats.filter("extends")
     _refuse_doubtful_backtest(facts, matched(pairs.filter("same"), backtests, "at"))
     pairs = unmatched(pairs, repeats, "at")
-    _refuse(facts, ledger, pairs.filter(~pl.col("again") & ~pl.col("blank")), options.reissue)
+    _refuse(changes, facts, pairs.filter(~pl.col("again") & ~pl.col("blank")))
 
     new = given.filter(ids < 0)
-    fresh = _after_earlier(ledger, facts, roles, new, _rows(cells, new), near)
+    fresh = _after_earlier(changes, facts, new, _rows(cells, new))
     stored = ledger.named(outcomes.select(*SLOT, believed=pl.col("time") <= ledger.present))
     timing = assign_times(fresh, options, pooled, stored)
     due = outcomes.select(*SLOT, due=calendar.stamps(timing.due))
     panel = Panel.of(fresh, options, timing=timing) if new.height else None
     if panel:
         ledger.settings["moments"] = timing.moments or fresh.survey.moments
+    # Some warnings take the table for the whole history.
+    moot = ["unmatched-outcomes"] if new["y"].count() else ["unmatched-outcomes", "fitted-values"]
+    changes.warnings += [text for text in (panel or facts).warnings if code_of(text) not in moot]
     horizon = 1 if timing.place is None else pl.Series(timing.place)
     new = new.with_columns(origin=calendar.stamps(timing.origin), horizon=horizon).with_row_index("fresh")
     pairs = pairs.drop("origin").join(new.select("at", "origin"), on="at")
     clashes = pairs.filter(~pl.col("blank") & (~pl.col("again") | (pl.col("then") >= pl.col("origin"))))
-    _refuse(facts, ledger, clashes, options.reissue)
+    _refuse(changes, facts, clashes)
 
     reissues = clashes.sort("id").unique("at", keep="last").unique("id", keep="first")
     new = unmatched(new, reissues, "at")
@@ -98,33 +75,51 @@ def enter(
 
     at = new["at"].to_numpy()
     new = new.with_columns(id=ids[at], stream=_streams(ledger, panel, new) if panel else None, run=ledger.run)
-    none = replace(near[:0], outcomes=near.outcomes.clear())
-    first = replace(
-        none, rounds=new.select(ROUND).cast(none.rounds.schema), cells=_rows(cells, new), extras={}
+    first = Stored(
+        new.select(ROUND).cast(near.rounds.schema),
+        ledger.roster,
+        _rows(cells, new),
+        np.full((new.height, cells.shape[1]), np.nan),
+        near.outcomes.clear(),
     )
-    if "local" in keys and options.issued_at is not None:  # The origins after a clock change will need it.
-        offsets = (clock.wall(keys["local"]) - clock.wall(keys["time"])).dt.total_microseconds()
-        first.extras[OFFSET] = offsets.cast(pl.Float64).to_numpy()[at]
-    first = replace(first, issued=np.full(first.cells.shape[:2], np.nan))
+    if "local" in facts.keys and options.issued_at is not None:  # Origins after a clock change will need it.
+        offsets = clock.wall(facts.keys["local"]) - clock.wall(facts.keys["time"])
+        first.extras[OFFSET] = offsets.dt.total_microseconds().cast(pl.Float64).to_numpy()[at]
 
-    def changed(pairs: pl.DataFrame) -> Stored:
-        pairs = pairs.sort("id")
-        return replace(
-            near[pairs["row"].to_numpy()], cells=merged[pairs["pair"].to_numpy()], outcomes=none.outcomes
-        )
+    def amended(pairs: pl.DataFrame) -> Stored:
+        rows, numbers = (column.to_numpy() for column in pairs.sort("id")["row", "pair"])
+        return replace(near[rows], cells=merged[numbers], outcomes=first.outcomes)
 
-    again = changed(reissues)
-    extras = {name: values for name, values in again.extras.items() if not name.startswith((ASIDE, END))}
-    again = replace(again, issued=again.issued * np.nan, extras=extras)
-    again = replace(again, rounds=again.rounds.with_columns(run=pl.lit(ledger.run, pl.Int64)))
-    first = first[np.argsort(ids[at])] if refills.height else first
-    written, warnings = _screened(ledger, first.updated(again).updated(changed(backtests)), near)
+    again = amended(reissues)
+    again = replace(
+        again,
+        rounds=again.rounds.with_columns(run=pl.lit(ledger.run, pl.Int64)),
+        issued=again.issued * np.nan,
+        extras={name: values for name, values in again.extras.items() if not name.startswith((ASIDE, END))},
+    )
+    written = plausibility.screened(changes, stacked([first, again, amended(backtests)]).latest())
     ledger.add(written)
-    forecast = written.where(written.rounds["run"].to_numpy() == ledger.run)
-    ledger.advance(forecast.rounds)
-    return Entered(
-        ids, forecast, reissues["id"].to_numpy(), bool(refills.height), backtests.height, panel, due, warnings
+    changes.forecast = written.where(written.rounds["run"].to_numpy() == ledger.run)
+    ledger.advance(changes.forecast.rounds)
+
+    changes.given, changes.reissued, changes.backfilled = ids, reissues["id"].to_numpy(), _backfilled(changes)
+    if refills.height or changes.backfilled.size:
+        changes.relearn = "some rounds came after later ones"
+    changes.counts.update(
+        new_rounds=new.height,
+        repeated_rounds=given.height - new.height - reissues.height,
+        reissued_rounds=reissues.height,
+        backtested_rounds=backtests.height,
     )
+    return panel, due
+
+
+def _backfilled(changes: Changes) -> Ints:
+    """The ids of the new rounds with an origin that their pool had passed before this run."""
+    passed = changes.streams.group_by("group", "pool").agg(pl.max("frontier"))
+    pools = changes.ledger.streams().select("stream", "group", "pool").join(passed, on=["group", "pool"])
+    early = pl.coalesce(pl.col("origin") < pl.col("frontier"), pl.col("time") <= pl.col("frontier"))
+    return changes.forecast.rounds.join(pools, on="stream").filter(early)["id"].to_numpy()
 
 
 def _rows(cells: Floats, some: pl.DataFrame) -> Floats:
@@ -133,14 +128,15 @@ def _rows(cells: Floats, some: pl.DataFrame) -> Floats:
 
 
 def _pairs(
-    ledger: Ledger, facts: Facts, given: pl.DataFrame, cells: Floats, near: Stored, reissue: bool, news: bool
+    changes: Changes, facts: Facts, given: pl.DataFrame, cells: Floats, news: bool
 ) -> tuple[pl.DataFrame, Floats]:
     """Each given round beside the stored ones that it may be, and for each pair the stored cells with the given.
 
     A pair is the `same` if the table changes no forecast. It then `extends` the round if it has the forecast of
     an expert who joined later. A cell that the table leaves empty changes nothing, except under --reissue.
     """
-    frontier = ledger.streams()["frontier"].gather(near.rounds["stream"])
+    ledger, near, reissue = changes.ledger, changes.near, changes.options.reissue
+    frontier = changes.streams["frontier"].gather(near.rounds["stream"])
     stored = near.rounds.with_row_index("row").select("row", "id", *SLOT, "run", frontier, then="origin")
     pairs = given.join(stored, on=SLOT).filter(
         pl.col("origin").is_null() | (pl.col("origin") == pl.col("then"))
@@ -174,12 +170,12 @@ def _pairs(
     return pairs, np.where(differs, ours, theirs)
 
 
-def _refuse(facts: Facts, ledger: Ledger, clashes: pl.DataFrame, reissue: bool) -> None:
-    clashes = clashes.filter(pl.col("y").is_not_null()) if reissue else clashes
+def _refuse(changes: Changes, facts: Facts, clashes: pl.DataFrame) -> None:
+    clashes = clashes.filter(pl.col("y").is_not_null()) if changes.options.reissue else clashes
     if not clashes.height:
         return
     first = clashes.sort(pl.col("y").is_null(), "at").row(0, named=True)
-    name = ledger.roster.columns[first["expert"]]
+    name = changes.ledger.roster.columns[first["expert"]]
     place = facts.place(first["at"], facts.experts.index(name) if name in facts.experts else None)
     cure = (
         "To replace it, which is allowed until its outcome has come, pass --reissue."
@@ -203,37 +199,10 @@ def _refuse_doubtful_backtest(facts: Facts, candidates: pl.DataFrame) -> None:
         )
 
 
-def _screened(ledger: Ledger, new: Stored, near: Stored) -> tuple[Stored, list[Message]]:
-    """The rounds with their wild forecasts marked as set aside, and warnings on all that are wild."""
-    wild, aside = plausibility.wild_forecasts(ledger, new, near)
-    if not wild.any():
-        return new, []
-    experts, warnings = ledger.roster.forecasters, []
-    for code, flags, fate in (
-        ("forecasts-set-aside", aside, "They are stored, but the expert sleeps in those rounds."),
-        ("forecasts-far-outside", wild & ~aside, "They were used, since most experts agree."),
-    ):
-        if flags.any():
-            round, expert = np.argwhere(flags)[0]
-            text = (
-                f"Forecasts of {listed([experts[i] for i in np.flatnonzero(flags.any(axis=0))])} are far outside "
-                f"the record ({flags.sum():,} in all; {new.cells[round, 0, expert]:.6g} at "
-                f"{ledger.place(*new.rounds.select(SLOT).row(int(round)))}). {fate} If they are in other units, "
-                "send the right ones with --reissue, or take this run back with `hedgecast state undo`."
-            )
-            warnings.append(Message(code, text))
-    marks = {
-        ASIDE + experts[i]: np.where(aside[:, i], 1.0, new.extra(ASIDE + experts[i]))
-        for i in np.flatnonzero(aside.any(axis=0))
-    }
-    return replace(new, extras=new.extras | marks), warnings
-
-
-def _after_earlier(
-    ledger: Ledger, facts: Facts, roles: Roles, new: pl.DataFrame, cells: Floats, near: Stored
-) -> Facts:
+def _after_earlier(changes: Changes, facts: Facts, new: pl.DataFrame, cells: Floats) -> Facts:
     """The `new` rounds of a table, with their outcomes, and with the stored rounds around them as a timeline."""
-    at, roster, calendar = new["at"].to_numpy(), ledger.roster, ledger.calendar
+    ledger, near = changes.ledger, changes.near
+    at, roles, calendar = new["at"].to_numpy(), ledger.roles, ledger.calendar
     keys = facts.keys[at].drop("known_at", strict=False).with_columns(new["y"], calendar.times(new["time"]))
     if roles.known_at or new["known_at"].count():
         keys = keys.with_columns(calendar.times(new["known_at"]))
@@ -251,21 +220,11 @@ def _after_earlier(
     if OFFSET in near.extras:
         offsets = pl.Series(near.extras[OFFSET], nan_to_null=True).cast(pl.Int64).cast(pl.Duration("us"))
         timeline = timeline.with_columns(local=clock.wall(timeline["time"]) + offsets)
-    forecasts, bands = roster.split(cells)
+    origin = facts.roles.origin or roles.origin
+    roles = replace(facts.roles if len(at) else roles, origin=origin, sample_weight=roles.sample_weight)
     return replace(
-        facts,
-        keys=keys,
-        forecasts=forecasts,
-        bands=bands,
-        reference=roster.reference_in(cells),
-        experts=roster.experts,
-        levels=roster.target_levels,
-        classes=roster.classes,
-        roles=replace(
-            facts.roles if len(at) else roles,
-            origin=facts.roles.origin or roles.origin,
-            sample_weight=roles.sample_weight,
-        ),
+        ledger.roster.facts(keys, cells, roles),
+        warnings=facts.warnings,
         locate=lambda round, _: facts.locate(at[round], None) if facts.locate else "",
         timeline=timeline if timeline.height else None,
         survey=Survey(moments=ledger.settings.get("moments", False)),

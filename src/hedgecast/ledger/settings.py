@@ -12,9 +12,10 @@ from hedgecast.engine import Levels, Rounds, Target
 from hedgecast.engine.promise import read_share
 from hedgecast.errors import SettingError, StateError
 from hedgecast.ledger.store import Ledger
-from hedgecast.messages import flag
+from hedgecast.messages import code_of, flag
 from hedgecast.tables import cells
 from hedgecast.tables.options import Options, priors
+from hedgecast.tables.panel import Panel
 from hedgecast.tables.table import Table
 from hedgecast.tables.values.clock import Span, time_of_day
 from hedgecast.tables.vocabulary import plain
@@ -58,27 +59,29 @@ def settle(ledger: Ledger, given: Options) -> Options:
     return replace(given, **kept, **{name: getattr(given, name) or stored.get(name) for name in HABITS})
 
 
-def remember(ledger: Ledger, options: Options, pool: str) -> bool:
+def remember(ledger: Ledger, options: Options, panel: Panel | None) -> None:
     """Store the options with their defaults filled in, which a later release may choose otherwise.
 
-    Return whether --lag 0 or the levels are new, which is worth a run of its own.
+    If there are new rounds, `panel` has them, and says how they were timed.
     """
+    if panel:  # A forecast frame's notes do not say how the rounds before it were timed.
+        assumed = [note for note in panel.timing if code_of(note) == "one-step-ahead"]
+        ledger.settings["assumed"] = assumed or ledger.settings.get("assumed", [])
+        ledger.settings["timing"] = list(dict.fromkeys((*ledger.settings["assumed"], *panel.timing)))
     habits = {name: getattr(options, name) for name in HABITS} | {"level": _levels(options)}
     if "options" in ledger.settings:
-        added = ledger.settings["options"]["lag"] != options.lag or has_new_levels(ledger, options)
+        ledger.rechosen |= ledger.settings["options"]["lag"] != options.lag or has_new_levels(ledger, options)
         ledger.settings["options"] |= habits | {"lag": options.lag}
-        return bool(added)
-    options = replace(
-        options, rule=options.rule or "auto", loss=options.loss or _default_loss(ledger), pool=pool
-    )
+        return
+    loss = options.loss or ledger.roster.target(None).loss.name
+    options = replace(options, rule=options.rule or "auto", loss=loss, pool=panel.pool if panel else None)
     fixed = {name: _spelled(ledger, name, getattr(options, name)) for name in FIXED}
     ledger.settings["options"] = fixed | habits
     ledger.settings["unstored"] = [
         name
         for name, resolve in (("rule", rules.resolve), ("loss", losses.resolve))
-        if not _reads_back(resolve, getattr(options, name))
+        if not reads_back(resolve, getattr(options, name))
     ]
-    return False
 
 
 def has_new_levels(ledger: Ledger, options: Options) -> bool:
@@ -122,11 +125,8 @@ def recognise_loss(ledger: Ledger, target: Target, rounds: Rounds) -> None:
     ledger.settings["probes"] = [*probes.tolist(), *more[np.isfinite(more[:, 2])].tolist()]
 
 
-def _default_loss(ledger: Ledger) -> str:
-    return Target.of(None, ledger.roster.kind, ledger.roster.target_levels).loss.name
-
-
-def _reads_back(resolve: Any, given: Any) -> bool:
+def reads_back(resolve: Any, given: Any) -> bool:
+    """Whether a rule or a loss is built in, so that its text brings it back."""
     with suppress(SettingError):
         return bool(resolve(str(resolve(given))) == resolve(given))
     return False
@@ -155,15 +155,12 @@ def _spelled(ledger: Ledger, name: str, value: Any) -> Any:
 def _agrees(ledger: Ledger, name: str, value: Any, stored: Any) -> bool:
     given = _spelled(ledger, name, value)
     if name == "loss" and name in ledger.settings["unstored"]:
-        return not _reads_back(losses.resolve, value)
-    if (
-        stored is None
-        or given is None
-        or name not in ("ahead", "lag", "issued_at", "by", "pool", "reference", "sample_weight")
-    ):
+        return not reads_back(losses.resolve, value)
+    if stored is None or given is None:
         return bool(stored == given)
     if name in ("ahead", "lag"):
         return replace(Span.of(stored, name), text="") == replace(Span.of(given, name), text="")
     if name == "issued_at":
         return time_of_day(stored) == time_of_day(given)
-    return plain(stored) == plain(given)
+    names_a_column = name in ("by", "pool", "reference", "sample_weight")
+    return bool(plain(stored) == plain(given) if names_a_column else stored == given)

@@ -13,11 +13,12 @@ from hedgecast.ledger import file, migration
 from hedgecast.ledger.blocks import Blocks, Spans
 from hedgecast.ledger.extents import Extents
 from hedgecast.ledger.journal import Journal
-from hedgecast.ledger.records import Block, Fields, Form, Reader, fields_of, packed, round_fields
-from hedgecast.ledger.roster import Roster
+from hedgecast.ledger.records import Fields, Form, Reader, fields_of, packed, round_fields
+from hedgecast.ledger.roster import Roster, tupled
 from hedgecast.ledger.slots import SLOT
 from hedgecast.ledger.stamps import STAMPS, Calendar
 from hedgecast.ledger.stored import Stored, matched
+from hedgecast.tables.roles import Roles
 from hedgecast.tables.values.codes import Mask, codes, firsts
 
 SMALL = 2**20  # bytes, up to which every run checks the whole file, and not only the entries that it reads
@@ -42,9 +43,10 @@ class Ledger:
 
         self.settings: dict[str, Any] = journal.document("settings", {})
         self.calendar = Calendar(**self.settings.get("calendar", {"kind": "whole"}))
+        self.roles = Roles(**tupled(self.settings.get("roles", {})))
         rosters = journal.document("rosters", [])
         self.roster_runs: list[int] = [fields.pop("run") for fields in rosters]
-        self.rosters = [Roster.from_json(fields) for fields in rosters]
+        self.rosters = [Roster(**tupled(fields)) for fields in rosters]
         self.roster = self.rosters[-1] if self.rosters else Roster()
         self.names = pl.Series("name", journal.document("series", []), pl.String)
         self.stream_keys = pl.DataFrame(
@@ -53,6 +55,7 @@ class Ledger:
 
         self.near: Stored | None = None  # what is saved around the rounds and outcomes of this run
         self.unsaved: Stored | None = None
+        self.rechosen = False  # whether this run has changed an option, which is worth saving by itself
         self._streams: pl.DataFrame | None = None
         extents = Extents.load(db, self.run, self.calendar.number)
         if extents:
@@ -80,13 +83,19 @@ class Ledger:
         self.names = pl.concat([self.names, distinct.filter(~distinct.is_in(self.names.implode())).sort()])
         return distinct.cast(pl.Enum(self.names)).to_physical().cast(pl.Int64).gather(labels).alias("series")
 
+    def stamped(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """A table's rows as the file has them: a series by its number, and times as stamps."""
+        stamps = (self.calendar.stamps(rows[name]) for name in rows.columns if name in STAMPS)
+        return rows.with_columns(*stamps, self.numbered(rows["series"]))
+
     def named(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Stored rows as a table has them: a series by its name, and times in their own type."""
+        """The inverse of `stamped`."""
         times = (self.calendar.times(rows[name]) for name in rows.columns if name in STAMPS)
         return rows.with_columns(*times, series=self.names.gather(rows["series"]))
 
-    def place(self, series: int, time: float) -> str:
-        """A round in the user's words."""
+    def place(self, rows: pl.DataFrame, row: Any = 0) -> str:
+        """One row's series and time in the user's words."""
+        series, time = rows.select(SLOT).row(int(row))
         whose = f"series {self.names[series]!r}, " if self.names[series] else ""
         return f"{whose}time {self.calendar.show(time)}"
 
@@ -193,6 +202,11 @@ class Ledger:
         self.unsaved = self.unsaved.updated(stored) if self.unsaved else stored
         self.total = max(self.total, int(stored.rounds["id"].to_numpy().max(initial=-1)) + 1)
 
+    @property
+    def changed(self) -> bool:
+        new = self.unsaved
+        return self.rechosen or bool(new and (new.rounds.height or new.outcomes.height))
+
     def issue(self, ids: Ints, issued: Floats, extras: dict[str, Floats]) -> None:
         """Give unsaved rounds their forecasts, and any further numbers that are issued with them."""
         assert self.unsaved is not None
@@ -215,7 +229,7 @@ class Ledger:
             self.extents.outcomes = self.extents.outcomes.grown(new.outcomes, count)
         rosters = zip(self.rosters, self.roster_runs, strict=True)
         documents = {
-            "settings": self.settings | {"calendar": vars(self.calendar)},
+            "settings": self.settings | {"calendar": vars(self.calendar), "roles": vars(self.roles)},
             "rosters": [asdict(roster) | {"run": run} for roster, run in rosters],
             "series": self.names.to_list(),
             "streams": self.stream_keys.to_dict(as_series=False),
@@ -226,10 +240,8 @@ class Ledger:
         """Cache the extents of the file as it is now, with some rounds that the next run will need."""
         at_hand = self.these(needed)
         at_hand = replace(at_hand, outcomes=matched(at_hand.outcomes, at_hand.rounds, SLOT))
-        blocks: list[Block] = [
-            (form, packed(fields, form.dtype(self.rosters))) for form, fields in self._fields(at_hand)
-        ]
-        replace(self.extents, at_hand=(blocks[0], blocks[1])).save(self.db, self.journal.run)
+        blocks = [(form, packed(fields, form.dtype(self.rosters))) for form, fields in self._fields(at_hand)]
+        replace(self.extents, at_hand=blocks).save(self.db, self.journal.run)
 
     def _fields(self, stored: Stored) -> list[tuple[Form, Fields]]:
         """The rounds and the outcomes, ready to be packed under the latest roster."""

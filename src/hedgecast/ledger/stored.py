@@ -53,9 +53,6 @@ class Stored:
             self, rounds=self.rounds[rows], cells=self.cells[rows], issued=self.issued[rows], extras=extras
         )
 
-    def without_outcomes(self) -> "Stored":
-        return replace(self, outcomes=self.outcomes.clear())
-
     def where(self, chosen: Mask) -> "Stored":
         return self if chosen.all() else self[np.flatnonzero(chosen)]
 

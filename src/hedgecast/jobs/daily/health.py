@@ -18,7 +18,8 @@ from hedgecast.messages import Message
 
 EVIDENCE = 6.0  # the logarithm of the e-value that is believed
 PERIODS = BASELINE + WINDOWS[-1]  # how many are kept
-OURS, MEAN, REFERENCE, EXPERTS = range(4)  # the columns of `Recent`
+# The columns of `Recent`. BESIDE is ours in the rounds that the reference forecast, and UNWEIGHTED only counts ours.
+OURS, MEAN, REFERENCE, BESIDE, UNWEIGHTED, EXPERTS = range(6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +27,8 @@ class Recent:
     """The losses of the latest periods, which are days if times are dates. Those of separate rounds add up."""
 
     periods: Ints  # (P,), increasing
-    sums: Floats  # (P, 3 + experts)
+    sums: Floats  # (P, columns)
     counts: Floats  # the rounds in each sum, by their sample weights
-    rounds: Floats  # (P,), how many we forecast
-    beside_reference: Floats  # (P,), our summed loss in the rounds that the reference forecast
 
     @classmethod
     def of(cls, kept: Ints, periods: Ints, rounds: Rounds, target: Target, ours: Floats) -> "Recent":
@@ -42,28 +41,23 @@ class Recent:
             *np.moveaxis(rounds.forecasts, 2, 0),
         ]
         losses = np.array([hindsight.round_losses(target, rounds.outcomes, rival) for rival in rivals])
+        beside = np.where(np.isfinite(losses[REFERENCE]), losses[OURS], np.nan)
+        losses = np.insert(losses, BESIDE, [beside, losses[OURS]], axis=0)
         scored, period = np.isfinite(losses), kept.searchsorted(periods)
         weights = scored * (1.0 if rounds.weight is None else rounds.weight)
-        losses = np.where(scored, losses, 0) * weights
+        weights[UNWEIGHTED] = np.sign(weights[UNWEIGHTED])
 
-        def summed(*rows: Floats) -> Floats:
+        def summed(rows: Floats) -> Floats:
             return np.column_stack([np.bincount(period, values, kept.size) for values in rows]).astype(float)
 
-        forecast, beside = summed(np.sign(weights[OURS]), np.where(scored[REFERENCE], losses[OURS], 0)).T
-        return cls(kept, summed(*losses), summed(*weights), forecast, beside)
+        return cls(kept, summed(np.where(scored, losses, 0) * weights), summed(weights))
 
     def __add__(self, other: "Recent") -> "Recent":
         periods = np.union1d(self.periods, other.periods)
-        sums, counts = np.zeros((2, periods.size, max(self.sums.shape[1], other.sums.shape[1])))
-        rounds, beside = np.zeros((2, periods.size))
+        totals = np.zeros((2, periods.size, max(self.sums.shape[1], other.sums.shape[1])))
         for part in (self, other):
-            rows, width = periods.searchsorted(part.periods), part.sums.shape[1]
-            sums[rows, :width] += part.sums
-            counts[rows, :width] += part.counts
-            rounds[rows] += part.rounds
-            beside[rows] += part.beside_reference
-        kept = slice(-PERIODS, None)
-        return Recent(periods[kept], sums[kept], counts[kept], rounds[kept], beside[kept])
+            totals[:, periods.searchsorted(part.periods), : part.sums.shape[1]] += [part.sums, part.counts]
+        return Recent(periods[-PERIODS:], *totals[:, -PERIODS:])
 
     @property
     def unit(self) -> str:
@@ -77,7 +71,7 @@ class Recent:
         means = [float(total / count) if count else None for total, count in zip(sums, counts, strict=True)]
         return {
             "periods": min(len(self.periods), WINDOWS[-1]),
-            "scored": int(self.rounds[-WINDOWS[-1] :].sum()),
+            "scored": int(counts[UNWEIGHTED]),
             "loss": dict(zip(("combined", "mean", "reference"), means, strict=False)),
             "by_expert": dict(zip(experts, means[EXPERTS:], strict=False)),
         }
@@ -98,11 +92,8 @@ class Recent:
             )
             for i, (window, ratio) in grown.items()
         ]
-        for rival, ours, name in (
-            (MEAN, self.sums[:, OURS], "the plain mean"),
-            (REFERENCE, self.beside_reference, "the reference"),
-        ):
-            if behind := _behind(ours, self.sums[:, rival]):
+        for rival, ours, name in ((MEAN, OURS, "the plain mean"), (REFERENCE, BESIDE, "the reference")):
+            if behind := _behind(self.sums[:, ours], self.sums[:, rival]):
                 text = (
                     f"hedgecast has fallen behind {name}: over the last {behind[0]} {unit} its loss is "
                     f"{behind[1]:.1f} times as large. Check the latest outcomes, or try another rule."

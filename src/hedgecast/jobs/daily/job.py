@@ -16,9 +16,8 @@ from hedgecast.jobs import guards, record
 from hedgecast.jobs.daily.resume import Resumption
 from hedgecast.jobs.learning import Progress, learn, rule_of
 from hedgecast.jobs.results.result import Result
-from hedgecast.ledger import delivery, exported, file, intake, settings
+from hedgecast.ledger import columns, delivery, exported, file, intake, settings
 from hedgecast.ledger.checkpoint import Checkpoint, Checkpoints
-from hedgecast.ledger.file import FORMAT
 from hedgecast.ledger.history import History
 from hedgecast.ledger.roster import Roster
 from hedgecast.ledger.store import Ledger
@@ -53,7 +52,7 @@ def run(source: Any, options: Options, progress: Progress) -> Result:
             progress("Reading", 0, None)
             if not tables:
                 second = options.outcome_file
-                tables.append(reading.load(source, delivery.for_loading(ledger, settled)))
+                tables.append(reading.load(source, columns.for_loading(ledger, settled)))
                 tables.append(None if second is None else reading.load_outcomes(settled))
             assert tables[0] is not None
             table, given = tables[0], source
@@ -92,41 +91,38 @@ def _day(
     checkpoints = Checkpoints(ledger)
     kept, had_checkpoint = checkpoints.latest(), bool(checkpoints.numbers)
     new_levels = "--level asks for other intervals" if settings.has_new_levels(ledger, options) else None
-    taken = intake.take(ledger, delivered, options, rule.pooled)
-    why = taken.relearn or new_levels or _outgrown(ledger, before, kept, rule, options)
-    resumed = Resumption(ledger, taken, checkpoints, None if why else kept)
-    if not why and (taken.corrected.size or taken.reissued.size):
-        why = "an outcome was corrected" if taken.corrected.size else "a round was issued anew"
+    changes = intake.take(ledger, delivered, options, rule.pooled)
+    why = changes.relearn or new_levels or _outgrown(ledger, before, kept, rule, options)
+    resumed = Resumption(changes, checkpoints, None if why else kept)
+    if not why and (changes.corrected.size or changes.reissued.size):
+        why = "an outcome was corrected" if changes.corrected.size else "a round was issued anew"
     if not (why or resumed.kept):
         why = "the checkpoint could not be used" if had_checkpoint else _NO_CHECKPOINT
 
-    notes = (*taken.notes, *_notes(ledger, options, why, resumed))
-    panel = resumed.history.panel(options, notes, taken.warnings)
+    notes = (*delivered.facts.notes, *changes.notes(), *_notes(ledger, options, why, resumed))
+    panel = resumed.history.panel(options, notes, tuple(changes.warnings))
     settings.recognise_loss(ledger, panel.target, panel.rounds)
     tracks = learn(panel, rule, options, progress, resumed.play)
     tracks = {name: resumed.score(name, track) for name, track in tracks.items()}
     # What was relearned is worth keeping too, unless it has experts or parts that the file will not have.
-    changed = taken.changed or (not resumed.kept and ledger.roster == before)
+    changed = ledger.changed or (not resumed.kept and ledger.roster == before)
     if changed:
         resumed.save(tracks)
 
     progress("Scoring", 0, None)
     summary = record.summary(resumed.history, tracks, resumed.recent[-1])
     summary["roles"]["unused"] = [*delivered.facts.roles.rest, *delivered.facts.roles.ignored]
-    summary["state"] |= {**taken.counts, "relearned": bool(why and ledger.run), "dry_run": options.dry_run}
-    layout = _relaid(delivered, ledger.roster, resumed.history.ids.searchsorted(taken.given))
-    recall = cache(lambda: record.replayed(History.of(ledger), options))
-    return Result(tracks, summary, layout, source, recall, taken.given), changed
+    summary["state"] |= {**changes.counts, "relearned": bool(why and ledger.run), "dry_run": options.dry_run}
+    layout = _relaid(delivered, ledger.roster, resumed.history.ids.searchsorted(changes.given))
+    recall = cache(lambda: record.replayed(History(ledger, ledger.everything()), options))
+    return Result(tracks, summary, layout, source, recall, changes.given), changed
 
 
 def _notes(ledger: Ledger, options: Options, why: str | None, resumed: Resumption) -> list[Message]:
     notes = []
     if why and ledger.run:
-        what = (
-            f"the last {(resumed.forecast | resumed.held).sum():,} rounds"
-            if resumed.kept
-            else "the stored history"
-        )
+        rounds = (resumed.forecast | resumed.held).sum()
+        what = f"the last {rounds:,} rounds" if resumed.kept else "the stored history"
         other = ledger.release != __version__
         under = f" The last run was by release {ledger.release}, and this is {__version__}." if other else ""
         text = (
@@ -135,8 +131,8 @@ def _notes(ledger: Ledger, options: Options, why: str | None, resumed: Resumptio
         notes.append(Message("relearned", text))
     if options.dry_run:
         notes.append(Message("dry-run", f"This is a dry run: nothing was written to {ledger.path}."))
-    elif ledger.format < FORMAT:
-        text = f"{ledger.path} now has format {FORMAT}, which earlier releases cannot open."
+    elif ledger.format < file.FORMAT:
+        text = f"{ledger.path} now has format {file.FORMAT}, which earlier releases cannot open."
         notes.append(Message("format-upgraded", text))
     return notes
 
@@ -152,7 +148,7 @@ def _outgrown(
         return None
     if roster.parts != before.parts:
         return "a new quantile level or class came"
-    targets = [Target.of(options.loss, roster.kind, roster.target_levels)]
+    targets = [roster.target(options.loss)]
     if roster.band_levels:
         targets.append(Target.of(None, "quantile", roster.band_levels))
     for target in targets if roster.experts != before.experts else ():

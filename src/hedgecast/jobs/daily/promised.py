@@ -17,10 +17,9 @@ _KEPT = ("reference", "proposal")
 
 def recalled(promise: Promise, history: History) -> Promise:
     """The promise, told what the stored rounds were issued from."""
-    extras, missing = history.stored.extras, np.full(len(history.ids), np.nan)
     earlier = []
     for what in _KEPT:
-        values = np.column_stack([extras.get(name, missing) for name in _names(history, what)])
+        values = np.column_stack([history.stored.extra(name) for name in _names(history, what)])
         if history.ledger.roster.classes:  # A class that came later had probability 0.
             values = np.where(np.isnan(values).all(axis=1, keepdims=True), np.nan, np.nan_to_num(values))
         earlier.append(values)

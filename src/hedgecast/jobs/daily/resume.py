@@ -17,10 +17,9 @@ from hedgecast.jobs.daily import promised
 from hedgecast.jobs.daily.health import Recent
 from hedgecast.jobs.daily.scoring import recent, scored
 from hedgecast.ledger import checkpoint
+from hedgecast.ledger.changes import Changes
 from hedgecast.ledger.checkpoint import Checkpoint, Checkpoints, Stage
 from hedgecast.ledger.history import History
-from hedgecast.ledger.intake import Intake
-from hedgecast.ledger.store import Ledger
 from hedgecast.ledger.stored import END
 from hedgecast.rules import Rule
 from hedgecast.tables.values.codes import Mask
@@ -45,29 +44,29 @@ class Resumption:
     outcome. `play` and then `score` are called once for each track.
     """
 
-    def __init__(
-        self, ledger: Ledger, intake: Intake, checkpoints: Checkpoints, kept: Checkpoint | None
-    ) -> None:
-        self.ledger, self.intake, self.checkpoints = ledger, intake, checkpoints
-        none = intake.new[:0]
-        since = Stage(none, none, none, np.empty((0, 0)))
-        if kept and (intake.corrected.size or intake.reissued.size):
-            kept, since = checkpoints.rewound(intake.corrected, intake.reissued) or (None, since)
-        forecast = reduce(np.union1d, (intake.new, since.forecast, kept.parked)) if kept else none
-        pending = np.union1d(kept.waiting, intake.settled) if kept else none
+    def __init__(self, changes: Changes, checkpoints: Checkpoints, kept: Checkpoint | None) -> None:
+        self.changes, self.checkpoints, ledger = changes, checkpoints, changes.ledger
+        none = changes.new[:0]
+        since = empty = Stage(none, none, none, np.empty((0, 0)))
+        if kept and (changes.corrected.size or changes.reissued.size):
+            kept, since = checkpoints.rewound(changes.corrected, changes.reissued) or (None, since)
+        forecast = reduce(np.union1d, (changes.new, since.forecast, kept.parked)) if kept else none
+        pending = np.union1d(kept.waiting, changes.settled) if kept else none
         pending = np.setdiff1d(pending, np.union1d(forecast, since.held))
         notes = checkpoint.load_notes(ledger, pending)
         self.kept = kept = None if notes is None else kept
-        self.earlier = since + Stage(forecast, none, pending, notes) if kept and notes is not None else since
+        self.earlier = since + Stage(forecast, none, pending, notes) if kept and notes is not None else empty
         if not kept:
             checkpoints.start_afresh()
 
-        wanted = reduce(np.union1d, (forecast, self.earlier.held, intake.given)) if kept else None
-        self.history = history = History.of(ledger, wanted)
-        keys, everything = history.keys, np.ones(len(history.ids), bool)
-        self.new = history.among(intake.new)
-        self.forecast = history.among(forecast) if kept else everything
-        self.held = history.among(self.earlier.held) if kept else ~everything
+        wanted = reduce(np.union1d, (forecast, self.earlier.held, changes.given)) if kept else none
+        self.history = history = History(ledger, ledger.these(wanted) if kept else ledger.everything())
+        keys, among = history.keys, history.stored.among
+        self.new, self.backfilled, self.held = map(
+            among, (changes.new, changes.backfilled, self.earlier.held)
+        )
+        self.forecast = among(forecast) if kept else np.ones(len(history.ids), bool)
+        # A round with no origin knows nothing, and one that is parked lies beyond the latest believed origin.
         self.blind = self.forecast & keys["origin"].is_null().to_numpy()
         self.parked = (
             self.forecast & ~self.blind & ~(keys["origin"] <= keys["frontier"]).fill_null(False).to_numpy()
@@ -75,7 +74,7 @@ class Resumption:
         told = keys["told"].to_numpy() & (self.forecast | self.held)
         self.settled = told & keys["y"].is_not_null().to_numpy()
         self.learned = self.settled & history.reached & ~self.parked
-        self.waited = history.among(kept.waiting) if kept else ~everything
+        self.waited = among(kept.waiting if kept else none)
         self.steps = _steps(history, _Step(self.forecast & ~self.parked, self.learned, told & ~self.waited))
         self.memories: dict[str, list[Floats]] = {}
         self.scores: dict[str, list[hindsight.Scores]] = {}
@@ -102,11 +101,8 @@ class Resumption:
         issued = history.issued_for(track, target)
 
         # Rounds that must know less than the learner does get replays of their own.
-        backfilled = history.among(self.intake.backfilled)
-        for chosen, as_delivered in (
-            (backfilled, False),
-            (self.new & ~backfilled & self.intake.revised, True),
-        ):
+        revised = self.new & ~self.backfilled & self.changes.revised
+        for chosen, as_delivered in ((self.backfilled, False), (revised, True)):
             if chosen.any():
                 then = replace(history.timed(as_delivered), forecasts=rounds.forecasts)
                 issued[chosen] = play(then, target, rule, prior, False, threads, progress).predictions[chosen]
@@ -135,7 +131,7 @@ class Resumption:
         promise.earlier[0][self.new], promise.earlier[1][self.new] = reference[self.new], proposals[self.new]
 
         # A round that is out of order gets nothing from the bank: that belongs to the rounds around it.
-        astray = self.new & (self.blind | self.parked | history.among(self.intake.backfilled))
+        astray = self.new & (self.blind | self.parked | self.backfilled)
         issued = history.issued[FORECAST].copy()
         issued[astray] = promise.keep(
             promise.opened(rounds), rounds, target, proposals, issued, (astray, nothing)
@@ -168,13 +164,14 @@ class Resumption:
         learner.copy().forecast(np.flatnonzero(self.blind), sheet)
 
         if self.kept:
-            experts = learner.experts if track == LEARNED else self.kept.experts
+            experts = learner.experts if track == LEARNED else int(self.kept.experts)
             pools = rounds.pool[: self.kept.streams]
-            old = Learner(rule, target, experts, pools, prior and prior[:experts], self.kept.horizons)
+            old = Learner(rule, target, experts, pools, prior and prior[:experts], int(self.kept.horizons))
             old.memory[:] = self.kept.memories[track]
             learner = old.grown(learner.experts, rounds.pool, prior, learner.horizons)
-            if self.held.any():
-                notes = self.earlier.notes[:, self.kept.columns[track]]
+            if self.held.any():  # A row of notes has those of each track in turn.
+                start = sum(noted.shape[1] for name, noted in self.noted.items() if name != track)
+                notes = self.earlier.notes[:, start : start + sheet.notes[0].size]
                 sheet.notes[self.held] = notes.reshape(-1, *sheet.notes.shape[1:])
 
         self.memories[track], self.horizons = [], learner.horizons
@@ -189,7 +186,7 @@ class Resumption:
 
     def score(self, name: str, track: Track) -> Track:
         """The track with the scores of the whole record: those kept, and those of the rounds settled since."""
-        before = self.kept.scores[name] if self.kept else None
+        before = hindsight.Scores.from_arrays(self.kept.scores[name]) if self.kept else None
         if before and len(track.panel.experts) > len(before.experts):
             experts: Ints = np.arange(len(track.panel.experts))
             before = before.renumbered(np.where(experts < len(before.experts), experts, -1))
@@ -203,8 +200,8 @@ class Resumption:
 
     def save(self, tracks: Tracks) -> None:
         """Store the run with its forecasts, if it has changed anything, and keep checkpoints."""
-        ledger, ids = self.ledger, self.history.ids
-        if self.intake.changed:
+        ledger, ids = self.changes.ledger, self.history.ids
+        if ledger.changed:
             issued = np.hstack([tracks[name].predictions for name in self.history.issued if name in tracks])
             ledger.issue(ids[self.new], issued[self.new], self.extras)
             ledger.save("combine")
@@ -216,31 +213,17 @@ class Resumption:
         spent = ids[(self.held | self.forecast & ~self.new) & self.learned] if self.kept else None
         checkpoint.save_notes(ledger, ids[pending], notes(pending), spent)
 
-        sizes = ledger.journal.run, len(ledger.roster.experts), self.history.streams.height, self.horizons
-        ends = np.cumsum([noted.shape[1] for noted in self.noted.values()])
-        columns = dict(zip(self.noted, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
+        sizes = ledger.journal.run, len(ledger.roster.experts), ledger.stream_keys.height, self.horizons
         stages, waiting = [], self.waited
         for at, step in enumerate(self.steps):
             parked = self.parked & (step is self.steps[-1])
             held = (step.told | step.learned) & ~step.forecast & ~parked
             waiting = (waiting | step.told & self.settled) & ~step.learned
             memories = {name: kept[at] for name, kept in self.memories.items()}
-            scores = {name: kept[at] for name, kept in self.scores.items()}
-            stages.append(
-                (
-                    Stage(ids[step.forecast | parked], ids[step.told], ids[held], notes(held)),
-                    Checkpoint(
-                        *sizes,
-                        memories,
-                        scores,
-                        columns,
-                        vars(self.recent[at]),
-                        ids[waiting],
-                        ids[parked],
-                        self.banks[at] if self.banks else np.empty(0),
-                    ),
-                )
-            )
+            scores = {name: kept[at].to_arrays() for name, kept in self.scores.items()}
+            lately, banks = vars(self.recent[at]), self.banks[at] if self.banks else np.empty(0)
+            after = Checkpoint(*sizes, memories, scores, lately, ids[waiting], ids[parked], banks)
+            stages.append((Stage(ids[step.forecast | parked], ids[step.told], ids[held], notes(held)), after))
         self.checkpoints.add(stages, ledger.total)
         ledger.keep_extents(ids[waiting | self.parked])
 

@@ -29,7 +29,7 @@ def scored(history: History, track: Track, chosen: Mask, before: hindsight.Score
         more = hindsight.score(rounds, target, track.predictions[rows], series[rows], track.threads, masks)
         scores = scores + more if scores else more
     assert scores is not None
-    pending = history.total - scores.scored - scores.undefined - scores.asleep
+    pending = history.ledger.total - scores.scored - scores.undefined - scores.asleep
     return replace(track, record=replace(scores, no_outcome=pending))
 
 
