@@ -16,11 +16,13 @@ from hedgecast.compiled import Floats
 from hedgecast.engine import Audit, Certificate, Promise, Run, Target, play
 from hedgecast.hindsight.guarded import Guarded
 from hedgecast.hindsight.league import League
+from hedgecast.hindsight.scoring import crossings
 from hedgecast.rules import Rule
 from hedgecast.rules.intervals.columns import POINT, THEIRS
 from hedgecast.tables.panel import Panel
 
 FORECAST, INTERVALS, LEARNED = "forecast", "intervals", "widths"
+LARGE_COUNT = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,7 @@ class Track:
     record: hindsight.Scores | None = None  # the scores of a state file's whole history, if there is one
     promise: Promise | None = None
     asked_for: bool = False  # whether --level asked for it, which adds to the table of weights
+    superseded: bool = False  # Learned intervals are issued in its place, so it needs no verdict.
     league: League | None = None  # for a hub's quantiles, the models that it is ranked among
 
     @property
@@ -58,11 +61,29 @@ class Track:
         masks = self.run.set_aside
         return None if masks is None else Guarded(masks.forecasts, masks.outcomes, self.promise is not None)
 
+    @property
+    def wild(self) -> Guarded | None:
+        """The cells set aside that may be errors. Among sparse counts, a small number is no accident."""
+        masks, rounds = self.set_aside, self.panel.rounds
+        if masks is None or not (rows := masks.rows).size:
+            return masks
+        known = rounds.outcomes[~np.isnan(rounds.outcomes)]
+        if self.panel.target.kind == "class" or not (known == 0).any() or (known % 1).any():
+            return masks
+        forecasts, outcomes = masks.forecasts.copy(), masks.outcomes.copy()
+        x, y = rounds.forecasts[rows], rounds.outcomes[rows]
+        forecasts[rows] &= ((x < 0) | (x >= LARGE_COUNT)).any(axis=1)
+        outcomes[rows] &= (y < 0) | (y >= LARGE_COUNT)
+        return masks._replace(forecasts=forecasts, outcomes=outcomes)
+
     @cached_property
     def totals(self) -> Totals:
         panel = self.panel
-        scores = self.record or hindsight.score(
-            panel.rounds, panel.target, self.predictions, panel.facts.series, self.threads, self.set_aside
+        given = panel.rounds, panel.target, self.predictions
+        scores = self.record or (
+            crossings(*given)
+            if self.superseded
+            else hindsight.score(*given, panel.facts.series, self.threads, self.set_aside)
         )
         return Totals(panel.target, self.run.certificate, scores, self.run.promise)
 

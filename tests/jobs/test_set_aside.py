@@ -80,6 +80,18 @@ def test_compare_leaves_the_round_out_for_every_rule(caplog):
 def test_a_round_in_which_the_promise_followed_a_wild_forecast_is_left_out_whole():
     result = hc.combine(table("B", 100), never_worse_than=0.05)
     aside = result.summary["set_aside"]
+    assert "can make hedgecast follow them" in result.summary["warnings"][-1]
     assert (aside["forecasts"], aside["outcomes"], aside["verdict"]["scored"]) == (1, 0, 119)
     losses = aside["verdict"]["loss"]["combined"], aside["verdict"]["loss"]["mean"]
     assert losses == pytest.approx(errors(result.forecasts.filter(pl.col("B") < 1e5)))
+
+
+@pytest.mark.parametrize(("value", "level"), [(8.0, "note"), (800.0, "warning")])
+def test_a_small_number_among_sparse_counts_is_only_noted(value, level):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"y": 0.0, **{name: rng.uniform(0.01, 0.03, 120) for name in "ABCD"}})
+    frame[100, "B"] = value
+    summary = hc.combine(frame).summary
+    assert [one["level"] for one in summary["messages"] if "set-aside" in one["code"]] == [level]
+    assert [cell["value"] for cell in summary["set_aside"]["where"]] == [value]
+    assert hc.compare(frame, rules=["auto"])["rounds"][0] == (120 if level == "note" else 119)

@@ -19,7 +19,8 @@ class Guarded(NamedTuple):
     @property
     def rows(self) -> Ints:
         """The rounds in which something was set aside, in order."""
-        return np.union1d(np.nonzero(self.forecasts)[0], np.flatnonzero(self.outcomes))
+        of_forecasts = np.flatnonzero(self.forecasts) // self.forecasts.shape[1]
+        return np.union1d(of_forecasts, np.flatnonzero(self.outcomes))
 
     def among(self, rows: Ints | slice) -> "Guarded":
         return Guarded(self.forecasts[rows], self.outcomes[rows], self.followed)

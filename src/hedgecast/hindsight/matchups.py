@@ -89,10 +89,15 @@ class Matchup:
         differences = None if self.differences is None else moved(self.differences)
         return replace(self, series=moved(self.series), differences=differences)
 
+    @property
+    def losses(self) -> tuple[float, float]:
+        """Our mean loss, and the rival's."""
+        _, weight, *sums = self.series.sum(axis=0)
+        ours, rival = means(np.array(sums), weight).tolist()
+        return ours, rival
+
     def compared(self) -> Comparison:
-        rounds, weight, *losses = self.series.sum(axis=0)
-        combined, rival = means(np.array(losses), weight).tolist()
-        return Comparison(int(rounds), combined, rival, self._by_series(), self._chance())
+        return Comparison(int(self.series[:, 0].sum()), *self.losses, self._by_series(), self._chance())
 
     def _by_series(self) -> Series:
         rounds, weight, *losses = self.series.T

@@ -50,11 +50,8 @@ def score(
         raise InputError(f"Give one series code, 0 or more, for each of the {rounds.outcomes.size} rounds.")
     count, shift = int(codes.max(initial=-1)) + 1, shift_for(rounds.origin)
     if not rounds.forecasts.shape[2]:
-        none = replace(rounds, forecasts=np.empty((0, target.width, 1)), reference=None)
-        sums = interval_sums(
-            target, rounds.outcomes, predictions, rounds.reference, rounds.weight, rounds.horizon
-        )
-        return replace(_score(none, target, predictions, range(0), codes, count, shift), intervals=sums)
+        given = rounds.outcomes, predictions, rounds.reference, rounds.weight, rounds.horizon
+        return replace(_nothing(rounds, target, predictions, count), intervals=interval_sums(target, *given))
 
     def scored(rounds: Rounds, predictions: Floats, codes: Ints) -> Scores:
         return _spread(
@@ -75,6 +72,20 @@ def score(
         common + scored(one, predictions[rows], codes[rows]) for one in (some, masks.removed_from(some))
     )
     return replace(whole, set_aside=np.array([masks.forecasts.sum(), masks.outcomes.sum()]), rest=rest)
+
+
+def crossings(rounds: Rounds, target: Target, predictions: Floats) -> Scores:
+    """Sums that hold only how many of the experts' forecasts crossed."""
+    chunks = _chunks(rounds, target, predictions, range(rounds.outcomes.size), median=False)
+    return replace(_nothing(rounds, target, predictions, 0), crossed=sum(c.block.crossed for c in chunks))
+
+
+def _nothing(rounds: Rounds, target: Target, predictions: Floats, series: int) -> Scores:
+    """The sums over no rounds."""
+    none = replace(rounds, forecasts=np.empty((0, target.width, 1)), reference=None)
+    return _score(
+        none, target, predictions, range(0), np.empty(0, np.int64), series, shift_for(rounds.origin)
+    )
 
 
 def among(rounds: Rounds, rows: Ints | slice) -> Rounds:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from hedgecast.hindsight.matchups import Comparison
-from hedgecast.hindsight.verdicts import Verdict
+from hedgecast.hindsight.verdicts import Quantiles, Verdict
 
 Summary = dict[str, Any]
 
@@ -48,7 +48,7 @@ def judged(verdict: Verdict, experts: Sequence[str]) -> Summary:
         "by_expert": {
             name: {key: values[i] for key, values in by_expert.items()} for i, name in enumerate(experts)
         },
-        "quantiles": intervals_judged(verdict),
+        "quantiles": intervals_judged(verdict.quantiles),
     }
 
 
@@ -72,8 +72,7 @@ def compared(comparison: Comparison) -> Summary:
     }
 
 
-def intervals_judged(verdict: Verdict) -> Summary | None:
-    found = verdict.quantiles
+def intervals_judged(found: Quantiles | None) -> Summary | None:
     if found is None:
         return None
     scores = {"combined": found.interval_score, "mean": found.mean_interval_score}

@@ -142,18 +142,20 @@ def finish(scores: Scores, target: Target, rescore: Callable[[Floats], float] | 
         awake=scores.awake,
         best_expert=int(present[experts[present].argmin()]) if weight else None,
         best_mix=_best_mix(scores, target, weight, rescore) if weight else None,
-        quantiles=_quantiles(scores, target, with_mean) if target.kind == "quantile" else None,
+        quantiles=quantiles(scores, target) if target.kind == "quantile" else None,
         rest=finish(scores.rest, target) if scores.rest else None,
     )
 
 
-def _quantiles(scores: Scores, target: Target, losses: Comparison) -> Quantiles:
+def quantiles(scores: Scores, target: Target) -> Quantiles:
+    """The verdict on intervals, which needs no best mix."""
     ends, levels = coverage.central_intervals(target.levels), target.levels
     intervals = coverage.intervals(target, scores.intervals)
     if intervals and not scores.scored:  # Nothing but the intervals was scored.
         return Quantiles(*coverage.interval_scores(scores.intervals), intervals, 0)
     if ends and 2 * len(ends) + (0.5 in levels) == len(levels):
-        return Quantiles(2 * losses.combined, 2 * losses.rival, intervals, scores.crossed)
+        ours, mean = scores.against_mean.losses
+        return Quantiles(2 * ours, 2 * mean, intervals, scores.crossed)
     return Quantiles(None, None, intervals, scores.crossed)
 
 

@@ -157,7 +157,7 @@ def _entries(
     for name, rule in chosen.items():
         if name != MEAN:
             track = played(name, panels[rule.pooled], rule, options)
-            yield _Entry(name, losses(track.predictions), rival, set_aside=track.set_aside)
+            yield _Entry(name, losses(track.predictions), rival, set_aside=track.wild)
     for position, expert in enumerate(experts if without_each else ()):
         name, fewer = f"{first} without {expert}", _without(panel, position)
         track = played(name, fewer, chosen[first], among(options, experts, fewer.experts))

@@ -80,7 +80,7 @@ def learn(
     if panel.facts.bands:
         theirs = track(INTERVALS, *_for_quantiles(panel.banded(), rule, levels))
         issued = panel.facts.bands.around(theirs.predictions, points.predictions)
-        tracks[INTERVALS] = theirs = replace(theirs, predictions=issued)
+        tracks[INTERVALS] = theirs = replace(theirs, predictions=issued, superseded=bool(levels))
     if learner_of_ends:
         given = at_ends(levels, theirs.predictions, theirs) if theirs else None
         rounds = around(panel.rounds, points.predictions, levels, given)

@@ -144,7 +144,7 @@ class View:
         overall, experts = self.whole.summary, self.panel.experts
         if self.series is None:
             return overall
-        own = judged(self._full_verdict, experts) | {"quantiles": intervals_judged(self.intervals)}
+        own = judged(self._full_verdict, experts) | {"quantiles": intervals_judged(self.intervals.quantiles)}
         own["set_aside"] = overall["set_aside"] | {"verdict": judged_without(self._full_verdict, experts)}
         own = strict(own)
         if (league := self.whole.track.league) and own["scored"]:

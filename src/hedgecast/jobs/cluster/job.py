@@ -205,15 +205,12 @@ def _combined(workers: Workers, partitions: list[list[Piece]], plan: Plan, remar
     def rescore(weights: Any) -> float:
         return sum(workers.map("Scoring", tasks.rescore, [(*some, weights) for some in arguments]))
 
-    verdicts = {
-        name: hindsight.finish(total.scores, total.target, rescore if name == FORECAST else None)
-        for name, total in totals.items()
-    }
+    verdict = hindsight.finish(totals[FORECAST].scores, totals[FORECAST].target, rescore)
     setting = settings[0] | {"rounds": sum(one["rounds"] for one in settings), "series": series}
     setting["set_aside"] = set_aside.merged([one["set_aside"] for one in settings])
     for key in ("timing", "notes", "warnings"):
         setting[key] = [*remarks.get(key, ()), *_merged(settings, key)]
-    return assembled(setting, totals[FORECAST], verdicts)
+    return assembled(setting, totals, verdict)
 
 
 def _merged(settings: list[Summary], key: str) -> list[str]:

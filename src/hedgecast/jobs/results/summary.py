@@ -1,7 +1,7 @@
 """The summary of a job, as plain data that is valid JSON."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from hedgecast.engine import Target
 from hedgecast.hindsight import Verdict
 from hedgecast.hindsight.summary import Summary as Summary
 from hedgecast.hindsight.summary import intervals_judged, judged, judged_without
+from hedgecast.hindsight.verdicts import quantiles
 from hedgecast.jobs.intervals import missed_level
 from hedgecast.jobs.results import set_aside
 from hedgecast.messages import Message, listing, strict
@@ -21,15 +22,16 @@ _HEADING = ("rounds", "series", "experts", "kind", "rule", "loss_name")  # the k
 
 def summarise(tracks: Tracks) -> Summary:
     """The summary of a table's tracks."""
-    verdicts = {name: track.verdict for name, track in tracks.items()}
-    return assembled(setting(tracks), tracks[FORECAST].totals, verdicts)
+    totals = {name: track.totals for name, track in tracks.items()}
+    return assembled(setting(tracks), totals, tracks[FORECAST].verdict)
 
 
-def assembled(setting: Summary, totals: Totals, verdicts: dict[str, Verdict]) -> Summary:
-    """A summary from its parts: the setting, the totals of the forecasts, and the verdict on each track."""
+def assembled(setting: Summary, tracks: dict[str, Totals], verdict: Verdict) -> Summary:
+    """A summary from its parts: the setting, the totals of each track, and the verdict on the forecasts."""
+    totals = tracks[FORECAST]
     summary = {key: setting[key] for key in _HEADING}
     experts = setting["roles"]["experts"]
-    summary |= certified(totals, experts) | judged(verdicts[FORECAST], experts) | setting
+    summary |= certified(totals, experts) | judged(verdict, experts) | setting
     summary["promise"] = totals.promise and {
         **asdict(totals.promise),
         "reference": setting["reference"] or "mean",
@@ -39,25 +41,25 @@ def assembled(setting: Summary, totals: Totals, verdicts: dict[str, Verdict]) ->
         "forecasts": forecasts + setting["set_aside"]["pending"],
         "outcomes": outcomes,
         "where": setting["set_aside"]["where"],
-        "verdict": judged_without(verdicts[FORECAST], experts),
+        "verdict": judged_without(verdict, experts),
     }
-    if judged_ends := [
-        intervals_judged(verdicts[name]) or {} for name in (INTERVALS, LEARNED) if name in verdicts
-    ]:
-        summary["quantiles"] = judged_ends[-1] | {"crossed": judged_ends[0]["crossed"]}
+    if ends := [tracks[name] for name in (INTERVALS, LEARNED) if name in tracks]:
+        issued = quantiles(ends[-1].scores, ends[-1].target)
+        summary["quantiles"] = intervals_judged(replace(issued, crossed=ends[0].scores.crossed))
     return strict(summary | listing(setting["notes"], [*setting["warnings"], *missed_level(totals)]))
 
 
 def setting(tracks: Tracks) -> Summary:
     """What was combined, how, and under which assumptions."""
-    panel, (aside, guarded) = tracks[FORECAST].panel, set_aside.found(tracks[FORECAST])
-    facts, bands = panel.facts, tracks.get(LEARNED, tracks[FORECAST]).panel.facts.bands
+    points = tracks[FORECAST]
+    panel, (notes, guarded) = points.panel, set_aside.messages(points)
+    facts, bands = panel.facts, tracks.get(LEARNED, points).panel.facts.bands
     return {
         "rounds": len(panel.rounds.outcomes),
         "series": count(panel.facts.series),
         "experts": len(panel.experts),
         "kind": panel.target.kind,
-        "rule": str(tracks[FORECAST].rule),
+        "rule": str(points.rule),
         "loss_name": loss_name(panel.target),
         "roles": _roles(facts),
         "levels": bands.levels if bands else () if facts.classes else facts.levels,
@@ -66,13 +68,13 @@ def setting(tracks: Tracks) -> Summary:
         "by": panel.by,
         "pool": panel.pool,
         "timing": panel.timing,
-        "set_aside": aside,
+        "set_aside": set_aside.found(points),
         "quantiles_from": [
             *(["experts"] if INTERVALS in tracks or panel.target.kind == "quantile" else []),
             *(["errors"] if LEARNED in tracks else []),
         ],
-        "notes": [note for track in tracks.values() for note in track.panel.notes],
-        "warnings": [*panel.warnings, *guarded, *_unpromised(tracks[FORECAST])],
+        "notes": [note for track in tracks.values() for note in track.panel.notes] + notes,
+        "warnings": [*panel.warnings, *guarded, *_unpromised(points)],
     }
 
 

@@ -53,7 +53,7 @@ def _one_track(summary: Summary) -> list[list[str]]:
     said = [("Promise", guarantees.promise(summary))]
     if summary["scored"]:
         if (rest := findings.cleaned(summary)) is not summary:
-            sections.append(["The next tables leave out the cells that were set aside: see the warning."])
+            sections.append(["The next tables leave out the cells that were set aside: see below."])
         sections += [table(rankings.losses(rest)), table(rankings.metrics(rest)), _experts(rest)]
         sections.append(table(rankings.recent(summary)))
         said = [
