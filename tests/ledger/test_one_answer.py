@@ -303,6 +303,18 @@ def test_sample_weights_come_with_the_forecasts_or_with_the_outcomes(tmp_path, c
     assert last.summary["recent"]["loss"]["combined"] == pytest.approx(whole.summary["loss"]["combined"])
 
 
+def test_sample_weights_may_come_in_the_outcome_file(tmp_path):
+    frame, state = history().with_columns(revenue=1 + pl.int_range(pl.len()) % 5), tmp_path / "s.db"
+    options = {"rule": "mlpoly", "sample_weight": "revenue"}
+    hc.combine(frame[:18], state=state, **options)
+    hc.combine(frame[18:20].drop("y", "revenue"), state=state)
+    actuals = frame[18:20].select("series", "time", sold="y", Revenue="revenue")
+    today = hc.combine(frame[20:22].drop("y", "revenue"), outcome_file=actuals, state=state)
+    assert today.forecasts["hedgecast"].to_list() == pytest.approx(
+        hc.combine(frame, **options).forecasts["hedgecast"][20:22].to_list()
+    )
+
+
 def test_a_sample_weight_may_be_corrected_but_not_missing(tmp_path):
     frame, state = history().with_columns(price=2.0), tmp_path / "s.db"
     hc.combine(frame[:20], state=state, rule="hedge:eta=0.1,gradient=false", sample_weight="price")

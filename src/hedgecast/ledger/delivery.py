@@ -1,7 +1,6 @@
 """Read a day's table, and its outcome file, in the light of earlier ones."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,6 +18,8 @@ from hedgecast.tables.roles import Roles, assign
 from hedgecast.tables.table import CellError, Table
 from hedgecast.tables.timing.steps import Steps
 
+Read = tuple[Table, Roles]  # a table, and how it is read
+
 
 @dataclass(frozen=True, eq=False)
 class Delivery:
@@ -26,7 +27,7 @@ class Delivery:
 
     facts: Facts  # under the table's own roster, and without outcomes
     told: pl.DataFrame  # series, time, known_at and y; a class is its position in the ledger's roster
-    weights: pl.DataFrame  # series, time, origin and weight, under --sample-weight
+    weights: list[pl.DataFrame]  # series, time, weight and perhaps origin, under --sample-weight
     layout: Layout
     disguised: list[str]  # new columns that behave like the outcome, and were left out
 
@@ -51,16 +52,12 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
         ledger.roster = ledger.roster.joined(Roster.of(facts))
 
     reports = [facts.keys, facts.reports]
+    weighed: list[Read] = []
     guessed = not (facts.roles.expert or facts.classes) and options.experts is None
     if named:
         reports = [rows.keyed(table, facts.roles, fitted, ledger.roster.classes)]
     if second is not None:
-        own = columns.fitted(ledger, second, replace(options, series=None, time=None, origin=None), True)
-        named_columns = {role: getattr(options, role) or getattr(own, role) for role in columns.ROLES}
-        wanted = replace(options, **named_columns)
-        attached = outcome_file.attach(
-            replace(facts, classes=ledger.roster.classes, reports=None), second, wanted
-        )
+        attached, weighed = _attached(ledger, facts, second, options)
         facts = replace(facts, notes=attached.notes, warnings=attached.warnings)
         reports.append(attached.reports)
     elif guessed and not (ledger.run or facts.roles.outcome or facts.roles.nixtla):
@@ -82,26 +79,35 @@ def read(ledger: Ledger, table: Table, second: Table | None, options: Options) -
     ):
         facts, layout = _without_bare_outcomes(facts, layout)
     notes = columns.remember(ledger, facts, table, options)
-    weights = _weights(ledger, table, facts.roles, fitted, told)
+    weights = _weights(ledger, [(table, facts.roles), *weighed], fitted, told)
     facts = replace(facts, reports=None, notes=(*facts.notes, *notes))
     return Delivery(facts, told, weights, layout, disguised)
 
 
-def _weights(
-    ledger: Ledger, table: Table, roles: Roles, options: Options, told: pl.DataFrame
-) -> pl.DataFrame:
-    """The sample weights on any row of a table, even one that holds only an outcome."""
-    if not ledger.roles.sample_weight:
-        return pl.DataFrame()
-    if ledger.roles.sample_weight == ledger.roles.outcome:
-        given = told.sort("known_at").rename({"y": "weight"})
-    else:
-        given = rows.keyed(table, replace(roles, outcome=None), options)
-    absent: dict[str, Any] = {"origin": given["time"].dtype, "weight": pl.Float64}
-    given = given.with_columns(
-        pl.lit(None, dtype).alias(name) for name, dtype in absent.items() if name not in given
+def _attached(ledger: Ledger, facts: Facts, second: Table, options: Options) -> tuple[Facts, list[Read]]:
+    """The facts with only the outcome file's reports, and that file if it has sample weights too."""
+    own = columns.fitted(ledger, second, replace(options, series=None, time=None, origin=None), True)
+    options = replace(
+        options, **{role: getattr(options, role) or getattr(own, role) for role in columns.ROLES}
     )
-    return given.select("series", "time", "origin", "weight").drop_nulls("weight").unique(maintain_order=True)
+    weight, weighed = ledger.roles.sample_weight, []
+    if weight and weight != ledger.roles.outcome and second.has(weight):
+        weight = second.find(weight, "--sample-weight")
+        options = replace(options, ignore=[*names(options.ignore), weight])
+        roles = outcome_file.roles_of(facts.roles, second, options)
+        weighed = [(second, replace(roles, sample_weight=weight))] if roles.time else []
+    facts = replace(facts, classes=ledger.roster.classes, reports=None)
+    return outcome_file.attach(facts, second, options), weighed
+
+
+def _weights(ledger: Ledger, tables: list[Read], options: Options, told: pl.DataFrame) -> list[pl.DataFrame]:
+    """The sample weights on any row of these tables, even one that holds only an outcome."""
+    if not ledger.roles.sample_weight:
+        return []
+    if ledger.roles.sample_weight == ledger.roles.outcome:
+        return [told.sort("known_at").select("series", "time", weight="y")]
+    given = (rows.keyed(table, replace(roles, outcome=None), options) for table, roles in tables)
+    return [keys.drop_nulls("weight") for keys in given if "weight" in keys]
 
 
 def _gathered(ledger: Ledger, table: Table, options: Options) -> tuple[Facts, Layout]:

@@ -11,25 +11,26 @@ from hedgecast.ledger.slots import SLOT, located
 from hedgecast.ledger.stored import SAME, WEIGHT, matched
 
 
-def enter(changes: Changes, given: pl.DataFrame) -> None:
+def enter(changes: Changes, given: list[pl.DataFrame]) -> None:
     """Give rounds the weights that were sent last.
 
-    `given` has series, time, origin and weight. A weight with no origin holds for every round of its series and time.
+    A weight with no origin holds for every round of its series and time.
     """
     ledger, options = changes.ledger, changes.options
     now = ledger.with_unsaved(changes.near)
-    before, given = now.extra(WEIGHT), ledger.stamped(given)
-    sent = now.rounds.with_row_index("row").join(given, on=SLOT, suffix=" given")
-    sent = sent.filter(pl.col("origin given").is_null() | (pl.col("origin given") == pl.col("origin")))
-    weights = before.copy()
-    weights[sent["row"].to_numpy()] = sent["weight"].to_numpy()
+    before, weights = now.extra(WEIGHT), now.extra(WEIGHT).copy()
+    for rows in given:
+        rows = ledger.stamped(rows.select(*SLOT, "weight", origin="origin" if "origin" in rows else None))
+        sent = rows.join(now.rounds.with_row_index("row"), on=SLOT, suffix=" stored", maintain_order="left")
+        sent = sent.filter(pl.col("origin").is_null() | (pl.col("origin") == pl.col("origin stored")))
+        weights[sent["row"].to_numpy()] = sent["weight"].to_numpy()
     changed = ~np.isclose(weights, before, rtol=SAME, atol=0, equal_nan=True)
 
     if (lacking := np.isnan(weights) & (located(now.rounds, now.outcomes)[1] > 0)).any():
         raise InputError(
             f"A round has an outcome but no sample weight ({ledger.place(now.rounds, lacking.argmax())}). "
             f"Nothing was changed. Send the column {options.sample_weight!r} "
-            "with its forecasts, or in the main table with its outcome."
+            "with its forecasts, or with its outcome."
         )
     issued = changed & (now.rounds["run"] < ledger.run).to_numpy()
     if options.never_worse_than is not None and issued.any():

@@ -81,7 +81,7 @@ class Facts:
 
     `reports` holds further outcomes by `series`, `time` and perhaps `known_at`: other versions, and outcomes
     that came apart from their rounds. An outcome holds for every round of its series and time.
-    `timeline` holds `series`, `time` and perhaps `origin`, `pool` and `place` of rounds kept elsewhere.
+    `timeline` holds `series`, `time` and perhaps `origin`, `pool`, `place` and `local` of rounds kept elsewhere.
     They count as steps.
     """
 

@@ -21,7 +21,7 @@ def attach(facts: Facts, table: Table, options: Options, gaps: tuple[int, ...] =
 
     `gaps` are the empty rows that were left out between the rounds.
     """
-    roles = _roles(facts.roles, table, options)
+    roles = roles_of(facts.roles, table, options)
     found = rows.keyed(table, roles, Options(issued_at=options.issued_at, lag=options.lag), facts.classes)
     if roles.time and facts.roles.time:
         how = f"joined on {listed([*roles.series, roles.time])}"
@@ -45,7 +45,7 @@ def attach(facts: Facts, table: Table, options: Options, gaps: tuple[int, ...] =
     return facts
 
 
-def _roles(main: Roles, table: Table, options: Options) -> Roles:
+def roles_of(main: Roles, table: Table, options: Options) -> Roles:
     """The outcome file's roles. A key may be named as in the forecasts' table, or in any obvious way."""
 
     def shared(name: str | None) -> str | None:
