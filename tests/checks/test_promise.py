@@ -225,6 +225,34 @@ def test_a_correction_in_our_favour_is_not_spent():
     assert_array_equal(the_promise_is_kept(game).predictions, the_promise_is_kept(as_first_known).predictions)
 
 
+@pytest.mark.parametrize("reference", [None, 1])
+@pytest.mark.parametrize("with_ids", [False, True])
+def test_a_combiners_quick_way_equals_its_general_way(reference, with_ids):
+    def played(quick):
+        rng, seen, waiting = np.random.default_rng(3), [], []
+        model = hc.Combiner("mlpoly", experts=3, level=[80], never_worse_than=0.01, reference=reference)
+        for t in range(150):
+            x = np.where(rng.random(3) < 0.15, np.nan, rng.normal([0, 1, 3]))
+            id, horizon = t if with_ids else None, int(rng.integers(1, 4))
+            for _ in range(1 + (with_ids and t % 7 == 0)):  # Some rounds are forecast again.
+                if not quick:
+                    model._stream.make_room(model.experts, horizon)
+                    model._stream.quick = None
+                seen.append(issued := model.predict(x, id=id, horizon=horizon))
+            seen.extend(model.intervals(x, id=id, horizon=horizon)[80])
+            waiting.append((id, x, issued))
+            while waiting and rng.random() < 0.55:
+                (id, x, issued), y = waiting.pop(0), np.nan if rng.random() < 0.1 else rng.normal()
+                if with_ids:
+                    model.settle(id, y)
+                else:
+                    model.update(x, y, forecast=round(issued, 1) if t % 2 else None)
+        assert (model._stream.quick is not None) == quick and model.promise.held_back
+        return [*seen, model.regret, *vars(model.promise).values()]
+
+    np.testing.assert_array_equal(played(quick=True), played(quick=False))
+
+
 def test_a_combiner_frees_a_reserve_when_its_round_is_withdrawn_or_forecast_again():
     model = hc.Combiner("mean", "absolute", never_worse_than=0.5, reference="live")
     x = {"live": 0.0, "new": 8.0}

@@ -5,7 +5,6 @@ In a round the reference says b, the rule proposes q, and we issue p = b + lambd
 """
 
 import math
-from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgecast import losses
-from hedgecast.compiled import Cost, Floats, Ints, Mask, Parts, kernel, piece
+from hedgecast.compiled import Cost, Floats, Ints, Kernel, Mask, Parts, kernel, piece
 from hedgecast.losses import Loss
 
 Banks = NDArray[np.void]
@@ -57,7 +56,7 @@ class Forecasts(NamedTuple):
 
 
 @cache
-def compiled(chosen: Loss) -> Callable[[Banks, Events, Forecasts, float], None]:
+def compiled(chosen: Loss) -> Kernel:
     """The pass for one loss. It changes the banks, and the `issued` forecasts that are movable."""
     kind = type(chosen)
     loss: Any = Parts(value=piece(kind.value))

@@ -18,9 +18,8 @@ from hedgecast.engine.combiner import advice
 from hedgecast.engine.combiner.intervals import IntervalStream
 from hedgecast.engine.combiner.keeper import Keeper
 from hedgecast.engine.combiner.pending import Pending, Remembered
-from hedgecast.engine.combiner.records import QuickRound
+from hedgecast.engine.combiner.quick import SETTLE, UPDATE, QuickRound
 from hedgecast.engine.combiner.stream import Prior, Stream
-from hedgecast.engine.events import CLOSE, FORECAST, LEARN
 from hedgecast.engine.intervals import LevelLike, Levels
 from hedgecast.engine.promise import Audit, Promise
 from hedgecast.engine.step import FORGOTTEN
@@ -31,7 +30,6 @@ from hedgecast.rules.target import Target
 
 Forecasts = Mapping[Any, Any] | ArrayLike
 NUMBERS: Any = (float, int, np.floating, np.integer)
-PREDICT, SETTLE, UPDATE = np.array([FORECAST]), np.array([LEARN]), np.array([LEARN, CLOSE])
 
 
 class Combiner(Certified):
@@ -108,10 +106,20 @@ class Combiner(Certified):
         with self._lock:
             if self._held:
                 self._remember_held()
-            if id is not None and not (isinstance(id, Hashable) and self.is_pending(id)):
-                stream.origin += 1
-            quick = stream.quick if confidence is None and type(horizon) is int and horizon == 1 else None
-            if not (quick and (key := quick.key(x)) and quick.forecast(PREDICT, key, stream.origin)):
+            quick = stream.quick if confidence is None else None
+            if id is not None:
+                is_new = isinstance(id, Hashable) and not self.is_pending(id)
+                if is_new or not isinstance(id, Hashable):
+                    stream.origin += 1
+                if stream.keeper and not is_new:  # The round that it replaces must first free its reserve.
+                    quick = None
+            if not (
+                quick
+                and type(horizon) is int
+                and 0 < horizon <= stream.learner.horizons
+                and (key := quick.key(x))
+                and quick.forecast(key, stream.origin, horizon)
+            ):
                 return self._predict(x, confidence, id, horizon)
             if id is None and not stream.pending.by_key:
                 self._held = key
@@ -270,7 +278,11 @@ class Combiner(Certified):
             self._remember_held()
         if found := pending.find(key, forecast):
             record = found.record
-        elif forecast is None and not pending.expects(1) and quick.forecast(PREDICT, key, stream.origin):
+        elif (
+            forecast is None
+            and not (pending.expects(1) or stream.keeper)
+            and quick.forecast(key, stream.origin, 1)
+        ):
             record = quick.buffer.tobytes()
         else:
             return False

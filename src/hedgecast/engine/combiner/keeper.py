@@ -21,10 +21,11 @@ class Keeper:
         self.promise, self.target, self.reference = promise, target, reference
         self.banks = np.zeros(1, BANK)
 
+    def fits(self, experts: list[Hashable]) -> bool:
+        return self.reference is None or (isinstance(self.reference, Hashable) and self.reference in experts)
+
     def check(self, experts: list[Hashable]) -> None:
-        if self.reference is not None and not (
-            isinstance(self.reference, Hashable) and self.reference in experts
-        ):
+        if not self.fits(experts):
             raise SettingError(
                 f"The reference {self.reference!r} is not among the experts, which are {listed(experts)}. "
                 "Name one of them, and if it may be absent at first, list them all with experts=[...]."
@@ -32,7 +33,7 @@ class Keeper:
 
     def issue(self, rows: Floats, records: Records, experts: list[Hashable]) -> None:
         """Replace the rule's proposals in these records, which share an origin, by the forecasts to issue."""
-        rounds, every = self._rounds(rows, records, experts), np.ones(len(rows), bool)
+        rounds, every = self.rounds(rows, records, experts), np.ones(len(rows), bool)
         proposals = rows[:, records.issued]
         rows[:, records.issued] = self.promise.keep(
             self.banks, rounds, self.target, proposals, only=(every, ~every)
@@ -43,14 +44,15 @@ class Keeper:
     ) -> None:
         """Enter the outcomes of these records. None gives the rounds up, and frees their reserves."""
         records.settle(rows, np.full(len(rows), np.nan) if outcomes is None else outcomes)
-        rounds, every = self._rounds(rows, records, experts), np.ones(len(rows), bool)
+        rounds, every = self.rounds(rows, records, experts), np.ones(len(rows), bool)
         issued = rows[:, records.issued]
         self.promise.keep(self.banks, rounds, self.target, issued, issued, (~every, every), outcomes is None)
 
     def audit(self) -> Audit:
         return self.promise.audit(self.banks)
 
-    def _rounds(self, rows: Floats, records: Records, experts: list[Hashable]) -> Rounds:
+    def rounds(self, rows: Floats, records: Records, experts: list[Hashable]) -> Rounds:
+        """These records as rounds. Those of a single record share its memory."""
         sheet, now = records.sheet(rows), np.zeros(len(rows), np.int64)
         named = self.reference is not None and self.reference in experts
         return Rounds(

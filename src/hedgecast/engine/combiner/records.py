@@ -1,17 +1,14 @@
 """Rounds as rows of doubles, each with all that the loop needs to learn it later. A `Combiner` keeps these."""
 
 import math
-import struct
-from collections.abc import Hashable
 from itertools import accumulate, pairwise
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats
 from hedgecast.engine.learner import Learner, Sheet, readable
-from hedgecast.engine.loop import DONE, EXTRAS, FIRST, HORIZON, Loop
+from hedgecast.engine.loop import EXTRAS, FIRST, HORIZON
 
 
 class Records:
@@ -73,57 +70,3 @@ class Records:
         row = self.new(forecasts, None, 0)[0]
         row[: old.confidence.stop] = given[: old.confidence.stop]
         return row.tobytes(), self.key(row.tobytes())
-
-
-class QuickRound:
-    """One record of point forecasts, for the ordinary call: it is filled and run in about a microsecond."""
-
-    _loop: Loop
-
-    def __init__(self, learner: Learner, records: Records, names: list[Hashable]) -> None:
-        self._names, self._known, self._pick = names, frozenset(names), itemgetter(*names)
-        self._row = records.new(np.zeros((1, 1, len(names))), None, 0)
-        self.buffer = self._row.data.cast("B")
-        self.cells = self.buffer.cast("d")
-        self._head = self.buffer[: 8 * records.forecasts.start].tobytes()
-        self._words, self._origin = self.buffer.cast("q"), records.origin.start
-        self._outcome, self._first = records.outcome.start, records.extras.start + FIRST
-        self._pack = struct.Struct(f"{len(names)}d").pack
-        self._probabilities = learner.target.loss.probabilities
-        self._arguments = learner.arguments(records.sheet(self._row))
-        learner.loop.bind(self, "_loop")
-
-    def key(self, x: Any) -> bytes | None:
-        """The forecasts as doubles, or None if there is anything unusual about them."""
-        try:
-            if type(x) is dict:
-                return self._pack(*(self._pick(x) if len(x) == len(self._names) else self._some(x)))
-            if type(x) is np.ndarray:
-                return self._pack(*x.tolist())
-            return self._pack(*x) if type(x) is list or type(x) is tuple else None
-        except (KeyError, TypeError, struct.error):
-            return None
-
-    def forecast(self, events: Ints, key: bytes, origin: int) -> bool:
-        """Forecast a new round, and return whether that went well."""
-        if self._probabilities and any(abs(p - 0.5) > 0.5 for p in memoryview(key).cast("d")):
-            return False
-        self.buffer[:] = self._head + key
-        self._words[self._origin] = origin
-        return self._loop(events, *self._arguments) == DONE
-
-    def learn(self, events: Ints, record: bytes | memoryview, y: float, issued: float | None) -> bool:
-        """Learn a round that was forecast. If this returns False, nothing has changed."""
-        if self._probabilities and (abs(y - 0.5) > 0.5 or abs((issued or 0.0) - 0.5) > 0.5):
-            return False
-        cells = self.cells
-        self.buffer[:] = record
-        cells[self._outcome] = cells[self._first] = y
-        if issued is not None:
-            cells[0] = issued
-        return self._loop(events, *self._arguments) == DONE
-
-    def _some(self, x: dict[Hashable, Any]) -> list[Any]:
-        if not self._known.issuperset(x):
-            raise KeyError
-        return [x.get(name, math.nan) for name in self._names]

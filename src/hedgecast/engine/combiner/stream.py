@@ -10,10 +10,11 @@ import numpy as np
 from hedgecast.compiled import Floats
 from hedgecast.engine.checks import check_outcomes
 from hedgecast.engine.combiner import advice
-from hedgecast.engine.combiner.intervals import IntervalStream, QuickRoundWithIntervals
+from hedgecast.engine.combiner.intervals import IntervalStream
 from hedgecast.engine.combiner.keeper import Keeper
 from hedgecast.engine.combiner.pending import Pending
-from hedgecast.engine.combiner.records import QuickRound, Records
+from hedgecast.engine.combiner.quick import QuickRound
+from hedgecast.engine.combiner.records import Records
 from hedgecast.engine.events import CLOSE, LEARN, event
 from hedgecast.engine.learner import Learner
 from hedgecast.engine.rounds import MOST_HORIZONS
@@ -147,10 +148,12 @@ class Stream:
         self.records = Records(learner, intervals.records.forecasts.stop if intervals else 0)
         if intervals:
             intervals.make_room(learner.horizons)
-        # The quick way checks nothing but what the loop does, and cannot undo what a user's code leaves half done.
+        # The quick way cannot undo what a user's code leaves half done.
         plain = learner.is_built_in and self.target.kind == "point" and len(self.experts) > 1
-        quick = partial(QuickRoundWithIntervals, stream=intervals) if intervals else QuickRound
-        self.quick = quick(learner, self.records, self.experts) if plain and not self.keeper else None
+        if plain and (self.keeper is None or self.keeper.fits(self.experts)):
+            self.quick = QuickRound(learner, self.records, self.experts, self.keeper, intervals)
+        else:
+            self.quick = None
 
     def _placed(self, error: RoundError, names: list[Hashable], count: int) -> RoundError:
         error.round += self.updates if count == 1 else 0
