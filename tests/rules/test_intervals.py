@@ -183,3 +183,11 @@ def test_a_foreseen_leap_in_level_widens_the_interval_at_once():
     x, y = level[:, None] * rng.normal(1, 0.03, (101, 3)), level * rng.normal(1, 0.02, 101)
     shares = np.ptp(hc.replay(x, y, "mean", level=[95]).intervals[95], axis=1) / level
     assert shares[100] > shares[99] / 3
+
+
+def test_one_wild_point_does_not_swamp_the_next_interval():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(200, 6, (102, 3)), rng.normal(200, 4, 102)
+    x[100, 1] *= 1000
+    widths = np.ptp(hc.replay(x, y, "mean", level=[95]).intervals[95], axis=1)
+    assert widths[101] < 3 * widths[99]

@@ -144,8 +144,11 @@ class Pool:
         own, error, size = record["series"], y - record["point"], record["size"]
         record |= {"error": error, "lasting": abs(error), "believed": abs(error)}
         if size and record["guesses"].get("usual"):
-            record["lasting"] = min(abs(error), 4 * size)
-            record["believed"] = min(abs(error), max(4 * size, own.peak))
+            most = min(4 * size, 20 * max(record["guesses"]["usual"], record["guesses"]["recent"]))
+            record["lasting"], record["believed"] = (
+                min(abs(error), most),
+                min(abs(error), max(most, own.peak)),
+            )
         own.negative, self.negative = own.negative or y < 0, self.negative or y < 0
         own.batch.append(record)
         self.batch.append(record)
@@ -164,7 +167,10 @@ class Pool:
         grown = [r for r in sized if r["guesses"].get("usual")]
         self.turbulence.add([min(abs(r["error"]) / r["guesses"]["usual"], 4) for r in grown])
         for r in grown:
-            self.horizons[r["horizon"]] += r["lasting"] / r["size"] * r["stretch"] / r["horizon"] ** 0.5, 1
+            self.horizons[r["horizon"]] += (
+                min(abs(r["error"]) / r["size"], 4) * r["stretch"] / r["horizon"] ** 0.5,
+                1,
+            )
         self.horizons *= 0.998
 
         gains = dict.fromkeys(START, 0.0)

@@ -27,7 +27,7 @@ KEEP = 0.998
 KEEP_RECENT = 0.8
 KEEP_TURBULENCE = 0.6
 
-CAP = 4.0  # An error counts as at most this many sizes.
+CAP = 4.0  # An error counts as at most this many sizes, and as at most FAR usual errors.
 FAR = 20.0  # A number that is this many times the usual one is wild.
 CROWD = 0.7  # In a batch of n outcomes each counts for 1 / n**CROWD, since they are far from independent.
 # The mean error is this share of the mean that is weighted by size. It is 0.64 if normal, and 0.5 if Laplace.
@@ -116,9 +116,11 @@ def note(rule: Any, now: Advice, error: float, size: float) -> None:
     rule.open_peak = larger(rule.open_peak, error)
     recent = lasting = error
     if size > 0.0 and rule.guesses[USUAL] > 0.0:
+        horizon.note(rule, now.horizon, smaller(error / size, CAP))
+        # A leap in level widens its own round's interval, but must not widen those after it for long.
+        most = smaller(CAP * size, FAR * larger(rule.guesses[USUAL], rule.guesses[RECENT]))
         # For a while, a surprise is believed in full if the series has just had one like it.
-        recent, lasting = smaller(error, larger(CAP * size, rule.peak)), smaller(error, CAP * size)
-        horizon.note(rule, now.horizon, lasting / size)
+        recent, lasting = smaller(error, larger(most, rule.peak)), smaller(error, most)
         rule.open_turbulence[0] += smaller(error / rule.guesses[USUAL], CAP)
         rule.open_turbulence[1] += 1.0
     rule.open_outcomes += 1.0
