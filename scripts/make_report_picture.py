@@ -9,6 +9,7 @@ import hedgecast as hc
 
 ROOT = Path(__file__).parents[1]
 PICTURE = ROOT / "docs" / "images" / "report.png"
+OPTIONS = {"reference": "persistence", "never_worse_than": 0.05, "level": [80, 95]}  # as in the README
 # The page's first four questions side by side, each with its first chart.
 COLLAGE = """<style>
 body { max-width: none; padding: 20px; }
@@ -21,7 +22,7 @@ header, #where, #assumed, section > :not(h2, figure:first-of-type) { display: no
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, chromium.launched() as browser:
         report = Path(folder) / "report.html"
-        result = hc.combine(ROOT / "examples" / "el_nino.csv", report=report)
+        result = hc.combine(ROOT / "examples" / "el_nino.csv", report=report, **OPTIONS)
         page = report.read_text(encoding="utf-8")
         report.write_text(page.replace("</head>", COLLAGE, 1), encoding="utf-8")
         tab = browser.new_page(viewport={"width": 1400, "height": 900}, offline=True)
