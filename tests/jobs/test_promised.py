@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 
 import hedgecast as hc
 from hedgecast.cli import main
-from hedgecast.jobs.daily import resume
+from hedgecast.jobs.daily import plan
 from hedgecast.jobs.record import track_record
 from hedgecast.ledger.export import export
 
@@ -89,7 +89,7 @@ def test_arrays_give_the_same():
 
 
 def test_a_long_first_run_with_corrections_equals_the_table(tmp_path, monkeypatch):
-    monkeypatch.setattr(resume, "MANY", 10)
+    monkeypatch.setattr(plan, "MANY", 10)
     first = breaking(40).with_columns(known_at=pl.col("time") + timedelta(1))
     again = first[10:16].with_columns(pl.col("y") + 3, pl.col("known_at") + timedelta(20))
     frame, options = pl.concat([first, again]), {"pool": "all", "ahead": 1, **TERMS}

@@ -7,7 +7,7 @@ from feeding import assert_same_summary, history, sql, with_intervals, with_orig
 from polars.testing import assert_frame_equal
 
 import hedgecast as hc
-from hedgecast.jobs.daily import resume
+from hedgecast.jobs.daily import plan
 from hedgecast.ledger import blocks, checkpoint
 
 
@@ -32,7 +32,7 @@ def rounds_read(monkeypatch):
     ids=["rolling", "lag", "intervals"],
 )
 def test_going_back_equals_relearning(tmp_path, monkeypatch, options, shape):
-    monkeypatch.setattr(resume, "MANY", 10)
+    monkeypatch.setattr(plan, "MANY", 10)
     monkeypatch.setattr(checkpoint, "SLIGHT", 10**9)
     rng, frame = np.random.default_rng(0), shape(history(54))
     clock, days = "origin" if "origin" in frame else "time", frame["time"].unique().sort()

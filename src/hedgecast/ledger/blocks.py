@@ -30,12 +30,16 @@ class Spans:
     @classmethod
     def of(cls, rows: pl.DataFrame, count: int) -> "Spans":
         """The spans of some rows' times, for `count` series."""
-        return cls(np.empty(0), np.empty(0)).grown(rows, count)
+        return cls(np.empty(0), np.empty(0)).padded(count).grown(rows)
 
-    def grown(self, rows: pl.DataFrame, count: int) -> "Spans":
+    def padded(self, count: int) -> "Spans":
+        """The spans for `count` series, of which the new ones have none."""
+        none = np.full(count - len(self.low), np.nan)
+        return Spans(np.append(self.low, none), np.append(self.high, none))
+
+    def grown(self, rows: pl.DataFrame) -> "Spans":
         """The spans that also hold these rows."""
-        low, high = np.full((2, count), np.nan)
-        low[: len(self.low)], high[: len(self.high)] = self.low, self.high
+        low, high = self.low.copy(), self.high.copy()
         series, times = rows["series"].to_numpy(), rows["time"].cast(pl.Float64).to_numpy()
         np.fmin.at(low, series, times)
         np.fmax.at(high, series, times)

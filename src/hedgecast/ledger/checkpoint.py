@@ -6,7 +6,7 @@ times as far as its outcome lies.
 """
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
@@ -23,20 +23,20 @@ SLIGHT = 2**17  # or than this.
 _TOGETHER = 10_000  # ids in one statement
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Checkpoint:
-    """Where learning stood after a stage. The dicts are by track."""
+    """Where learning stood after a stage."""
 
-    runs: int  # in the file by then
     experts: int
     streams: int
-    horizons: int
-    memories: dict[str, Floats]
-    scores: dict[str, Arrays]
-    recent: Arrays  # the losses of the latest periods
     waiting: Ints  # rounds that are scored but not learned: their outcomes are known after the latest origin
     parked: Ints  # rounds that are not forecast yet: their origins are after the latest that is believed
-    banks: Any  # those of a promise; empty without one
+    runs: int = 0  # in the file by then
+    horizons: int = 1
+    memories: dict[str, Floats] = field(default_factory=dict)  # by track
+    scores: dict[str, Arrays] = field(default_factory=dict)
+    recent: Arrays = field(default_factory=dict)  # the losses of the latest periods
+    banks: Any = ()  # those of a promise
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +65,13 @@ class Checkpoints:
     """Those of one file. A stage has the number of the checkpoint that follows it."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self.db, self.runs = ledger.db, ledger.run
+        self.ledger, self.db = ledger, ledger.db
         rows = self.db.execute("SELECT stage FROM checkpoint ORDER BY stage")
         self.numbers: list[int] = [number for (number,) in rows]
 
     def latest(self) -> Checkpoint | None:
         kept = self._checkpoint(self.numbers[-1]) if self.numbers else None
-        return kept if kept and kept.runs == self.runs else None
+        return kept if kept and kept.runs == self.ledger.run else None
 
     def rewound(self, corrected: Ints, reissued: Ints) -> tuple[Checkpoint, Stage] | None:
         """The latest checkpoint from before these rounds were told an outcome or forecast, and what came since."""
@@ -89,25 +89,25 @@ class Checkpoints:
     def start_afresh(self) -> None:
         self.numbers = []
 
-    def add(self, stages: list[tuple[Stage, Checkpoint]], rounds: int) -> None:
-        """Put these after the checkpoint that the run went on from. The file then has so many `rounds`."""
+    def add(self, stages: list[tuple[Stage, Checkpoint]]) -> None:
+        """Put these after the checkpoint that the run went on from."""
         last = self.numbers[-1] if self.numbers else -1
         self._drop(">", last)
         for number, (stage, kept) in enumerate(stages, last + 1):
-            cache.put(self.db, "checkpoint", number, vars(kept))
+            cache.put(self.db, "checkpoint", number, vars(kept) | {"runs": self.ledger.journal.run})
             if self.numbers:
                 self._put_stage(self.numbers[-1], number, stage)
             self.numbers.append(number)
-        self._thin(rounds)
+        self._thin()
 
-    def _thin(self, rounds: int) -> None:
+    def _thin(self) -> None:
         """Drop the checkpoints that lie too close together, and those that are too large for what they spare."""
         sizes = dict(self.db.execute("SELECT stage, size FROM stages WHERE typeof(size) = 'integer'"))
         lengths = dict(self.db.execute("SELECT stage, length(value) FROM checkpoint"))
         numbers, newer = self.numbers, 0  # `newer` counts the rounds in the stages after the one at hand.
         for at in range(len(numbers) - 1, 0, -1):
             number, previous = numbers[at], numbers[at - 1]
-            spared = rounds - newer - sizes.get(number, 0) / 2  # A round is in about two stages.
+            spared = self.ledger.total - newer - sizes.get(number, 0) / 2  # A round is in about two stages.
             if number not in sizes or lengths.get(previous, 0) > max(SLIGHT, ROUND_BYTES * spared):
                 self.db.execute("DELETE FROM checkpoint WHERE stage < ?", (number,))
                 self.db.execute("DELETE FROM stages WHERE stage <= ?", (number,))

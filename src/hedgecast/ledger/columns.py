@@ -28,63 +28,70 @@ def fitted(ledger: Ledger, table: Table, options: Options, apart: bool) -> Optio
 
     With `apart`, outcomes come in a file of their own.
     """
-    before, columns = ledger.roles, table.frame.columns
-    here = set(map(plain, columns))
-
-    def present(name: str | None) -> str | None:
-        return name if name and (plain(name) in here or {*map(plain, name.split(","))} <= here) else None
-
     if apart:  # These two may be columns of the outcome file alone.
-        options = replace(options, outcome=present(options.outcome), known_at=present(options.known_at))
+        options = replace(
+            options, outcome=_present(table, options.outcome), known_at=_present(table, options.known_at)
+        )
     if not ledger.run:
         return options
-    chosen: dict[str, Any] = {}
-    for role in (*ROLES, "series"):
-        stored, given = getattr(before, role), getattr(options, role)
-        old = list(stored) if role == "series" else [stored] * bool(stored)
-        new = names(given, columns) if role == "series" else [given] * bool(given)
-        usable, same = old and all(map(present, old)), list(map(plain, old)) == list(map(plain, new))
-        # A --by or --pool column joins the series if it tells rows apart.
-        same |= list(map(plain, new)) == [plain(name) for name in old if name not in (before.by, before.pool)]
-        if new and not same and (usable or (role == "series" and not old)):
-            raise StateError(
-                f"{flag(role)} {','.join(new)} conflicts with {ledger.path}, which takes it from "
-                f"{listed(old) or 'no column'}. Nothing was changed. Drop the option, or use a new state file."
-            )
-        chosen[role] = stored if usable else None if same else given
-    chosen |= {
-        role: present(getattr(before, role))
-        for role in ("by", "pool", "sample_weight")
-        if getattr(before, role)
-    }
-
-    long, by_class = present(before.expert) and present(before.value), class_experts(ledger, table)
+    before = ledger.roles
+    chosen = {role: _column(ledger, table, role, getattr(options, role)) for role in (*ROLES, "series")}
+    for role in ("by", "pool", "sample_weight"):
+        if stored := getattr(before, role):
+            chosen[role] = _present(table, stored)
+    long = bool(_present(table, before.expert) and _present(table, before.value))
     for role in ("expert", "value", "quantile"):
         stored, given = getattr(before, role), getattr(options, f"{role}_column")
-        chosen[f"{role}_column"] = present(given or stored) if long or given not in (None, stored) else None
-    if marking := next((name for name in columns if plain(name) == plain(before.outcome_rows or "")), None):
-        labels = map(plain, labelled(table, marking).drop_nulls().unique())
-        chosen["outcome"] = before.outcome if plain(str(before.outcome)) in labels else chosen["outcome"]
-    expert_column = next(
-        (name for name in columns if long and plain(name) == plain(str(before.expert))), None
-    )
-    offered = (
-        labelled(table, expert_column).drop_nulls().unique().to_list()
-        if expert_column
-        else [*columns, *by_class]
-    )
+        chosen[f"{role}_column"] = (
+            _present(table, given or stored) if long or given not in (None, stored) else None
+        )
+    if plain(str(before.outcome)) in map(plain, _labels(table, before.outcome_rows)):
+        chosen["outcome"] = before.outcome
+
+    by_class = class_experts(ledger, table)
+    offered = _labels(table, before.expert) if long else [*table.frame.columns, *by_class]
     wanted, unwanted = (_listed(ledger, options, name, offered) for name in ("experts", "ignore"))
     if not (ledger.settings["experts"] if options.experts is None else options.experts):
         chosen["experts"], unwanted = None, [*unwanted, *(() if long else before.rest)]
     else:
         chosen["experts"] = wanted
         unwanted += offered if long and not wanted else []
-    if before.block and not long:  # One day's rows cannot show again that the column is a horizon.
-        unwanted += [name for name in [str(before.horizon)] if name not in (before.by, before.pool)]
-    known = {*here, *map(plain, offered)}
+    if before.block and not long and before.horizon not in (before.by, before.pool):
+        unwanted.append(str(before.horizon))  # One day's rows cannot show again that the column is a horizon.
+    known = set(map(plain, (*table.frame.columns, *offered)))
     chosen["ignore"] = [name for name in unwanted if plain(name) in known and name != chosen["outcome"]]
     chosen["reference"] = options.reference if plain(options.reference or "") in known else None
     return replace(options, **chosen, odds=options.odds and bool(long or by_class))
+
+
+def _present(table: Table, name: str | None) -> str | None:
+    """The name, if the table has that column, or those that it lists with commas."""
+    return name if name and (table.has(name) or all(map(table.has, name.split(",")))) else None
+
+
+def _labels(table: Table, column: str | None) -> list[str]:
+    """The distinct labels in a column, if the table has it."""
+    found = table.named([plain(column)]) if column else []
+    return labelled(table, found[0]).drop_nulls().unique().to_list() if found else []
+
+
+def _column(ledger: Ledger, table: Table, role: str, given: Any) -> Any:
+    """The column for a role: the stored one if the table has it, and else any other that is `given`."""
+    before, stored = ledger.roles, getattr(ledger.roles, role)
+    if role == "series":
+        old, new = list(stored), names(given, table.frame.columns)
+    else:
+        old, new = [stored] if stored else [], [given] if given else []
+    usable = old and all(_present(table, name) for name in old)
+    # A --by or --pool column joins the series if it tells rows apart.
+    own = [name for name in old if name not in (before.by, before.pool)]
+    same = [*map(plain, new)] in ([*map(plain, old)], [*map(plain, own)])
+    if new and not same and (usable or (role == "series" and not old)):
+        raise StateError(
+            f"{flag(role)} {','.join(new)} conflicts with {ledger.path}, which takes it from "
+            f"{listed(old) or 'no column'}. Nothing was changed. Drop the option, or use a new state file."
+        )
+    return stored if usable else None if same else given
 
 
 def class_experts(ledger: Ledger, table: Table) -> list[str]:

@@ -43,6 +43,13 @@ class Extents:
         db.execute("DELETE FROM extents")
         cache.put(db, "extents", runs, arrays)
 
+    def advance(self, rounds: pl.DataFrame, present: float | None) -> None:
+        """Move each stream's latest origin on to those of some rounds, but for any after the `present`."""
+        believed = rounds if present is None else rounds.filter(pl.col("time") <= present)
+        streams, origins = believed.group_by("stream").agg(pl.max("origin"))
+        given = origins.clear(len(self.latest)).scatter(streams, origins)
+        self.latest = pl.select(latest=pl.max_horizontal(self.latest, given)).to_series()
+
     def revise(self, outcomes: pl.DataFrame) -> None:
         """Take note of the corrections that were known later than the version before them."""
         known = pl.col("known")

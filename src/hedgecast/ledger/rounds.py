@@ -100,7 +100,7 @@ def enter(
     written = plausibility.screened(changes, stacked([first, again, amended(backtests)]).latest())
     ledger.add(written)
     changes.forecast = written.where(written.rounds["run"].to_numpy() == ledger.run)
-    ledger.advance(changes.forecast.rounds)
+    ledger.extents.advance(changes.forecast.rounds, ledger.present)
 
     changes.given, changes.reissued, changes.backfilled = ids, reissues["id"].to_numpy(), _backfilled(changes)
     if refills.height or changes.backfilled.size:

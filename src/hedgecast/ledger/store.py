@@ -49,27 +49,23 @@ class Ledger:
         self.rosters = [Roster(**tupled(fields)) for fields in rosters]
         self.roster = self.rosters[-1] if self.rosters else Roster()
         self.names = pl.Series("name", journal.document("series", []), pl.String)
-        self.stream_keys = pl.DataFrame(
-            journal.document("streams", None), STREAM
-        )  # A stream's id is its row.
+        streams = journal.document("streams", None)
+        self.stream_keys = pl.DataFrame(streams, STREAM)  # A stream's id is its row.
 
         self.near: Stored | None = None  # what is saved around the rounds and outcomes of this run
         self.unsaved: Stored | None = None
         self.rechosen = False  # whether this run has changed an option, which is worth saving by itself
         self._streams: pl.DataFrame | None = None
-        extents = Extents.load(db, self.run, self.calendar.number)
-        if extents:
-            self.extents = extents
-        else:
-            self._measure()
+        self.extents = Extents.load(db, self.run, self.calendar.number) or self._measured()
 
-    def _measure(self) -> None:
-        """Work the extents out from the whole history."""
+    def _measured(self) -> Extents:
+        """The extents, worked out from the whole history."""
         stored, count = self.everything(), len(self.names)
         latest = pl.Series("latest", dtype=self.calendar.number).clear(self.stream_keys.height)
-        self.extents = Extents(Spans.of(stored.rounds, count), Spans.of(stored.outcomes, count), latest, None)
-        self.extents.revise(stored.outcomes)
-        self.advance(stored.rounds)
+        extents = Extents(Spans.of(stored.rounds, count), Spans.of(stored.outcomes, count), latest, None)
+        extents.advance(stored.rounds, self.present)
+        extents.revise(stored.outcomes)
+        return extents
 
     @property
     def present(self) -> float | None:
@@ -113,29 +109,17 @@ class Ledger:
 
     def streams(self) -> pl.DataFrame:
         """Each stream's keys and `latest` origin, its pool's number as `learner`, and that pool's as `frontier`."""
-        if self._streams is None or self._streams["latest"].dtype != self.calendar.number:
-            streams = self.stream_keys.with_columns(
-                self.extents.latest.cast(self.calendar.number), stream=pl.int_range(pl.len())
-            )
-            self._streams = streams.with_columns(
+        latest = self.extents.latest.cast(self.calendar.number)
+        if self._streams is None or not self._streams["latest"].equals(latest, check_dtypes=True):
+            self._streams = self.stream_keys.with_columns(latest, stream=pl.int_range(pl.len())).with_columns(
                 learner=pl.min("stream").over("pool", "group").rank("dense").cast(pl.Int32) - 1,
                 frontier=pl.max("latest").over("pool", "group"),
             )
         return self._streams
 
     def add_streams(self, keys: pl.DataFrame) -> None:
-        if keys.height:
-            self.stream_keys = pl.concat([self.stream_keys, keys.select(*STREAM)], rechunk=True)
-            self.extents.latest, self._streams = self.extents.latest.extend_constant(None, keys.height), None
-
-    def advance(self, rounds: pl.DataFrame) -> None:
-        """Move each stream's latest origin on to those of some rounds."""
-        believed = rounds if self.present is None else rounds.filter(pl.col("time") <= self.present)
-        origins = believed.group_by("stream").agg(pl.max("origin"))
-        latest = self.extents.latest.cast(self.calendar.number)
-        given = latest.clear(len(latest)).scatter(origins["stream"], origins["origin"])
-        both = pl.DataFrame({"latest": latest, "given": given})
-        self.extents.latest, self._streams = both.max_horizontal().alias("latest"), None
+        self.stream_keys = pl.concat([self.stream_keys, keys.select(*STREAM)], rechunk=True)
+        self.extents.latest = self.extents.latest.extend_constant(None, keys.height)
 
     @property
     def reader(self) -> Reader:
@@ -176,10 +160,8 @@ class Ledger:
     def around(self, slots: pl.DataFrame, steps: int) -> Stored:
         """Of each series in `slots`: what is saved among its times there or within `steps`, and its last outcome."""
         count, present = len(self.names), np.inf if self.present is None else float(self.present)
-        given, no_rows = Spans.of(slots, count), slots.clear()
-        rounds, outcomes = (
-            spans.grown(no_rows, count) for spans in (self.extents.rounds, self.extents.outcomes)
-        )
+        given = Spans.of(slots, count)
+        rounds, outcomes = self.extents.rounds.padded(count), self.extents.outcomes.padded(count)
         issued, told = rounds.until(present), outcomes.until(present)
         times = self.settings.get("times", [])
         step = max(float(np.median(np.diff(times))), 1e-9) if len(times) > 1 else 1.0
@@ -207,13 +189,16 @@ class Ledger:
         new = self.unsaved
         return self.rechosen or bool(new and (new.rounds.height or new.outcomes.height))
 
-    def issue(self, ids: Ints, issued: Floats, extras: dict[str, Floats]) -> None:
-        """Give unsaved rounds their forecasts, and any further numbers that are issued with them."""
+    def issue(self, ids: Ints, issued: Floats) -> None:
+        """Give unsaved rounds their forecasts."""
         assert self.unsaved is not None
-        rows = self.unsaved.rounds["id"].to_numpy().searchsorted(ids)
-        self.unsaved.issued[rows] = issued
-        for name, values in extras.items():
-            self.unsaved.extras.setdefault(name, self.unsaved.extra(name))[rows] = values
+        self.unsaved.issued[self.unsaved.among(ids)] = issued
+
+    def annotate(self, ids: Ints, names: list[str], values: Floats) -> None:
+        """Give unsaved rounds further numbers, a column for each name."""
+        assert self.unsaved is not None
+        for name, column in zip(names, values.T, strict=True):
+            self.unsaved.extras.setdefault(name, self.unsaved.extra(name))[self.unsaved.among(ids)] = column
 
     def save(self, action: str) -> None:
         """Write what the run has changed, and end it."""
@@ -225,8 +210,8 @@ class Ledger:
         if new:
             for blocks, (form, fields) in zip((self.rounds, self.outcomes), self._fields(new), strict=True):
                 blocks.write(form, fields)
-            self.extents.rounds = self.extents.rounds.grown(new.rounds, count)
-            self.extents.outcomes = self.extents.outcomes.grown(new.outcomes, count)
+            self.extents.rounds = self.extents.rounds.padded(count).grown(new.rounds)
+            self.extents.outcomes = self.extents.outcomes.padded(count).grown(new.outcomes)
         rosters = zip(self.rosters, self.roster_runs, strict=True)
         documents = {
             "settings": self.settings | {"calendar": vars(self.calendar), "roles": vars(self.roles)},

@@ -34,12 +34,8 @@ class Recent:
     def of(cls, kept: Ints, periods: Ints, rounds: Rounds, target: Target, ours: Floats) -> "Recent":
         """The losses of some rounds, each of which is in one of the periods that are `kept`."""
         reference = np.full_like(ours, np.nan) if rounds.reference is None else rounds.reference
-        rivals = [
-            ours,
-            hindsight.baselines(rounds, target)[0],
-            reference,
-            *np.moveaxis(rounds.forecasts, 2, 0),
-        ]
+        experts = np.moveaxis(rounds.forecasts, 2, 0)
+        rivals = [ours, hindsight.plain_mean(rounds, target), reference, *experts]
         losses = np.array([hindsight.round_losses(target, rounds.outcomes, rival) for rival in rivals])
         beside = np.where(np.isfinite(losses[REFERENCE]), losses[OURS], np.nan)
         losses = np.insert(losses, BESIDE, [beside, losses[OURS]], axis=0)

@@ -13,6 +13,8 @@ from hedgecast.compiled import Ints
 from hedgecast.engine import Learner, Target
 from hedgecast.errors import SettingError
 from hedgecast.jobs import guards, record
+from hedgecast.jobs.daily.health import Recent
+from hedgecast.jobs.daily.plan import Plan
 from hedgecast.jobs.daily.resume import Resumption
 from hedgecast.jobs.learning import Progress, learn, rule_of
 from hedgecast.jobs.results.result import Result
@@ -93,36 +95,37 @@ def _day(
     new_levels = "--level asks for other intervals" if settings.has_new_levels(ledger, options) else None
     changes = intake.take(ledger, delivered, options, rule.pooled)
     why = changes.relearn or new_levels or _outgrown(ledger, before, kept, rule, options)
-    resumed = Resumption(changes, checkpoints, None if why else kept)
+    plan = Plan(changes, checkpoints, None if why else kept)
+    resumed = Resumption(plan)
     if not why and (changes.corrected.size or changes.reissued.size):
         why = "an outcome was corrected" if changes.corrected.size else "a round was issued anew"
-    if not (why or resumed.kept):
+    if not (why or plan.kept):
         why = "the checkpoint could not be used" if had_checkpoint else _NO_CHECKPOINT
 
-    notes = (*delivered.facts.notes, *changes.notes(), *_notes(ledger, options, why, resumed))
-    panel = resumed.history.panel(options, notes, tuple(changes.warnings))
+    notes = (*delivered.facts.notes, *changes.notes(), *_notes(ledger, options, why, plan))
+    panel = plan.history.panel(options, notes, tuple(changes.warnings))
     settings.recognise_loss(ledger, panel.target, panel.rounds)
     tracks = learn(panel, rule, options, progress, resumed.play)
     tracks = {name: resumed.score(name, track) for name, track in tracks.items()}
     # What was relearned is worth keeping too, unless it has experts or parts that the file will not have.
-    changed = ledger.changed or (not resumed.kept and ledger.roster == before)
+    changed = ledger.changed or (not plan.kept and ledger.roster == before)
     if changed:
-        resumed.save(tracks)
+        resumed.save(tracks, checkpoints)
 
     progress("Scoring", 0, None)
-    summary = record.summary(resumed.history, tracks, resumed.recent[-1])
+    summary = record.summary(plan.history, tracks, Recent(**resumed.checkpoints[-1].recent))
     summary["roles"]["unused"] = [*delivered.facts.roles.rest, *delivered.facts.roles.ignored]
     summary["state"] |= {**changes.counts, "relearned": bool(why and ledger.run), "dry_run": options.dry_run}
-    layout = _relaid(delivered, ledger.roster, resumed.history.ids.searchsorted(changes.given))
+    layout = _relaid(delivered, ledger.roster, plan.history.ids.searchsorted(changes.given))
     recall = cache(lambda: record.replayed(History(ledger, ledger.everything()), options))
     return Result(tracks, summary, layout, source, recall, changes.given), changed
 
 
-def _notes(ledger: Ledger, options: Options, why: str | None, resumed: Resumption) -> list[Message]:
+def _notes(ledger: Ledger, options: Options, why: str | None, plan: Plan) -> list[Message]:
     notes = []
     if why and ledger.run:
-        rounds = (resumed.forecast | resumed.held).sum()
-        what = f"the last {rounds:,} rounds" if resumed.kept else "the stored history"
+        rounds = (plan.forecast | plan.held).sum()
+        what = f"the last {rounds:,} rounds" if plan.kept else "the stored history"
         other = ledger.release != __version__
         under = f" The last run was by release {ledger.release}, and this is {__version__}." if other else ""
         text = (

@@ -1,5 +1,6 @@
-"""What a promise keeps with each round of a state file: the reference and the proposal as they were at issue.
+"""Keep a promise from run to run.
 
+Each round is stored with its reference and its proposal as they were at issue.
 Both could be worked out again, but not always to the same values: a new expert's backtest changes the plain
 mean of old rounds, and a correction or a new release changes what the rule would have proposed.
 """
@@ -9,8 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from hedgecast.compiled import Floats
-from hedgecast.engine import Promise
+from hedgecast.engine import Audit, Promise, Rounds, Target
+from hedgecast.engine.banks import Banks
+from hedgecast.engine.promise import reference_of
+from hedgecast.jobs.daily.plan import Plan
 from hedgecast.ledger.history import History
+from hedgecast.tracks import FORECAST
 
 _KEPT = ("reference", "proposal")
 
@@ -26,13 +31,34 @@ def recalled(promise: Promise, history: History) -> Promise:
     return replace(promise, earlier=(earlier[0], earlier[1]))
 
 
-def extras(history: History, reference: Floats, proposals: Floats) -> dict[str, Floats]:
-    """The numbers to store, by name."""
-    return {
-        name: column
-        for what, values in zip(_KEPT, (reference, proposals), strict=True)
-        for name, column in zip(_names(history, what), values.T, strict=True)
-    }
+def keep(
+    promise: Promise, plan: Plan, rounds: Rounds, target: Target, proposals: Floats
+) -> tuple[Floats, Audit, list[Banks]]:
+    """The forecasts to issue, how the promise has been kept over the whole record, and its banks after each step."""
+    history, new, before = plan.history, plan.new, plan.kept.banks if plan.kept else None
+    promise = recalled(promise, history)
+    assert promise.earlier
+    for what, earlier, now in zip(
+        _KEPT, promise.earlier, (reference_of(rounds, target), proposals), strict=True
+    ):
+        earlier[new] = now[new]
+        history.ledger.annotate(history.ids[new], _names(history, what), now[new])
+
+    # A round that is out of order gets nothing from the bank: that belongs to the rounds around it.
+    astray, issued = new & (plan.blind | plan.parked | plan.backfilled), history.issued[FORECAST].copy()
+    apart = promise.keep(
+        promise.opened(rounds), rounds, target, proposals, issued, (astray, np.zeros_like(new))
+    )
+    issued[astray] = apart[astray]
+    in_order = plan.forecast & ~plan.parked, plan.learned
+    issued = promise.keep(promise.opened(rounds, before), rounds, target, proposals, issued, in_order)
+
+    banks, after = promise.opened(rounds, before), []
+    for step in plan.steps:
+        promise.keep(banks, rounds, target, proposals, issued, (step.forecast, step.learned))
+        after.append(banks.copy())
+    promise.keep(banks, rounds, target, proposals, issued, plan.beyond)
+    return issued, promise.audit(banks), after
 
 
 def _names(history: History, what: str) -> list[str]:
