@@ -322,6 +322,17 @@ def test_a_new_model_starts_with_the_trust_of_its_backtest(job):
         job.send(backtest.with_columns(pl.col("new") + 1))
 
 
+def test_a_backtest_does_not_rewrite_the_plain_mean_of_earlier_days(tmp_path):
+    def rivals(summary):
+        return [summary["loss"]["mean"], summary["loss"]["median"], summary["recent"]["loss"]["mean"]]
+
+    job = Job(tmp_path / "s.db", loads(30), level=80)
+    before, noise = job.result.summary, np.random.default_rng(1).normal(0, 0.2, 58)
+    job.send(job.frame[:58].select("series", "time", new=pl.col("y") + noise))
+    for summary in (job.result.summary, track_record(job.state).summary):
+        assert rivals(summary) == pytest.approx(rivals(before)) and summary["best_expert"] == "new"
+
+
 def test_a_dry_run_shows_what_would_happen(job, clean, tmp_path):
     before, files = job.state.read_bytes(), {*tmp_path.iterdir()}
     job.send(job.morning(30), dry_run=True)

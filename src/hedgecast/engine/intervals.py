@@ -93,7 +93,7 @@ def around(rounds: Rounds, points: Floats, levels: Levels, theirs: Floats | None
     table = columns(rounds.forecasts, rounds.confidence, points, len(levels.ends))
     if theirs is not None:
         table[..., THEIRS] = np.where(np.isnan(points), np.nan, theirs)
-    return replace(rounds, forecasts=table, confidence=None, reference=None)
+    return replace(rounds, forecasts=table, confidence=None, backtest=None, reference=None)
 
 
 def columns(forecasts: Floats, confidence: Floats | None, points: Floats, ends: int) -> Floats:

@@ -45,6 +45,8 @@ class Rounds:
     # (T,), a number for each origin that stays the same when a run is resumed, if `origin` itself does not.
     stamp: Ints | None = None
     reference: Floats | None = None  # (T, K), what ours is measured against; NaN where it has no forecast
+    # (T, N), the forecasts that came only after ours was issued. They are no part of the plain mean or the median.
+    backtest: NDArray[np.bool_] | None = None
 
     @property
     def horizons(self) -> int:

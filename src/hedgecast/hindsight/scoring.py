@@ -82,7 +82,7 @@ def crossings(rounds: Rounds, target: Target, predictions: Floats) -> Scores:
 
 def _nothing(rounds: Rounds, target: Target, predictions: Floats, series: int) -> Scores:
     """The sums over no rounds."""
-    none = replace(rounds, forecasts=np.empty((0, target.width, 1)), reference=None)
+    none = replace(rounds, forecasts=np.empty((0, target.width, 1)), reference=None, backtest=None)
     return _score(
         none, target, predictions, range(0), np.empty(0, np.int64), series, shift_for(rounds.origin)
     )
@@ -116,6 +116,7 @@ def mix_loss(
 
 def baselines(rounds: Rounds, target: Target, median: bool = True) -> tuple[Floats, Floats]:
     """The plain mean's and the median's forecasts, each (T, K), as the verdict scores them."""
+    rounds = _as_issued(rounds)
     pairs = [
         _block(rounds, rows, np.arange(rows.stop - rows.start), median).baselines(target)
         for rows in _slices(rounds, range(rounds.outcomes.size))
@@ -164,6 +165,13 @@ def _weight(rounds: Rounds, rows: Ints | slice) -> Floats | None:
     return None if rounds.weight is None else rounds.weight[rows]
 
 
+def _as_issued(rounds: Rounds) -> Rounds:
+    """The rounds with only the forecasts that were there when ours was issued."""
+    if rounds.backtest is None or not rounds.backtest.any():
+        return rounds
+    return replace(rounds, forecasts=np.where(rounds.backtest[:, None, :], np.nan, rounds.forecasts))
+
+
 def _block(rounds: Rounds, rows: slice, chosen: Ints, median: bool) -> Block:
     forecasts = rounds.forecasts[rows]
     if rounds.confidence is not None:
@@ -174,7 +182,7 @@ def _block(rounds: Rounds, rows: slice, chosen: Ints, median: bool) -> Block:
 def _chunks(
     rounds: Rounds, target: Target, predictions: Floats, span: range, median: bool = True
 ) -> Iterator[_Chunk]:
-    issued = predictions.reshape(rounds.outcomes.size, target.width)
+    issued, then = predictions.reshape(rounds.outcomes.size, target.width), _as_issued(rounds)
     for rows in _slices(rounds, span):
         outcomes = rounds.outcomes[rows]
         chosen = np.flatnonzero(target.loss.defined(outcomes))
@@ -183,7 +191,7 @@ def _chunks(
             scored = rows if chosen.size == outcomes.size else chosen + rows.start
             y, ours = rounds.outcomes[scored], issued[scored]
             block = _block(rounds, rows, chosen, median)
-            mean, middle = block.baselines(target)
+            mean, middle = (block if then is rounds else _block(then, rows, chosen, median)).baselines(target)
             nobody = np.isnan(mean)
             if nobody.any():
                 ours = np.where(nobody, np.nan, ours)

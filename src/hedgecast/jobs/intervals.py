@@ -45,7 +45,7 @@ def scored_on(points: Track, theirs: Track | None, levels: Levels, issued: Float
     return replace(
         panel,
         facts=replace(panel.facts, experts=(), bands=Bands(nobody, levels.ends, levels.suffixes)),
-        rounds=replace(panel.rounds, forecasts=nobody, confidence=None, reference=mean),
+        rounds=replace(panel.rounds, forecasts=nobody, confidence=None, backtest=None, reference=mean),
         target=levels.target,
         notes=tuple(_notes(points, theirs, levels, issued)),
     )

@@ -104,6 +104,7 @@ class History:
         known[round[first]] = when[first]
         changed = np.isin(round, round[~first])
         weighted = self.ledger.settings["options"].get("sample_weight")
+        later = self.ledger.joined_after(keys["run"])[:, : len(self.ledger.roster.experts)]
         return Rounds(
             self.facts.forecasts,
             keys["y"].to_numpy(),
@@ -118,6 +119,7 @@ class History:
             horizon=keys["horizon"].to_numpy() if (keys["horizon"] > 1).any() else None,
             stamp=keys["origin"].cast(pl.Float64).to_numpy().view(np.int64),
             reference=self.facts.reference.forecasts if self.facts.reference else None,
+            backtest=later if later.any() else None,
         )
 
     @cached_property
