@@ -63,11 +63,20 @@ class Steps:
         return firsts(self.slots)
 
     def _moved(self, steps: int) -> pl.Series:
-        slots = len(self.distinct)
-        wanted = self.slots + max(-slots, min(steps, slots))
-        round = self.distinct[wanted.clip(0, max(slots - 1, 0))]
-        beyond = (wanted < 0) | (wanted >= slots) | (self.series[round] != self.series)
-        return self.rounds["time"].gather(round).set(pl.Series(beyond), None)
+        """Every round's time so many steps later, those kept elsewhere included."""
+        steps, series, times = (
+            max(-len(self.slots), min(steps, len(self.slots))),
+            self.series,
+            self.rounds["time"],
+        )
+        # Usually the rows of each series are together and in order, and then nothing has to be sorted.
+        goes_on = series[1:] == series[:-1]
+        in_order = np.count_nonzero(~goes_on) < count(series) and (~goes_on | (np.diff(self.slots) > 0)).all()
+        if not in_order:
+            series, times = series[self.distinct], times.gather(self.distinct)
+        own = pl.Series(series).shift(-steps) == pl.Series(series)
+        moved = pl.select(pl.when(own).then(times.shift(-steps))).to_series()
+        return moved if in_order else moved.gather(self.slots)
 
     def moved(self, steps: int) -> pl.Series:
         """Each round's time so many steps later, or earlier if negative; null beyond the series' ends."""
