@@ -31,9 +31,8 @@ def test_periods_share_out_rounds_in_any_order():
     times = np.random.default_rng(0).integers(0, 5000, 20_000).astype(float)
     periods = Periods.of(times, 240)
     assert periods.size <= 240
-    seen = []
-    for rows, among, starts in periods.batches(3000):
-        seen += rows.tolist()
-        for part, period in zip(np.split(rows, starts[1:]), among, strict=True):
-            assert periods.first[period] <= times[part].min() <= times[part].max() <= periods.last[period]
-    assert sorted(seen) == list(range(times.size))
+    assert (periods.first[periods.of_round] <= times).all() and (
+        times <= periods.last[periods.of_round]
+    ).all()
+    assert (periods.last[:-1] < periods.first[1:]).all()
+    assert periods.sums(np.ones(times.size)).sum() == times.size
