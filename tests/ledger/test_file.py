@@ -172,6 +172,17 @@ def test_a_flipped_bit_is_refused_or_changes_nothing(tmp_path, monkeypatch, smal
     assert refusals > FLIPS / 4
 
 
+@pytest.mark.parametrize("at", [18, 47], ids=["write version", "schema format"])
+def test_a_damaged_header_is_not_blamed_on_permissions(tmp_path, at):
+    state = tmp_path / "s.db"
+    issue(state, time=[1])
+    harmed = bytearray(state.read_bytes())
+    harmed[at] ^= 8
+    state.write_bytes(harmed)
+    with pytest.raises(hc.HedgecastError, match="damaged: its header"):
+        issue(state, time=[2])
+
+
 def test_a_disk_without_hard_links_or_permissions(tmp_path, monkeypatch):
     def refuse(*arguments, **keywords):
         raise PermissionError

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats, Ints
+from hedgecast.ledger import file
 from hedgecast.ledger.journal import Bounds, Entry, Journal
 from hedgecast.ledger.records import Block, Fields, Form, Records, packed
 from hedgecast.ledger.roster import Roster
@@ -138,7 +139,9 @@ class Blocks:
     ) -> list[Block]:
         """The `chosen` records of some entries. Neighbours of the same form become one array."""
         blocks = []
-        for text, alike in groupby(entries, lambda entry: entry.form):
+        for (kind, text), alike in groupby(entries, lambda entry: (entry.kind, entry.form)):
+            if kind != self.kind:
+                raise file.damaged(self.journal.path, "its index leads to the wrong entry")
             form = Form.loads(str(text))
             dtype = form.dtype(self.rosters)
             value = b"".join(chosen(np.frombuffer(entry.value, dtype)).view(np.uint8).data for entry in alike)

@@ -225,7 +225,13 @@ def _explained(path: str) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        exact = getattr(error, "sqlite_errorcode", 0)
+        code = exact & 0xFF
+        # SQLite takes a damaged header for that of a later version, which it may only read, or not at all.
+        if str(error) == "unsupported file format" or (
+            exact == sqlite3.SQLITE_READONLY and os.access(path, os.W_OK)
+        ):
+            raise damaged(path, "its header cannot be read") from None
         if code == sqlite3.SQLITE_NOTADB:
             raise _foreign(path) from None
         if code == sqlite3.SQLITE_CORRUPT:
