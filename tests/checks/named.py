@@ -307,7 +307,7 @@ def threads_are_irrelevant(game):
     )
     with (
         patch.object(driver, "LEAST_SHARE", 1),
-        patch.object(overlap, "LEAST_TURN", 1),
+        patch.multiple(overlap, LEAST_TURN=1, LEAST_PER_CELL=0),
         patch.object(Learner, "is_built_in", True),
     ):
         alone, shared = game.play(threads=1), game.play(threads=2)

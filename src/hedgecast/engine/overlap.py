@@ -18,6 +18,7 @@ from hedgecast.engine.learner import Learner, Sheet
 from hedgecast.rules import RegretRule
 
 LEAST_TURN = 1_000_000  # nanoseconds; a shorter turn gains less than it costs to wake the threads
+LEAST_PER_CELL = 15  # nanoseconds of work for each cell of the memory, which has to be copied twice
 PARTS_PER_THREAD = 3
 
 
@@ -27,7 +28,10 @@ def large_turns(learner: Learner, events: Ints) -> list[tuple[int, int]]:
         return []
     is_forecast = (kind_of(events) == FORECAST).view(np.int8)
     edges = np.append(np.flatnonzero(np.diff(is_forecast, prepend=np.int8(0)) > 0), events.size)
-    large = np.diff(edges) * learner.nanoseconds >= LEAST_TURN
+    work = np.diff(edges) * learner.nanoseconds
+    large = work >= LEAST_TURN
+    if work[large].sum() < LEAST_PER_CELL * learner.memory.size:
+        return []
     return list(zip(edges[:-1][large].tolist(), edges[1:][large].tolist(), strict=True))
 
 
