@@ -212,6 +212,16 @@ def a_foreseen_collapse(rng):
     return ((ours - y)[:, 80:] ** 2).sum() / ((np.mean(list(experts.values()), 0) - y)[:, 80:] ** 2).sum()
 
 
+@at_most(2)
+def a_vendor_mends_its_bias(rng):
+    """All experts stop being 15% too high. Figure: our loss from ten days later on, over the plain mean's."""
+    level = rng.uniform(50, 500, (40, 1)) * np.exp(0.01 * rng.normal(size=(40, 110)).cumsum(1))
+    said = level * np.where(np.arange(110) < 80, 1.15, 1)
+    y, experts = noisy(rng, level, 0.03), {name: noisy(rng, said, 0.04) for name in "abcd"}
+    ours = hc.combine(panel(y, **experts)).forecasts["hedgecast"].to_numpy().reshape(y.shape)
+    return ((ours - y)[:, 90:] ** 2).sum() / ((np.mean(list(experts.values()), 0) - y)[:, 90:] ** 2).sum()
+
+
 @at_most(0.15)
 def a_seasons_first_peak(rng):
     """After a quiet summer, all foresee a wave of 30 times the level. Figure: our error in it, as a share."""

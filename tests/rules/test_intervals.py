@@ -179,10 +179,12 @@ def test_the_guarantee_holds_against_an_adversary(adversary, delay):
 
 
 def test_a_foreseen_leap_in_level_widens_the_interval_at_once():
-    rng, level = np.random.default_rng(0), np.where(np.arange(101) < 100, 200, 20_000)
-    x, y = level[:, None] * rng.normal(1, 0.03, (101, 3)), level * rng.normal(1, 0.02, 101)
-    shares = np.ptp(hc.replay(x, y, "mean", level=[95]).intervals[95], axis=1) / level
-    assert shares[100] > shares[99] / 3
+    rng, level, kept = np.random.default_rng(0), np.where(np.arange(101) < 100, 200, 20_000), []
+    for _ in range(30):
+        x, y = level[:, None] * rng.normal(1, 0.03, (101, 3)), level * rng.normal(1, 0.02, 101)
+        shares = np.ptp(hc.replay(x, y, "mean", level=[95]).intervals[95], axis=1) / level
+        kept.append(shares[100] / shares[99])
+    assert min(kept) > 0.2 and np.median(kept) > 0.6
 
 
 def test_one_wild_point_does_not_swamp_the_next_interval():

@@ -160,7 +160,7 @@ class Auto:
             8, parts, lambda h, b, noise: np.linalg.solve(ridged(h, 3 * noise)[0], b)
         )
         self.squares, self.pool_error = Running(0.99), 0.0
-        self.belief = self.h = self.b = self.variance = self.echo = self.tested = 0.0
+        self.belief = self.h = self.b = self.variance = self.echo = self.tested = self.recent = 0.0
         self.top = rules.AdaHedge(np.array([0.94, 0.05, 0.01]), Notes(boldness=0.4), None)
 
     def solve_fit(self, h, b, noise):
@@ -355,6 +355,7 @@ class Auto:
             sum(c.record.curvature * c.record.d**2 for c in taught),
             sum(c.record.pull * c.record.d for c in taught),
         )
+        self.recent = 0.7 * self.recent + np.array([h, b])
         e, noise = b - self.belief * h, self.correction.noise
         self.h, self.b, self.tested = 0.998 * self.h + h, 0.998 * self.b + b, self.tested + (h > 0)
         self.variance, self.echo, self.belief = (
@@ -365,6 +366,9 @@ class Auto:
         if self.b > 0:
             q = (1.5 + 5 / self.tested) * max(self.variance, noise * self.h) / self.b**2
             self.belief = min(1, self.b / ((self.h + 6 * noise) * (1 + q**2)))
+            recent_h, recent_b = self.recent
+            error = np.sqrt(max(self.variance, noise * self.h) / self.h / recent_h)
+            self.belief = min(self.belief, max(recent_b / recent_h + error, 0))
         self.top.update(0.0, -sum(c.top_regret for c in cells))
 
     def update_series(self, series):

@@ -100,6 +100,9 @@ class Pool:
 
         weights = {g: self.weights[g] * (1 if g in SIGNS else own.age / (own.age + 15)) for g in guesses}
         size = np.average(list(guesses.values()), weights=list(weights.values()))
+        if size and {"own spread", "own level"} <= guesses.keys():
+            agreed = min(guesses["own spread"], guesses["own level"])
+            size = max(size, own.age / (own.age + 15) * (agreed - guesses["usual"]))
         sizes = np.full(len(theirs), size)
         if signs.get("theirs"):
             share = weights["theirs"] / sum(weights.values())

@@ -1,11 +1,12 @@
 """One guarded regression of the blend's error on what was known at the origin."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from hedgecast.compiled import Floats, piece
 from hedgecast.compiled.intrinsics import finite, larger, smaller
-from hedgecast.rules.arithmetic import copy, dot
+from hedgecast.rules.arithmetic import SMALLEST, copy, dot
 from hedgecast.rules.auto import inputs
 from hedgecast.rules.auto.inputs import INPUTS, Inputs
 from hedgecast.rules.auto.least_squares import LeastSquares, add_round, horizon_of, set_coefficients, updating
@@ -19,6 +20,7 @@ RECORD_CAUTION = 6.0  # that of the belief
 SIGNIFICANT, YOUNG = 1.5, 5.0
 PERSISTENCE = 0.7  # how far errors may repeat from batch to batch, as overlapping horizons make them
 KEEP = 0.998  # the share of that record that each batch keeps
+KEEP_RECENT = 0.7  # that of a second, short record
 
 
 @piece
@@ -52,6 +54,8 @@ class Correction(Inputs, LeastSquares):
     record_b = Scalar()
     variance = Scalar()
     echo = Scalar()  # a fading sum of the batches' residuals
+    recent_h = Scalar()  # the sums of the short record
+    recent_b = Scalar()
     tested = Scalar()  # the batches in that record
     open_h = Scalar()
     open_b = Scalar()
@@ -97,19 +101,21 @@ class Correction(Inputs, LeastSquares):
             self.tested += 1.0
         residual = self.open_b - self.belief * self.open_h
         self.record_h, self.record_b = KEEP * self.record_h + self.open_h, KEEP * self.record_b + self.open_b
+        self.recent_h = KEEP_RECENT * self.recent_h + self.open_h
+        self.recent_b = KEEP_RECENT * self.recent_b + self.open_b
         self.variance = KEEP * self.variance + residual * (residual + 2.0 * PERSISTENCE * self.echo)
         self.echo, self.open_h, self.open_b = PERSISTENCE * self.echo + residual, 0.0, 0.0
+        self.belief = 0.0
         if self.record_b > 0.0:
-            doubt = (
-                (SIGNIFICANT + YOUNG / self.tested)
-                * larger(self.variance, self.noise * self.record_h)
-                / self.record_b**2
-            )
-            self.belief = smaller(
-                self.record_b / ((self.record_h + RECORD_CAUTION * self.noise) * (1.0 + doubt**2)), 1.0
-            )
-        else:
-            self.belief = 0.0
+            variance = larger(self.variance, self.noise * self.record_h)
+            doubt = (SIGNIFICANT + YOUNG / self.tested) * variance / self.record_b**2
+            slope = self.record_b / ((self.record_h + RECORD_CAUTION * self.noise) * (1.0 + doubt**2))
+            self.belief = smaller(slope, 1.0)
+            # When the world changes, as when a vendor mends its bias, the short record shows it first.
+            # So the belief is at most one standard error above that record's slope.
+            most = self.recent_b + math.sqrt(variance * self.recent_h / self.record_h)
+            if most < self.belief * self.recent_h:
+                self.belief = larger(most, 0.0) / larger(self.recent_h, SMALLEST)
 
     def update_series(self) -> None:
         inputs.update_series(self)

@@ -9,7 +9,18 @@ from hedgecast.rules.arithmetic import SMALLEST, gap
 from hedgecast.rules.base import Advice, Array, Scalar
 from hedgecast.rules.intervals import guesses
 from hedgecast.rules.intervals.columns import POINT, THEIRS
-from hedgecast.rules.intervals.guesses import ASLEEP, BY_POOL, BY_THEIRS, CAP, FAR, GUESSES, USUAL
+from hedgecast.rules.intervals.guesses import (
+    ASLEEP,
+    BY_POINT,
+    BY_POOL,
+    BY_SERIES,
+    BY_SPREAD,
+    BY_THEIRS,
+    CAP,
+    FAR,
+    GUESSES,
+    USUAL,
+)
 
 PRIOR = (3.0, 1.0, 1.0, 0.5, 1.0, 3.0, 0.5, 0.25, 0.5)  # the guesses' weights at the start
 YOUNG = 15.0  # At this age, the guesses from a series' own past have half of their weight.
@@ -53,6 +64,10 @@ def estimate(rule: Any, now: Advice) -> None:
         total, mass = total + weight * rule.guesses[i], mass + weight
     rule.informed = mass > 0.0
     rule.size = total / mass if total > SMALLEST * mass else 0.0
+    # When both the level and the spread leap, as for a promotion, the errors of the past say little.
+    agreed = smaller(rule.guesses[BY_SERIES + BY_SPREAD], rule.guesses[BY_SERIES + BY_POINT])
+    if rule.size > 0.0:
+        rule.size = larger(rule.size, grown * (agreed - rule.guesses[USUAL]))
     rule.their_share = weight / mass if mass > 0.0 else 0.0  # Theirs is the last guess.
 
 
