@@ -144,6 +144,11 @@ def on_threads() -> Iterator[Row]:
         yield Row(job, duration(two), two / one, "one thread", target)
 
 
+def sometimes(column: str, seed: int) -> pl.Expr:
+    """The column, with a fifth of its cells empty."""
+    return pl.when(pl.int_range(pl.len()).hash(seed) % 5 > 0).then(column)
+
+
 def other_shapes() -> Iterator[Row]:
     table, keys = panel(5_000, 200, 8), ["series", "time", "y"]
     table.write_csv(csv := FOLDER / "panel.csv")
@@ -157,6 +162,7 @@ def other_shapes() -> Iterator[Row]:
         "in the long layout": partial(combine, table.unpivot(index=keys, variable_name="expert")),
         "seven steps ahead": partial(combine, table, ahead=7),
         "absolute loss": partial(combine, table, loss="absolute"),
+        "a fifth asleep": partial(combine, table.with_columns(sometimes(f"model_{i}", i) for i in range(8))),
         "with its weights": lambda: combine(table).weights,
         "with a report": lambda: combine(table).report(FOLDER / "report.html"),
     }.items():

@@ -23,7 +23,6 @@ from hedgecast.tables.values import numerals
 
 # Among more encodings, a table's few words are too little to choose by.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_SAMPLE_BYTES = 200_000
 MAX_UNPACKED_BYTES = 2 << 30
 _AT_ONCE = 1 << 27  # A longer gzip file is measured before it is held.
 _NEXT_VALUE = re.compile(r"\S")
@@ -105,11 +104,9 @@ def _as_utf8(data: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
     if not encoding:
         import chardet
 
-        # One late accent may be all that tells two encodings apart. Without any, the start says it all.
-        most = _SAMPLE_BYTES if data.isascii() else len(data)
-        encoding = chardet.detect(data, max_bytes=most, include_encodings=_ENCODINGS, compat_names=False)[
-            "encoding"
-        ]
+        # One late accent may be all that tells two encodings apart, so the whole file is looked at.
+        found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS, compat_names=False)
+        encoding = found["encoding"]
         if encoding == "ascii":
             return data, encoding
     if encoding is None:
