@@ -8,7 +8,7 @@ unexpected outcomes took it past its theorem. A rule that can have one declares 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -58,6 +58,17 @@ class Certificate:
             self.against_mean + other.against_mean,
             added(self.mean_paths, other.mean_paths),
             self.reason if self.why else other.reason,
+        )
+
+    def with_losses_of(self, other: "Certificate") -> "Certificate":
+        """This rule's certificate, had the forecasts of another run on the same rounds been issued."""
+        against_mean = self.against_mean + (other.loss - self.loss)
+        return replace(
+            self,
+            regrets=other.regrets,
+            loss=other.loss,
+            noise=self.noise + other.noise,
+            against_mean=against_mean,
         )
 
     @property

@@ -14,7 +14,7 @@ from hedgecast.engine.events import LEARN, kind_of
 from hedgecast.engine.learner import Learner, Sheet
 from hedgecast.engine.promise import Audit, Promise, explain
 from hedgecast.engine.rounds import Rounds
-from hedgecast.rules import Rule
+from hedgecast.rules import Mean, Rule
 from hedgecast.rules.base import OFFSET_PARTS
 from hedgecast.rules.target import Target
 
@@ -123,22 +123,15 @@ def play(
     """Forecast every round from the outcomes known at its origin. Forecasts already `issued` stand."""
     if promise:
         promise.check(target)
-        alone, banks = (
-            play(rounds, target, rule, prior, keep_weights, threads, progress),
-            promise.opened(rounds),
-        )
+        alone = play(rounds, target, rule, prior, keep_weights, threads, progress)
+        banks = promise.opened(rounds)
         issued = promise.keep(banks, rounds, target, alone.predictions, issued)
         if alone.weights is not None and alone.offsets is not None:
             explain(rounds, target, alone.predictions, issued, alone.weights, alone.offsets)
-        # The rule learns the same again, and the certificate now counts the forecasts as they were issued.
-        run = play(rounds, target, rule, prior, False, threads, progress, issued)
-        return replace(
-            alone,
-            predictions=run.predictions,
-            certificate=run.certificate,
-            learner=run.learner,
-            promise=promise.audit(banks),
-        )
+        # The regret must count the forecasts as they were issued. Any rule can add that up, and the mean is quickest.
+        counted = play(rounds, target, Mean(), prior, threads=threads, issued=issued).certificate
+        certificate = alone.certificate.with_losses_of(counted)
+        return replace(alone, predictions=issued, certificate=certificate, promise=promise.audit(banks))
     checks.check_rounds(rounds, target)
     learner = Learner.of(rounds, target, rule, prior)
     sheet = learner.sheet(rounds, keep_weights)
