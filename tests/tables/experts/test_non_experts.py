@@ -6,6 +6,7 @@ import pytest
 from people import codes, combined, cure, cured, experts, given, monthly, values
 
 import hedgecast as hc
+from hedgecast.tables.experts import over_time
 
 y, A, B = map(pl.col, "yAB")
 
@@ -72,6 +73,50 @@ def test_forecasts_from_earlier_outcomes_stay_experts(seed):
         sharp=y + pl.Series(rng.normal(0, 0.01, 60)),
     )
     assert experts(frame) == frame.columns[2:]
+
+
+def outcomes_of_shape(shape, seed=0):
+    rng, t = np.random.default_rng(seed), np.arange(90)
+    shapes = {
+        "walk": 500 + rng.normal(0, 3, 90).cumsum(),
+        "counts": rng.poisson(2, 90),
+        "rare": rng.poisson(0.2, 90),
+        "rising": rng.poisson(2, 90).cumsum(),
+        "cycle": rng.poisson(3, 7)[t % 7],
+    }
+    outcomes = shapes[shape].astype(float)
+    return pl.DataFrame({"time": t, "y": outcomes, **{n: outcomes + rng.normal(0, 1, 90) for n in "AB"}})
+
+
+@pytest.mark.parametrize("shape", ["walk", "counts"])
+@pytest.mark.parametrize(
+    "window", [(3, {}), (4, {"min_samples": 1}), (7, {}), (5, {"center": True})], ids=str
+)
+@pytest.mark.parametrize(
+    "rolling", [y.rolling_max, y.rolling_min, y.rolling_median], ids=["max", "min", "median"]
+)
+def test_a_moving_extreme_or_median_with_its_own_row_is_no_expert(rolling, window, shape):
+    frame = outcomes_of_shape(shape).with_columns(C=rolling(window[0], **window[1]).round(2))
+    assert experts(frame) == ["A", "B"]
+
+
+def test_a_moving_maximum_is_refused_in_a_long_table():
+    frame = outcomes_of_shape("walk").with_columns(C=y.rolling_max(20))
+    long = frame.unpivot(index=["time", "y"], variable_name="model")
+    assert experts(long, **cured(long)) == ["A", "B"]
+
+
+@pytest.mark.parametrize("shape", ["walk", "counts", "rare", "rising", "cycle"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_window_that_ends_before_its_own_row_is_not_taken_for_a_leak(shape, seed):
+    frame = outcomes_of_shape(shape, seed)
+    honest = frame.select(
+        rolling(size).shift(lag).alias(f"{rolling.__name__} {size} {lag}")
+        for rolling in (y.rolling_max, y.rolling_min, y.rolling_median)
+        for size in (1, 2, 3, 6, 7, 13, 29)
+        for lag in (1, 2, 7)
+    )
+    assert not over_time.found({one.name: one.to_numpy() for one in honest}, frame["y"].to_numpy())
 
 
 def test_a_moving_average_is_found_behind_a_flat_series_and_in_every_layout():
