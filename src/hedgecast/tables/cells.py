@@ -26,12 +26,19 @@ _MEANT_AS_NUMBER = "|".join(
 _DATE = r"(?i)^[0-9]+\.[0-9]+\.[0-9]+| (jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|[ap]m$)"
 
 
-def numbers(table: Table, column: str) -> pl.Series:
-    """The column as Float64, with null for what is missing. A cell that is no number is refused."""
+def numbers(table: Table, column: str, instead: str | None = None, gaps: bool = True) -> pl.Series:
+    """The column as Float64, with null for what is missing. A cell that is no number is refused.
+
+    The refusal says what to do `instead` if this is the wrong column for its role, as in "drop --reference".
+    It offers --missing only if the role allows `gaps`.
+    """
     if not table.dialect.missing:
-        return _numbers(table, column)
+        return _numbers(table, column, instead, gaps)
     values = _numbers(
-        replace(table.only(column, _without_missing(table, column)), dialect=spelling(table)), column
+        replace(table.only(column, _without_missing(table, column)), dialect=spelling(table)),
+        column,
+        instead,
+        gaps,
     )
     given = pl.Series(table.dialect.missing).cast(pl.Float64, strict=False).drop_nulls()
     given = pl.concat([given, given.cast(pl.Float32).cast(pl.Float64)])
@@ -56,12 +63,12 @@ def _without_missing(table: Table, column: str) -> pl.Series:
     return text.set(text.str.strip_chars().str.to_lowercase().is_in(words).fill_null(False), None)
 
 
-def _numbers(table: Table, column: str) -> pl.Series:
+def _numbers(table: Table, column: str, instead: str | None = None, gaps: bool = True) -> pl.Series:
     values = table.column(column)
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         return numerals.without_nan(values if values.dtype == pl.Float64 else values.cast(pl.Float64))
     if values.dtype not in _TEXT:
-        raise wrong_type(table, column, "numbers")
+        raise wrong_type(table, column, "numbers", instead)
     text = values.cast(pl.String)
     if (quick := _plain_numbers(table, text)) is not None:
         return numerals.without_nan(quick)
@@ -72,21 +79,26 @@ def _numbers(table: Table, column: str) -> pl.Series:
         parsed = parsed.set(text.str.contains(".", literal=True) & ~numerals.fits(text, mark), None)
     bad = parsed.is_null() & text.is_not_null()
     if bad.any():
-        missing = passing("missing", *table.dialect.missing, str(values.filter(bad)[0])[:60].strip())
-        raise table.refuse(
-            column,
-            bad,
-            "{} is not a number",
-            f"Correct the cell, or pass {missing} if it stands for no value. If the whole column is no "
-            f"forecast, pass {passing('ignore', column)}; if the decimal mark is misread, pass --decimal.",
-        )
+        cure = "Correct the cell"
+        if gaps:
+            missing = passing("missing", *table.dialect.missing, str(values.filter(bad)[0])[:60].strip())
+            cure += f", or pass {missing} if it stands for no value"
+        cure += ". If the decimal mark is misread, pass --decimal."
+        if instead:
+            cure += f" If this is the wrong column, {instead}."
+            # One word throughout may stand for no value, and digits may be numbers that were misread.
+            wordy = not parsed.count() and not looks_numeric(table, column)
+            if wordy and (not gaps or text.drop_nulls().n_unique() > 1):
+                cure = f"The column holds text and no numbers, so {instead}."
+        raise table.refuse(column, bad, "{} is not a number", cure)
     return parsed.fill_nan(None)
 
 
-def wrong_type(table: Table, column: str, wanted: str) -> InputError:
+def wrong_type(table: Table, column: str, wanted: str, instead: str | None = None) -> InputError:
+    cure = instead or "name another column for this role"
     return InputError(
         f"Column {column!r} of {table.name} should hold {wanted}, but holds {table.column(column).dtype}. "
-        "Name another column for this role."
+        f"{cure[0].upper()}{cure[1:]}."
     )
 
 

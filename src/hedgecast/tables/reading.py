@@ -10,13 +10,14 @@ from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import Message, listed
 from hedgecast.tables import frames, joining, outcome_file, reference
 from hedgecast.tables.checks import period_labels, placeholders, repeats
+from hedgecast.tables.experts import class_columns
 from hedgecast.tables.experts.quantile_columns import edges
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.files import folders
 from hedgecast.tables.files.stacking import stack
 from hedgecast.tables.layouts import across, long, wide
 from hedgecast.tables.layouts.base import Choice, Layout
-from hedgecast.tables.options import Options, several
+from hedgecast.tables.options import Options, passing, several
 from hedgecast.tables.roles import Roles, assign
 from hedgecast.tables.table import Table
 
@@ -135,7 +136,11 @@ def _refuse_incomplete(table: Table, roles: Roles, options: Options) -> None:
     # Nixtla's forecast frame never has outcomes. Any other table may have them under another name.
     forecast_frame = roles.nixtla and not roles.origin
     unlearned = str(options.rule).lower() in _NEED_NO_OUTCOME or (forecast_frame and edges(table, roles.rest))
-    if roles.outcome or options.outcome_file is not None or unlearned:
+    if roles.outcome or options.outcome_file is not None:
+        return
+    possible = {} if roles.expert else class_columns.possible_outcomes(table, roles, options)
+    # Odds that nothing marks as odds would be averaged as if they were point forecasts.
+    if unlearned and (options.odds or not any(possible.values())):
         return
     more = ", or pass the cross-validation frame too" if forecast_frame else ""
     among = (
@@ -143,7 +148,14 @@ def _refuse_incomplete(table: Table, roles: Roles, options: Options) -> None:
         if roles.expert
         else f"none of {listed(roles.rest)}"
     )
-    raise InputError(
-        f"{table.name} has no outcome column: {among} is called y or actual. "
+    cure = (
         f"Name it with --outcome NAME, or give the outcomes in a second file with --outcome-file FILE{more}."
     )
+    if possible:
+        name, odds = next(iter(possible.items()))
+        cure = (
+            f"Its forecasts are {'decimal odds' if odds else 'probabilities'} of the classes in "
+            f"{listed(list(possible))}. If {name!r} is the outcome, pass {passing('outcome', name)}"
+            f"{' --odds' if odds else ''}."
+        )
+    raise InputError(f"{table.name} has no outcome column: {among} is called y or actual. {cure}")

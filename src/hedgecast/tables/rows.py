@@ -41,7 +41,10 @@ def keyed(table: Table, roles: Roles, options: Options, classes: Sequence[str] =
         if column:
             found[role] = table.filled(column, labelled(table, column), role)
     if roles.sample_weight:
-        found["weight"] = weights = cells.numbers(table, roles.sample_weight).fill_nan(None)
+        instead = "give --sample-weight a column of numbers, 0 or more, or drop that option"
+        found["weight"] = weights = cells.numbers(table, roles.sample_weight, instead, gaps=False).fill_nan(
+            None
+        )
         if (bad := ((weights < 0) | weights.is_infinite()).fill_null(False)).any():
             cure = "Give every round a finite weight, 0 or more."
             raise table.refuse(roles.sample_weight, bad, "{} cannot be a sample weight", cure)
@@ -73,7 +76,8 @@ def outcomes(table: Table, column: str | None, classes: Sequence[str] = ()) -> p
     if column is None:
         return pl.repeat(None, table.frame.height, dtype=pl.Float64, eager=True)
     if not classes:
-        return cells.numbers(table, column)
+        instead = "name a column of numbers with --outcome, or give each expert a forecast for each class"
+        return cells.numbers(table, column, instead)
     names = labelled(table, column).cast(pl.String)
     lower = {name.lower(): float(k) for k, name in enumerate(classes)}
     lower = {word: lower[name] for word, name in EVENT.items() if lower.keys() == {"no", "yes"}} | lower

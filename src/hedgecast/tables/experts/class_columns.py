@@ -7,19 +7,20 @@ matches also has many columns that only happen to end like a class.
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from hedgecast.compiled import Floats
-from hedgecast.errors import InputError
+from hedgecast.errors import HedgecastError, InputError
 from hedgecast.messages import Message, listed
 from hedgecast.tables import cells, limits, rows
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options, names, passing
 from hedgecast.tables.roles import Roles
-from hedgecast.tables.table import Table
+from hedgecast.tables.table import TEXT, Table
 from hedgecast.tables.values import numerals
 from hedgecast.tables.values.codes import Mask
 from hedgecast.tables.vocabulary import COMBINED, find, plain
@@ -27,6 +28,7 @@ from hedgecast.tables.vocabulary import COMBINED, find, plain
 MARGINS = (0.95, 1.6)  # what inverse odds typically sum to; the best prices of many books can be under 1
 SAMPLE_ROWS = 2000
 _MOST_NUMBERED = 200  # distinct outcomes that are tried as the names of classes
+_MOST_TRIED = 50  # columns of text that are tried as the outcome
 _JOINS = "_ .-:/"
 _Named = dict[str, dict[str, str]]  # for each expert, the column of each class in lower case
 
@@ -74,6 +76,21 @@ def found(table: Table, roles: Roles, options: Options) -> Books | None:
             "or give a long table with columns expert, class and value."
         )
     return None
+
+
+def possible_outcomes(table: Table, roles: Roles, options: Options) -> dict[str, bool]:
+    """The columns whose words are the classes of the table's books, each with whether those books are odds."""
+    head = table.head(SAMPLE_ROWS)
+    possible: dict[str, bool] = {}
+    texts = [name for name in roles.rest if head.column(name).dtype in TEXT and _holds_words(head, name)]
+    for name in texts[:_MOST_TRIED]:
+        tried = replace(roles, outcome=name, rest=tuple(other for other in roles.rest if other != name))
+        for odds in (True,) if options.odds else (False, True):
+            with suppress(HedgecastError):
+                if _labels(head, name, True) and (books := found(head, tried, replace(options, odds=odds))):
+                    rows.outcomes(head, name, books.classes)  # This refuses a word that is no class.
+                    possible.setdefault(name, odds)
+    return possible
 
 
 def _holds_words(table: Table, column: str) -> bool:

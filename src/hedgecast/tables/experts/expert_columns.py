@@ -48,7 +48,7 @@ def of(table: Table, roles: Roles, options: Options, keys: pl.DataFrame) -> Expe
         limits.check_experts(len(chosen))
         # Two listed columns are two experts, even if they are named like one model's.
         edges = [edge for edge in edges if edge.column not in chosen or edge.column in model_of]
-        columns = {name: cells.numbers(table, name) for name in chosen}
+        columns = {name: _forecasts(table, name, roles, options) for name in chosen}
         return Experts(columns, tuple(model_of.get(name, name) for name in columns), edges)
 
     owned = {edge.column for edge in edges} - model_of.keys()
@@ -73,7 +73,7 @@ def of(table: Table, roles: Roles, options: Options, keys: pl.DataFrame) -> Expe
         if name not in model_of and not _is_a_model(table, name, model)
     }
     certain = {name: what for name, what in certain.items() if name not in vouched}
-    columns = {name: cells.numbers(table, name) for name in numeric if name not in certain}
+    columns = {name: _forecasts(table, name, roles, options) for name in numeric if name not in certain}
     judged = non_experts.judged({name: columns[name] for name in columns if name not in vouched}, keys)
     certain |= judged.certain | {name: "a horizon" for name in roles.rest if name == roles.horizon}
     columns = {name: columns[name] for name in columns if name not in certain and name not in judged.leaking}
@@ -102,6 +102,15 @@ def of(table: Table, roles: Roles, options: Options, keys: pl.DataFrame) -> Expe
         text = f"The intervals of {listed(orphans)} have no point forecast, and were left out."
         warnings.append(Message("intervals-without-point", text))
     return Experts(columns, models, edges, tuple(notes), tuple(warnings))
+
+
+def _forecasts(table: Table, name: str, roles: Roles, options: Options) -> pl.Series:
+    """An expert's column as numbers. The way to leave out a column of text depends on what chose it."""
+    if options.reference and plain(name) == plain(options.reference):
+        return cells.numbers(table, name, "give --reference a column of forecasts, or drop that option")
+    if options.experts is not None:
+        return cells.numbers(table, name, "take it out of --experts")
+    return cells.numbers(table, name, f"pass {roles.ignoring(name)}")
 
 
 def _copies(columns: dict[str, pl.Series], outcomes: pl.Series, options: Options) -> list[str]:

@@ -42,7 +42,7 @@ class Long(Layout):
             )
         who = labelled(table, roles.expert)
         here = distinct(who)
-        values = cells.numbers(table, roles.value)
+        values = cells.numbers(table, roles.value, "name the column of forecasts with --value-column")
         everyone = sorted({*here, *table.survey.experts})
         experts = chosen(everyone, table, roles, options)
         reporting = _reporting(table, roles)
