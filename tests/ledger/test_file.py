@@ -215,3 +215,32 @@ def test_format_2_opens_whole(tmp_path):
     for _ in range(2):
         repair.undo(str(state))
     assert track_record(state).summary["roles"]["experts"] == ["A", "B"]
+
+
+def test_damage_to_the_index_is_refused_by_the_run_that_it_would_mislead(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "SMALL", 0)
+    state, frame = tmp_path / "s.db", history(40)
+    for rows in (frame[:76], frame[76:78].drop("y")):
+        hc.combine(rows, state=state, rule="mlpoly")
+    size = sql(state, "PRAGMA page_size")[0][0]
+    start = size * (sql(state, "SELECT rootpage FROM sqlite_master WHERE name = 'blocks'")[0][0] - 1)
+    sound = state.read_bytes()
+    entries = [
+        at.start() for at in re.finditer(b"rounds|outcomes", sound) if start <= at.start() < start + size
+    ]
+    assert len(entries) >= 3
+    for at in entries:
+        state.write_bytes(sound[:at] + b"b" + sound[at + 1 :])
+        with pytest.raises(hc.HedgecastError, match="damaged"):
+            hc.combine(frame[76:], state=state)
+
+
+@pytest.mark.parametrize("name", ["unstored", "known_at", "issued_at", "ignore"])
+def test_a_damaged_name_in_the_settings_of_format_1_is_refused(tmp_path, name):
+    state = Path(shutil.copy(HERE / "format1.db", tmp_path))
+    sql(
+        state,
+        f"UPDATE settings SET name = replace(name, '{name}', 'x'), value = replace(value, '{name}', 'x')",
+    )
+    with pytest.raises(hc.HedgecastError, match="damaged"):
+        track_record(state)

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from hedgecast import losses
@@ -12,6 +13,7 @@ from hedgecast.ledger.settings import FIXED, reads_back
 from hedgecast.messages import Message, flag
 from hedgecast.tables import cells
 from hedgecast.tables.options import Options
+from hedgecast.tables.rows import JOINT
 from hedgecast.tables.table import Table
 
 # The options that an export carries over are those that a file fixes, and its levels, but for these.
@@ -58,14 +60,8 @@ def restored(table: Table, given: Options) -> tuple[Table, Options]:
         stored.setdefault("lag", "0")
 
     frame = _forecasts(facts, rounds, keys)
-    outcomes = facts.filter(fact="outcome").select(
-        *slot, "known_at", y="class" if "class" in facts else "value"
-    )
-    dated = outcomes["known_at"].count() > 0
-    outcomes = outcomes.unique([*slot, "known_at"] if dated else slot, keep="last", maintain_order=True)
-    # A correction with no known_at would pass for the first version, so it stands alone.
-    undated = pl.col("known_at").last().over(slot).is_null()
-    outcomes = outcomes.filter(~undated | pl.col("known_at").is_null()).drop([] if dated else "known_at")
+    outcomes = _outcomes(table, facts, slot)
+    early = outcomes.join(rounds, on=slot, how="anti").n_unique(slot)
     frame = frame.join(outcomes, on=slot, how="left", maintain_order="left_right")
 
     series = json.loads(stored.get("series", "[]"))
@@ -95,19 +91,51 @@ def restored(table: Table, given: Options) -> tuple[Table, Options]:
     if given.ahead is not None or given.issued_at is not None:
         carried = {name: value for name, value in carried.items() if name not in ("ahead", "issued_at")}
     shown = " ".join(f"{flag(name)} {value}" for name, value in carried.items()) or "no options"
-    note = Message("from-export", f"{table.name} is the export of a state file, and was read with {shown}.")
+    notes = [
+        Message("from-export", f"{table.name} is the export of a state file, and was read with {shown}.")
+    ]
+    if early:
+        text = "Outcomes that have no round, and were left out: {count}. Send them again with their rounds."
+        notes.append(Message("export-outcomes-left-out", text, count=early))
     roles = {"time": "time", "origin": "origin", "known_at": "known_at", "outcome": "y", "series": "series"}
     carried |= {
         option: name for option, role in roles.items() if (name := names[role].replace(",", "_")) in frame
     }
+    if len(series) > 1:  # The export has one name for each series, and the daily tables will have its parts.
+        parts = frame["series"].cast(pl.String).str.split(JOINT)
+        if (parts.list.len() == len(series)).all():
+            columns = [parts.list.get(i).alias(name) for i, name in enumerate(series)]
+            frame, carried["series"] = frame.drop("series").with_columns(columns), series
     if "promise_each_series" in stored:
         carried["promise_each_series"] = True
     if "reference" in stored and stored["reference"] not in facts.filter(fact="forecast")["expert"]:
         carried["ignore"] = given.ignore or [stored["reference"]]
     table = replace(
-        table, frame=frame, notes=(*table.notes, note), locate=None, omitted="the rest of the export"
+        table, frame=frame, notes=(*table.notes, *notes), locate=None, omitted="the rest of the export"
     )
     return table, replace(given, **carried)
+
+
+def _outcomes(table: Table, facts: pl.DataFrame, slot: list[str]) -> pl.DataFrame:
+    """The versions of each outcome. One that came after forecasts which could have used it stays unknown to them."""
+    origin, learned, stated = (cells.times(table, name) for name in ("origin", "learned_at", "known_at"))
+    facts = facts.with_columns(cells.numbers(table, "run").alias("run"), origin=origin, learned_at=learned)
+    issued = facts.filter(fact="issued").group_by("origin").agg(issued_in=pl.min("run"))
+    if learned.count() and origin.count():
+        is_float = learned.dtype.is_float()
+        after = pl.Series(np.nextafter(learned.to_numpy(), np.inf)) if is_float else learned.to_physical() + 1
+        issued = issued.select(pl.col("origin").cast(learned.dtype).alias("learned_at"), "issued_in")
+        late = (
+            facts.join(issued, on="learned_at", how="left", maintain_order="left")["issued_in"] < facts["run"]
+        )
+        stated = after.cast(learned.dtype).zip_with(late.fill_null(False), stated.cast(learned.dtype))
+    outcomes = facts.with_columns(known_at=stated).filter(fact="outcome")
+    outcomes = outcomes.select(*slot, "known_at", y="class" if "class" in facts else "value")
+    dated = outcomes["known_at"].count() > 0
+    outcomes = outcomes.unique([*slot, "known_at"] if dated else slot, keep="last", maintain_order=True)
+    # A correction with no known_at would pass for the first version, so it stands alone.
+    undated = pl.col("known_at").last().over(slot).is_null()
+    return outcomes.filter(~undated | pl.col("known_at").is_null()).drop([] if dated else "known_at")
 
 
 def _forecasts(facts: pl.DataFrame, rounds: pl.DataFrame, keys: list[str]) -> pl.DataFrame:

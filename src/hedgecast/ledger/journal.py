@@ -41,6 +41,7 @@ class Journal:
         self.run = 0  # the number of the one in progress
         self.last_run: dict[str, Any] = {"release": None, "rounds": 0, "documents": {}}
         self._texts: dict[str, bytes] = {}  # of the documents that were read
+        self._blocks: list[tuple[int, str, Bounds]] | None = None
         if self.size:
             entry = self.entry(self.size - 1)
             if entry.kind != "run":
@@ -74,10 +75,28 @@ class Journal:
 
     def blocks(self, kind: str, first: float, last: float) -> Iterator[tuple[int, Bounds]]:
         """The ids and bounds of the blocks that have times in this range, the latest first."""
-        query = "SELECT id, low, high, first, last FROM journal WHERE kind = ? AND last >= ? AND first <= ?"
+        if self._blocks is None:
+            self._blocks = self._listed_blocks()
+        for id, its_kind, bounds in self._blocks:
+            if bounds.last < first:
+                break
+            if its_kind == kind and bounds.first <= last:
+                yield id, bounds
+
+    def _listed_blocks(self) -> list[tuple[int, str, Bounds]]:
+        """All blocks, the latest first.
+
+        A checksum cannot guard a block that is never found. So the table and its index must list the same ones.
+        """
+        query = "SELECT id, kind, low, high, first, last FROM journal {} WHERE last IS NOT NULL"
         with file.decoding(self.path):
-            for id, *bounds in self.db.execute(f"{query} ORDER BY last DESC", (kind, first, last)):
-                yield id, Bounds(int(bounds[0]), int(bounds[1]), float(bounds[2]), float(bounds[3]))
+            rows, indexed = (
+                self.db.execute(query.format(way)).fetchall() for way in ("NOT INDEXED", "INDEXED BY blocks")
+            )
+            if len(rows) != len(indexed) or set(rows) != set(indexed):
+                raise file.damaged(self.path, "its index does not match its entries")
+            rows.sort(key=lambda row: row[-1], reverse=True)
+        return [(id, kind, Bounds(*bounds)) for id, kind, *bounds in rows]
 
     def add(self, kind: str, value: bytes, form: str | None = None, bounds: Bounds | None = None) -> int:
         head = [self.size, self.run, kind, form, *(bounds or [None] * 4)]
@@ -85,7 +104,7 @@ class Journal:
             "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (*head, _checksum(head, value), value),
         )
-        self.size += 1
+        self.size, self._blocks = self.size + 1, None
         return int(self.size - 1)
 
     def document(self, name: str, default: Any) -> Any:

@@ -13,6 +13,7 @@ from hedgecast.ledger.journal import Journal
 from hedgecast.ledger.records import Form, fields_of
 from hedgecast.ledger.roster import Roster, tupled
 from hedgecast.ledger.stamps import STAMPS, Calendar
+from hedgecast.tables.roles import Roles
 from hedgecast.tables.timing.steps import places
 
 # The tables of format 1, each with its columns. The first is its key, but for the outcomes.
@@ -25,6 +26,8 @@ _TABLES = {
     "rounds": "id series time origin stream run roster forecasts issued",
     "outcomes": "series time version y known_at due known run",
 }
+_SETTINGS = {"calendar", "roles", "options", "unstored", "experts", "ignore"}
+_OPTIONS = {"rule", "loss", "prior", "ahead", "issued_at", "lag", "by", "pool", "odds"}
 _TEXTS = ("name", "value", "release", "group", "pool")
 _BATCH = 20_000  # rows that are Python objects at one time
 
@@ -47,6 +50,10 @@ def migrate(db: sqlite3.Connection, path: str) -> None:
 def _write_runs(journal: Journal) -> None:
     db = journal.db
     settings = {name: json.loads(text) for name, text in _read(db, "settings").iter_rows()}
+    # Format 1 has no checksums, so this is where damage to a name shows.
+    Roles(**settings["roles"])
+    if not (settings.keys() >= _SETTINGS and settings["options"].keys() >= _OPTIONS):
+        raise file.damaged(journal.path, "some of its settings are missing")
     listed = [json.loads(text) for text in _read(db, "rosters")["value"]]
     rosters, calendar = [Roster(**tupled(fields)) for fields in listed], Calendar(**settings["calendar"])
     stamps, classes = dict.fromkeys(STAMPS, calendar.number), rosters[-1].classes

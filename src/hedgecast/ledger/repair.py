@@ -53,6 +53,12 @@ def rename(path: str, kind: str, old: str, new: str) -> bool:
         new = new.strip()
         if not new or new == old:
             raise SettingError(f"The {kind} {old!r} needs a new name that is not empty, but got {new!r}.")
+        roles = ledger.roles
+        taken = (roles.outcome, roles.time, roles.origin, roles.known_at, *roles.series, "hedgecast")
+        if kind == "expert" and new in taken:
+            raise SettingError(
+                f"The column {new!r} has another role in {path}, so no expert can take its name. Choose another."
+            )
         merged = new in known
         if kind == "expert":
             _rename_expert(ledger, old, new)

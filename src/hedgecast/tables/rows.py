@@ -18,6 +18,7 @@ from hedgecast.tables.values import clock, dates, numerals
 from hedgecast.tables.values.codes import Mask, Numbers, by_appearance, codes, labelled, per_code
 
 EVENT = {"1": "yes", "true": "yes", "0": "no", "false": "no"}  # the classes that these outcomes stand for
+JOINT = " / "  # between the parts of a series' name, if several columns give it
 
 
 def keyed(table: Table, roles: Roles, options: Options, classes: Sequence[str] = ()) -> pl.DataFrame:
@@ -67,7 +68,7 @@ def _series(table: Table, columns: Sequence[str]) -> pl.Series:
     if len(parts) == 1:
         return parts[0]
     number, first = by_appearance(codes(*parts))
-    text = pl.DataFrame(parts)[first].select(pl.concat_str(pl.all(), separator=" / ")).to_series()
+    text = pl.DataFrame(parts)[first].select(pl.concat_str(pl.all(), separator=JOINT)).to_series()
     return text.cast(pl.Enum(text.unique().sort())).gather(number)
 
 
