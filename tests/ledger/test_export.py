@@ -60,6 +60,9 @@ def test_an_export_that_was_edited_loses_no_row_in_silence(tmp_path):
     facts = export(str(tmp_path / "s.db"))
     with pytest.raises(hc.HedgecastError, match="'Outcome' is no fact"):
         hc.combine(facts.with_columns(pl.col("fact").replace("outcome", "Outcome")))
+    for column in ("origin", "value", "known_at"):
+        with pytest.raises(hc.HedgecastError, match=f"has no column '{column}'"):
+            hc.combine(facts.drop(column))
 
 
 TIMES = {

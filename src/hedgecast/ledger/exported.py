@@ -33,6 +33,10 @@ def restored(table: Table, given: Options) -> tuple[Table, Options]:
 
     The rule is not carried over, nor its choice of pool. Any option that is `given` holds.
     """
+    if lost := [name for name in ("origin", "value", "known_at") if name not in table.frame]:
+        raise InputError(
+            f"{table.name} looks like the export of a state file, but has no column {lost[0]!r}. Export it again."
+        )
     facts = table.frame.with_columns(
         cells.labels(table, "fact"), cells.numbers(table, "value").alias("value")
     )
