@@ -19,7 +19,7 @@ from hedgecast.rules import RegretRule
 
 LEAST_TURN = 1_000_000  # nanoseconds; a shorter turn gains less than it costs to wake the threads
 LEAST_PER_CELL = 15  # nanoseconds of work for each cell of the memory, which has to be copied twice
-PARTS_PER_THREAD = 3
+PARTS_PER_THREAD = 4
 
 
 def large_turns(learner: Learner, events: Ints) -> list[tuple[int, int]]:
