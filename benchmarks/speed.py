@@ -3,7 +3,7 @@
     python benchmarks/speed.py [SECTION...]
 
 Every figure is a ratio to something measured beside it. River and sktime are included if they are
-installed. All sections take about seven minutes, 8 GB of memory and 9 GB of disk.
+installed. All sections take about eight minutes, 8 GB of memory and 9 GB of disk.
 """
 
 import sys
