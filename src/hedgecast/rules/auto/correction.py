@@ -37,11 +37,11 @@ _update_pool, _update_series = updating(_solve)
 class Correction(Inputs, LeastSquares):
     """The one member's forecast, plus a regression's estimate of its error.
 
-    Three things guard that estimate. It fades where its inputs are unlike those it has learned from, or
-    the level is far below the usual. It is
-    believed only as far as its own past estimates, made before their outcomes, were borne out. And it stays
-    in the outcomes' domain: it goes no further below 0 than the member until an outcome is negative, and no
-    further above the outcomes while they are all 0 or one other value, as events are.
+    Four things guard that estimate. It fades where its inputs are unlike those it has learned from. It fades
+    where the level is far below the usual. It is believed only as far as its own past estimates, made before
+    their outcomes, were borne out. And it stays in the outcomes' domain: it goes no further below 0 than the
+    member until an outcome is negative, and no further above the outcomes while they are all 0 or one other
+    value, as events are.
     """
 
     name = "correction"
