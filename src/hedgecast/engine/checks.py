@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, Mask
 from hedgecast.engine.rounds import Rounds
 from hedgecast.errors import InputError, RoundError, SettingError
 from hedgecast.losses import LossLike
@@ -134,7 +134,7 @@ def check_values(forecasts: Floats, outcomes: Floats, confidence: Floats | None,
         _refuse(bad, confidence, "A confidence is {}", "Confidences run from 0 (asleep) to 1.")
 
 
-def _refuse(bad: NDArray[np.bool_], values: Floats, cause: str, cure: str, first: int = 0) -> None:
+def _refuse(bad: Mask, values: Floats, cause: str, cure: str, first: int = 0) -> None:
     if bad.any():
         where = np.unravel_index(bad.argmax(), bad.shape)
         others = f", the first of {count:,} such values" if (count := int(bad.sum())) > 1 else ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats, Ints, Mask
 from hedgecast.rules.target import Kind, Target
 
 __all__ = ["Codes", "Kind", "Rounds", "Target", "Versions"]
@@ -46,7 +46,7 @@ class Rounds:
     stamp: Ints | None = None
     reference: Floats | None = None  # (T, K), what ours is measured against; NaN where it has no forecast
     # (T, N), the forecasts that came only after ours was issued. They are no part of the plain mean or the median.
-    backtest: NDArray[np.bool_] | None = None
+    backtest: Mask | None = None
 
     @property
     def horizons(self) -> int:

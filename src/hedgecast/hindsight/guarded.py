@@ -4,15 +4,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hedgecast.compiled import Ints
+from hedgecast.compiled import Ints, Mask
 from hedgecast.engine import Rounds
 
 
 class Guarded(NamedTuple):
-    forecasts: NDArray[np.bool_]  # (T, N)
-    outcomes: NDArray[np.bool_]  # (T,)
+    forecasts: Mask  # (T, N)
+    outcomes: Mask  # (T,)
     # A promise can make us follow a reference that holds such a forecast. The whole round is then left out.
     followed: bool = False
 

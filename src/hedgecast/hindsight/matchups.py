@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hedgecast.compiled import Cost, Floats, Ints, kernel
+from hedgecast.compiled import Cost, Floats, Ints, Mask, kernel
 from hedgecast.engine import Rounds
 from hedgecast.hindsight.significance import (
     ROUNDING,
@@ -166,7 +166,7 @@ def means(sums: Floats, weight: Floats | float) -> Floats:
     return np.where(np.isnan(sums), np.inf, sums) / np.where(weight, weight, np.nan)
 
 
-def _beats(loss: ArrayLike, other: ArrayLike) -> NDArray[np.bool_]:
+def _beats(loss: ArrayLike, other: ArrayLike) -> Mask:
     with np.errstate(invalid="ignore"):
         return np.less(np.add(loss, ROUNDING * np.abs(loss)), other)
 

@@ -9,9 +9,9 @@ from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats, Ints, Mask
 from hedgecast.engine import Rounds, Target
 from hedgecast.engine.driver import cores
 from hedgecast.errors import InputError
@@ -267,7 +267,7 @@ def _score(
     )
 
 
-def _reference(target: Target, chunk: _Chunk, reference: Floats) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+def _reference(target: Target, chunk: _Chunk, reference: Floats) -> tuple[Floats, Floats, Mask]:
     """The reference with the mean standing in for it, its losses, and the rounds that it forecast in full."""
     mean = chunk.forecasts[1]
     reference = reference.reshape(mean.shape)

@@ -6,9 +6,9 @@ Lower is better, and 1 is average. Forecast hubs rank their teams in this way.
 """
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, Mask
 
 MOST_EXPERTS = 1000  # With more, the table of all pairs would be larger than most jobs.
 HUGE = 1e200  # stands for an infinite loss, which would give NaN when multiplied by an absence
@@ -25,7 +25,7 @@ def relative_skill(losses: ArrayLike) -> Floats:
     return skill_from_pairs(pair_sums(given, present), present.any(axis=1))
 
 
-def pair_sums(losses: Floats, present: NDArray[np.bool_]) -> Floats:
+def pair_sums(losses: Floats, present: Mask) -> Floats:
     """Entry (i, j) is expert i's summed loss on the rounds that j forecast too. Both arguments are (N, T)."""
     present = np.ascontiguousarray(present)
     own = np.fmin(losses, HUGE) * present  # Where absences are scattered, this is far quicker than np.where.
@@ -36,7 +36,7 @@ def pair_sums(losses: Floats, present: NDArray[np.bool_]) -> Floats:
     return own @ present.T.astype(float)
 
 
-def skill_from_pairs(pairs: Floats | None, present: NDArray[np.bool_]) -> Floats:
+def skill_from_pairs(pairs: Floats | None, present: Mask) -> Floats:
     """Relative skill from `pair_sums`, or from one column of summed losses if nobody was ever absent.
 
     It is NaN for an expert who was never `present`, and for all if there are no sums or one is negative.

@@ -11,12 +11,11 @@ from itertools import groupby
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats, Ints, Mask
 from hedgecast.ledger import file
 from hedgecast.ledger.journal import Bounds, Entry, Journal
 from hedgecast.ledger.records import Block, Fields, Form, Records, packed
 from hedgecast.ledger.roster import Roster
-from hedgecast.tables.values.codes import Mask
 
 BYTES = 2**18  # in a block, unless one record is larger
 

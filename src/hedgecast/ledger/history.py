@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats, Ints, Mask
 from hedgecast.engine import Rounds, Target, Versions
 from hedgecast.ledger.slots import SLOT, located
 from hedgecast.ledger.store import Ledger
@@ -15,7 +15,6 @@ from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options
 from hedgecast.tables.panel import Panel
 from hedgecast.tables.timing.ticks import ticks
-from hedgecast.tables.values.codes import Mask
 from hedgecast.tracks import FORECAST, INTERVALS, LEARNED
 
 

@@ -9,13 +9,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, Mask
 from hedgecast.ledger.changes import Changes
 from hedgecast.ledger.slots import SLOT
 from hedgecast.ledger.store import Ledger
 from hedgecast.ledger.stored import ASIDE, Stored, matched
 from hedgecast.messages import listed
-from hedgecast.tables.values.codes import Mask
 
 FAR = 30  # widths of the record's range
 RECORD = 200  # steps

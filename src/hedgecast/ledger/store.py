@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats, Ints, Mask
 from hedgecast.ledger import file, migration
 from hedgecast.ledger.blocks import Blocks, Spans
 from hedgecast.ledger.extents import Extents
@@ -19,7 +19,7 @@ from hedgecast.ledger.slots import SLOT
 from hedgecast.ledger.stamps import STAMPS, Calendar
 from hedgecast.ledger.stored import Stored, matched
 from hedgecast.tables.roles import Roles
-from hedgecast.tables.values.codes import Mask, codes, firsts
+from hedgecast.tables.values.codes import codes, firsts
 
 SMALL = 2**20  # bytes, up to which every run checks the whole file, and not only the entries that it reads
 STREAM = {"series": pl.Int64, "group": pl.String, "pool": pl.String}

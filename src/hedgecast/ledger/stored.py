@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats, Ints, Mask
 from hedgecast.ledger.roster import Roster
 from hedgecast.ledger.slots import SLOT, in_order
-from hedgecast.tables.values.codes import Mask
 
 VERSION = [*SLOT, "version"]
 ROUND = ["id", *SLOT, "origin", "horizon", "stream", "run"]

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from hedgecast import hindsight
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats, Ints, Mask
 from hedgecast.engine import Rounds
 from hedgecast.hindsight.summary import Summary
 from hedgecast.report.style import NAME, change, shortened
 from hedgecast.report.timeline import Timeline
 from hedgecast.tables.panel import Panel
-from hedgecast.tables.values.codes import Mask, firsts
+from hedgecast.tables.values.codes import firsts
 from hedgecast.tracks import INTERVALS, LEARNED, Track, Tracks, main, weights_in_ends
 
 

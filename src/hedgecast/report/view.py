@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hedgecast import hindsight
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats, Ints, Mask
 from hedgecast.engine import Target
 from hedgecast.errors import SettingError
 from hedgecast.hindsight.scoring import among
@@ -20,7 +20,6 @@ from hedgecast.report.timeline import PERIODS, Axis, Periods
 from hedgecast.report.trust import Trust
 from hedgecast.report.wording.findings import cleaned
 from hedgecast.tables.panel import Panel
-from hedgecast.tables.values.codes import Mask
 from hedgecast.tracks import Track
 
 

@@ -14,10 +14,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats, Ints, Mask
 from hedgecast.tables import cells
 from hedgecast.tables.table import TEXT, Table
-from hedgecast.tables.values.codes import Mask
 from hedgecast.tables.vocabulary import plain
 
 MOST_ROWS = 20_000

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Ints
+from hedgecast.compiled import Ints, Mask
 from hedgecast.errors import HedgecastError, InputError, SettingError
 from hedgecast.messages import Message, listed
 from hedgecast.tables import cells, rows, vocabulary
@@ -21,7 +21,7 @@ from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import Roles, assign
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import dates
-from hedgecast.tables.values.codes import Mask, by_appearance, codes, count, per_code
+from hedgecast.tables.values.codes import by_appearance, codes, count, per_code
 from hedgecast.tables.vocabulary import plain
 
 _UNNAMED = vocabulary.ROLES["value"] | {*vocabulary.POINTS}  # what a forecast is called if not by its model

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Ints
+from hedgecast.compiled import Ints, Mask
 from hedgecast.errors import InputError
 from hedgecast.messages import listed
 from hedgecast.tables import cells
@@ -15,7 +15,7 @@ from hedgecast.tables.options import Options
 from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import clock, dates, numerals
-from hedgecast.tables.values.codes import Mask, Numbers, by_appearance, codes, labelled, per_code
+from hedgecast.tables.values.codes import Numbers, by_appearance, codes, labelled, per_code
 
 EVENT = {"1": "yes", "true": "yes", "0": "no", "false": "no"}  # the classes that these outcomes stand for
 JOINT = " / "  # between the parts of a series' name, if several columns give it

@@ -6,9 +6,8 @@ from contextlib import suppress
 from functools import reduce
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, Mask
 from hedgecast.losses.analysis import monotone
 from hedgecast.theory.game import Game, Number, TooLargeError, whole
 from hedgecast.theory.grids import Replies
@@ -74,7 +73,7 @@ def static_lead(game: Game, draws: int = DRAWS, seed: int = 0) -> Number:
     return Number(leads.mean(), theorem, exact=False, error=float(leads.std(ddof=1) / math.sqrt(draws)))
 
 
-def disputed(game: Game) -> NDArray[np.bool_]:
+def disputed(game: Game) -> Mask:
     """The rounds that add to the regret. Under a monotone loss, the player copies experts who all agree."""
     assert game.advice is not None
     return (np.ptp(game.advice, axis=1) > 0) | (not monotone(game.loss))

@@ -6,11 +6,11 @@ from itertools import count, takewhile
 
 import numpy as np
 
+from hedgecast.compiled import Mask
 from hedgecast.ledger import checkpoint
 from hedgecast.ledger.changes import Changes
 from hedgecast.ledger.checkpoint import Checkpoint, Checkpoints, Stage
 from hedgecast.ledger.history import History
-from hedgecast.tables.values.codes import Mask
 
 MANY = 2000  # rounds, from which one run's learning is cut into stages
 

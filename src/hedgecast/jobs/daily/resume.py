@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hedgecast import hindsight
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, Mask
 from hedgecast.engine import Learner, Promise, Rounds, Run, Target, drive, play
 from hedgecast.engine.checks import check_rounds
 from hedgecast.engine.driver import Progress
@@ -18,7 +18,6 @@ from hedgecast.ledger import checkpoint
 from hedgecast.ledger.checkpoint import Checkpoint, Checkpoints, Stage
 from hedgecast.ledger.stored import END
 from hedgecast.rules import Rule
-from hedgecast.tables.values.codes import Mask
 from hedgecast.tracks import FORECAST, LEARNED, Track, Tracks
 
 

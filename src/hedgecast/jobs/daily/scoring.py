@@ -7,14 +7,13 @@ import numpy as np
 import polars as pl
 
 from hedgecast import hindsight
-from hedgecast.compiled import Ints
+from hedgecast.compiled import Ints, Mask
 from hedgecast.engine import Rounds
 from hedgecast.hindsight.scoring import among
 from hedgecast.jobs.daily.health import PERIODS, Recent
 from hedgecast.ledger.history import History
 from hedgecast.ledger.stamps import DAY
 from hedgecast.tables.timing.ticks import lasting
-from hedgecast.tables.values.codes import Mask
 from hedgecast.tracks import Track
 
 CHUNK = 2**17  # rounds that are copied at once

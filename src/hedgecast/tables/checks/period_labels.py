@@ -3,11 +3,10 @@
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, Mask
 from hedgecast.errors import InputError
 from hedgecast.messages import listed
 from hedgecast.tables.facts import Facts
-from hedgecast.tables.values.codes import Mask
 
 _SAMPLE_ROUNDS = 2000
 

@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, Mask
 from hedgecast.messages import Message
 from hedgecast.tables.facts import Facts
 from hedgecast.tables.options import Options, names, passing
 from hedgecast.tables.table import Table
 from hedgecast.tables.values import clock, numerals
-from hedgecast.tables.values.codes import Mask
 
 _NINES = [10.0**digits - short for digits in range(3, 10) for short in (1, 0.1, 0.01)]
 CODES = np.array([*_NINES, *(-code for code in _NINES), -1, -99, -99.9, -99.99, -888, -8888, -32768])

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, Mask
 from hedgecast.errors import HedgecastError, InputError
 from hedgecast.messages import Message, listed
 from hedgecast.tables import cells, limits, rows
@@ -22,7 +22,6 @@ from hedgecast.tables.options import Options, names, passing
 from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import TEXT, Table
 from hedgecast.tables.values import numerals
-from hedgecast.tables.values.codes import Mask
 from hedgecast.tables.vocabulary import COMBINED, find, plain
 
 MARGINS = (0.95, 1.6)  # what inverse odds typically sum to; the best prices of many books can be under 1

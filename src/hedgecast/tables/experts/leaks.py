@@ -5,11 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats
+from hedgecast.compiled import Floats, Mask
 from hedgecast.errors import InputError
 from hedgecast.tables import vocabulary
 from hedgecast.tables.options import passing
-from hedgecast.tables.values.codes import Mask
 from hedgecast.tables.vocabulary import plain
 
 _ROWS = 48  # are enough to know a formula by

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats, Ints, Mask
 from hedgecast.engine.checks import SUM_TOLERANCE
 from hedgecast.tables.facts import Facts, Reference
 from hedgecast.tables.hub import samples
@@ -18,7 +18,6 @@ from hedgecast.tables.layouts import long
 from hedgecast.tables.options import Options
 from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import Table
-from hedgecast.tables.values.codes import Mask
 from hedgecast.tables.vocabulary import find
 
 DIGITS = 14  # Significant digits that are written. Further ones would be rounding noise.

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats, Ints, Mask
 from hedgecast.errors import SettingError
 from hedgecast.messages import Message
 from hedgecast.rules.target import Kind
@@ -19,7 +19,7 @@ from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import FILL_IN, Table
 from hedgecast.tables.values import numerals
-from hedgecast.tables.values.codes import Mask, by_appearance, codes, distinct, firsts, labelled, ranks
+from hedgecast.tables.values.codes import by_appearance, codes, distinct, firsts, labelled, ranks
 from hedgecast.tables.vocabulary import COMBINED, find, is_ours, plain
 
 LEVEL_DIGITS = 6  # 0.1 matches 1 - 0.9, and a Float32's 0.1

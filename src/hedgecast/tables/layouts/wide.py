@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats, Ints, Mask
 from hedgecast.errors import InputError
 from hedgecast.messages import Message
 from hedgecast.tables import cells, frames, rows
@@ -18,7 +18,7 @@ from hedgecast.tables.layouts.base import Choice, Ends, Layout
 from hedgecast.tables.options import Options, names
 from hedgecast.tables.roles import Roles
 from hedgecast.tables.table import Table, is_opaque
-from hedgecast.tables.values.codes import Mask, codes, count, firsts
+from hedgecast.tables.values.codes import codes, count, firsts
 from hedgecast.tables.vocabulary import COMBINED
 
 

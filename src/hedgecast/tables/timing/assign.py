@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Ints
+from hedgecast.compiled import Ints, Mask
 from hedgecast.errors import InputError, SettingError
 from hedgecast.messages import Message
 from hedgecast.tables.facts import Facts
@@ -16,7 +16,6 @@ from hedgecast.tables.timing.steps import Steps, places
 from hedgecast.tables.timing.versions import Settled, settle
 from hedgecast.tables.values import clock
 from hedgecast.tables.values.clock import Span
-from hedgecast.tables.values.codes import Mask
 
 _THREE_WAYS = (
     "Say when the forecasts were issued: with an origin column (--origin COL), with --ahead (such as 1, 4 "

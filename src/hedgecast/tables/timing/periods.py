@@ -11,10 +11,10 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
-from hedgecast.compiled import Ints
+from hedgecast.compiled import Ints, Mask
 from hedgecast.tables.timing.steps import Steps
 from hedgecast.tables.values import clock
-from hedgecast.tables.values.codes import Mask, count
+from hedgecast.tables.values.codes import count
 from hedgecast.tables.vocabulary import plain
 
 HOUR, DAY = 3600, 86_400

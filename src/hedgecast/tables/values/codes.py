@@ -7,12 +7,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hedgecast.compiled import Floats, Ints
+from hedgecast.compiled import Floats, Ints, Mask
 from hedgecast.tables import cells
 from hedgecast.tables.table import Table, is_opaque
 
 Numbers = NDArray[np.integer[Any]]
-Mask = NDArray[np.bool_]
 _MOST = 2**31 - 1  # codes are 32 bits wide, as the engine's streams are
 _BLOCK = 1 << 16
 _FEW = 4096  # so many sorted values stay in the processor's cache while they are searched
